@@ -124,3 +124,24 @@ export function drawCase(seed: number): Case {
   }));
   return { seed, pools, waves };
 }
+
+export function annotationsFor({ policy }: PoolCase) {
+  const given = Object.entries(policy ?? {}).filter(([, value]) => value !== undefined);
+  const kebab = (key: string) => key.replace(/[A-Z]/g, '-$&').toLowerCase();
+  return Object.fromEntries(given.map(([key, value]) => [`poolsync.io/${kebab(key)}`, String(value)]));
+}
+
+/** `metal` holds the settings of that provider. */
+export function configFor({ pools }: Case, metal: Json) {
+  return {
+    leaderElection: false,
+    providers: {
+      lan: { type: 'static', ranges: RANGES.lan },
+      tiny: { type: 'static', ranges: RANGES.tiny },
+      metal,
+    },
+    pools: pools
+      .filter(({ kind }) => kind === 'declared')
+      .map(({ name, policy, spec }) => ({ name, ...policy, ...spec })),
+  };
+}

@@ -1,7 +1,7 @@
 // npm run test:generated -- --target metallb [--cases 300] [--seed 1]
 import { parseArgs } from 'node:util';
 
-const TARGETS = ['metallb', 'kube-vip'];
+const TARGETS = ['metallb', 'metallb-in-memory', 'kube-vip'];
 
 const { values } = parseArgs({
   options: {

@@ -4,7 +4,8 @@ import { contains, formatRange, overlaps, parseRange, type Range, sizeOf } from 
 import type { Write } from '../../src/kube/cluster.ts';
 import type { Block, Order } from '../../src/providers/contract.ts';
 import type { Json } from '../support/api.ts';
-import { CLUSTER_ID, type World } from './world.ts';
+import { CLUSTER_ID } from './stage.ts';
+import type { World } from './world.ts';
 
 /** Longer than any watch hangs here, so poolsync may still be acting on demand this old. */
 const DEMAND_MEMORY_MS = 90_000;

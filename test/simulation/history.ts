@@ -2,7 +2,8 @@
 import { formatAddress } from '../../src/addresses/address.ts';
 import { overlaps } from '../../src/addresses/range.ts';
 import type { Json } from '../support/api.ts';
-import { CHANCES, CLUSTER_ID, ORDER_WINDOW_MS, type Outage, World } from './world.ts';
+import { CHANCES, CLUSTER_ID, type Outage } from './stage.ts';
+import { ORDER_WINDOW_MS, World } from './world.ts';
 
 const STEPS = 40;
 const MINUTE = 60_000;

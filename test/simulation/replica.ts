@@ -5,7 +5,7 @@ import { type ProviderApi, ProviderError } from '../../src/providers/contract.ts
 import { Executor } from '../../src/reconcile/executor.ts';
 import { scopeOf } from '../../src/reconcile/survey.ts';
 import type { Json } from '../support/api.ts';
-import { CLUSTER_ID, type World } from './world.ts';
+import { CLUSTER_ID, type Stage } from './stage.ts';
 
 const RESYNC_MS = 60_000;
 const never = new Promise<never>(() => {});
@@ -17,7 +17,7 @@ export class Replica implements Cluster {
   hungUntil = new Map<string, number>();
   brokenUntil = 0;
 
-  #world: World;
+  #world: Stage;
   #executor: Executor;
   #resources: readonly Resource[];
   #views = new Map<Resource, Map<string, { object: Json; record: unknown }>>();
@@ -25,7 +25,7 @@ export class Replica implements Cluster {
   #isPassing = false;
   #cancelTimer = () => {};
 
-  constructor(world: World) {
+  constructor(world: Stage) {
     this.#world = world;
     const { clock, random } = world;
     const scope = scopeOf(world.config(this.#api()), { id: CLUSTER_ID, families: [4, 6] });
@@ -41,8 +41,8 @@ export class Replica implements Cluster {
     };
     this.#resources = scope.resources;
     this.#executor = new Executor(scope, this, runtime, {
-      planned: () => world.passes++,
-      acted: ({ type, pool, subject }) => world.note(`poolsync: ${type} ${pool} ${subject}`, type),
+      planned: (plan) => world.planned(plan),
+      acted: ({ type, pool, subject, reason }) => world.note(`poolsync: ${type} ${pool} ${subject}: ${reason}`, type),
       called: () => {},
       hindered: () => {},
     });

@@ -5,7 +5,8 @@ import { patched } from '../support/allocators/merge-patch.ts';
 import type { Json } from '../support/api.ts';
 
 export class Store {
-  onChange: (plural: string) => void = () => {};
+  /** A deleted object has no `current`. */
+  onChange: (plural: string, current?: Json, previous?: Json) => void = () => {};
   #objects = new Map<string, Map<string, Json>>();
   #version = 0;
 
@@ -21,8 +22,9 @@ export class Store {
     const resourceVersion = String(++this.#version);
     const metadata = { uid: `uid-${resourceVersion}`, ...object.metadata, resourceVersion };
     if (!this.#objects.has(plural)) this.#objects.set(plural, new Map());
-    this.#objects.get(plural)!.set(metadata.name, { ...object, metadata });
-    this.onChange(plural);
+    const [current, previous] = [{ ...object, metadata }, this.get(plural, metadata.name)];
+    this.#objects.get(plural)!.set(metadata.name, current);
+    this.onChange(plural, current, previous);
   }
 
   merge(plural: string, name: string, patch: Json) {

@@ -14,7 +14,7 @@ export class Vendor {
   #past: { at: number; blocks: Block[] }[] = [];
   #count = 0;
 
-  constructor(clock: Clock, attaches: boolean) {
+  constructor(clock: Clock, { attaches = false } = {}) {
     this.#clock = clock;
     this.offer = {
       families: [4],

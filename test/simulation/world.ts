@@ -5,32 +5,16 @@ import { type Config, readConfig } from '../../src/config/config.ts';
 import type { ProviderApi } from '../../src/providers/contract.ts';
 import { allocateKubeVip, type Attempts } from '../support/allocators/kube-vip-rules.ts';
 import { allocateMetalLb, loadPools } from '../support/allocators/metallb-rules.ts';
-import { seededRandom } from '../support/allocators/random.ts';
 import type { Json } from '../support/api.ts';
 import { Audit, parseEntries } from './audit.ts';
-import { Clock } from './clock.ts';
-import { Replica } from './replica.ts';
-import { Store } from './store.ts';
+import { Stage } from './stage.ts';
 import { Vendor } from './vendor.ts';
 
-export const CLUSTER_ID = 'this-cluster';
 export const ORDER_WINDOW_MS = 20_000;
 const HAND_WRITTEN = '192.0.2.10-192.0.2.11';
 
-export const CHANCES = [
-  'crash',
-  'kubernetes error',
-  'kubernetes reply lost',
-  'provider reply lost',
-  'rate limit',
-] as const;
-export type Outage = 'provider down' | 'webhook down' | 'out of stock' | 'allocator down';
-
-export class World {
-  readonly clock = new Clock();
-  readonly store = new Store();
+export class World extends Stage {
   readonly audit = new Audit(this);
-  readonly random;
   readonly vendor;
   readonly target;
   readonly settings;
@@ -40,25 +24,17 @@ export class World {
   readonly handWritten = parseRange(HAND_WRITTEN)!;
   readonly neverOurs = new Set<string>();
   readonly adoptable: string | undefined;
-  readonly replicas = new Set<Replica>();
-  readonly log: string[] = [];
-  readonly counts = new Map<string, number>();
-  /** Percentages. */
-  readonly chances = new Map<string, number>();
-  readonly outages = new Map<Outage, number>();
-  orderCount = 0;
   passes = 0;
-  providerCalls = 0;
-  callsUnderWay = 0;
   #config: Config | undefined;
   #attempts: Attempts | undefined;
   #cancelAllocation: (() => void) | undefined;
   #allocationAt = Infinity;
 
   constructor(seed: number) {
-    const random = (this.random = seededRandom(seed));
+    super(seed);
+    const { random } = this;
     this.target = this.pick(['metallb', 'metallb', 'kube-vip']);
-    this.vendor = new Vendor(this.clock, random(4) === 0);
+    this.vendor = new Vendor(this.clock, { attaches: random(4) === 0 });
     this.isAnnotated = random(3) === 0;
     this.settings = {
       minFree: this.pick([0, 0, 1, 3]),
@@ -77,23 +53,8 @@ export class World {
     if (this.isAnnotated) this.resetPool();
   }
 
-  pick<T>(items: readonly T[]): T {
-    return items[this.random(items.length)]!;
-  }
-
-  chance(name: (typeof CHANCES)[number]) {
-    const happens = this.random(100) < (this.chances.get(name) ?? 0);
-    if (happens) this.note(name);
-    return happens;
-  }
-
-  isOn(outage: Outage) {
-    return this.clock.now < (this.outages.get(outage) ?? 0);
-  }
-
-  note(text: string, kind = text) {
-    this.log.push(`${new Date(this.clock.now).toISOString().slice(11, 23)} ${text}`);
-    this.counts.set(kind, (this.counts.get(kind) ?? 0) + 1);
+  planned() {
+    this.passes++;
   }
 
   config(api: ProviderApi) {
@@ -121,18 +82,6 @@ export class World {
       ),
       providers: new Map([...config.providers, ['vendor', { source: 'vendor', offer: this.vendor.offer, api }]]),
     };
-  }
-
-  startReplica() {
-    const replica = new Replica(this);
-    this.replicas.add(replica);
-    return replica;
-  }
-
-  crash(replica: Replica) {
-    replica.isAlive = false;
-    this.replicas.delete(replica);
-    this.clock.after(100 + this.random(5000), () => this.replicas.size === 0 && this.startReplica());
   }
 
   /** What a GitOps tool does: back to what the user wrote, or to nothing. */
