@@ -14,15 +14,19 @@ import { acquire } from './ordering.ts';
 export const LATER = 'later';
 
 export class Claims {
-  /** Counts up with every block acquired. */
-  granted = 0;
   readonly #draft: Draft;
   readonly #pools: ReadonlyMap<string, Holdings>;
   #spokenFor: RangeSet | undefined;
+  #justGranted = new RangeSet();
 
   constructor(draft: Draft, pools: readonly Holdings[]) {
     this.#draft = draft;
     this.#pools = new Map(pools.map((holdings) => [holdings.pool.name, holdings]));
+  }
+
+  /** Whether it has acquired any block, which outdates the demand that it was given. */
+  get hasGranted(): boolean {
+    return this.#justGranted.ranges.length > 0;
   }
 
   claimKept(): void {
@@ -57,6 +61,8 @@ export class Claims {
 
   #claimIn(holdings: Holdings, addresses: readonly Address[], reason: string): Cause | typeof LATER {
     const { pool } = holdings;
+    // Until demand is counted again it is not known whether it can share with the Service that has just claimed one.
+    if (addresses.some((address) => this.#justGranted.has(address))) return LATER;
     const blocks: Range[] = [];
     for (const address of addresses) {
       const outcome = this.#blockFor(holdings, address);
@@ -66,7 +72,7 @@ export class Claims {
     for (const block of blocks) {
       if (pool.inDoubt || !acquire(this.#draft, pool, block, reason)) break;
       this.#spokenFor = this.#spokenFor?.with([block]);
-      this.granted++;
+      this.#justGranted = this.#justGranted.with([block]);
     }
     return LATER;
   }

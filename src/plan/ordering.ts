@@ -4,6 +4,7 @@ import { formatRange, type Range } from '../addresses/range.ts';
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Order } from '../providers/contract.ts';
 import { mayCall } from './calls.ts';
+import { carve } from './carving.ts';
 import type { Draft, PoolDraft } from './draft.ts';
 import { needOf, sizeLimits } from './limits.ts';
 import { carvedRecord } from './records.ts';
@@ -66,13 +67,9 @@ function order(draft: Draft, stock: Stock, isBurst: boolean): void {
   const sizes = sizeOrders(stock.shortfall, limits).filter((size, _, [largest]) => !isBurst || size === largest);
   const reason = reasonFor(stock);
   if (!pool.facts.provider.api) {
-    let rest = { space: stock.carvable(limits.smallest), needed: stock.shortfall };
-    for (let next = sizes; next.length > 0;) {
-      const { hasLoss, ...left } = carve(draft, pool, rest, next, limits.smallest, reason);
-      rest = left;
-      // Made up for at once, or a dual-stack Service could be served elsewhere and leave its other half idle.
-      next = hasLoss && rest.needed > 0 ? sizeOrders(rest.needed, sizeLimits(draft, pool, family)) : [];
-    }
+    const usableIn = (block: RangeSet): number => draft.model.capacity(pool.name, block);
+    const blocks = carve({ space: stock.carvable(limits.smallest), limits, usableIn }, sizes, stock.shortfall);
+    for (const cidr of blocks) acquire(draft, pool, cidr, reason);
     return;
   }
 
@@ -93,47 +90,6 @@ function reasonFor({ taken, free, incoming, headroom, holdings }: Stock): string
     incoming > 0 && `${incoming} on the way`,
   ];
   return parts.filter(Boolean).join(', ');
-}
-
-interface Carving {
-  readonly space: RangeSet;
-  readonly needed: number;
-}
-
-/**
- * Takes smaller blocks where the ranges hold no whole one, so that all of them can be used. A loss is an address in a
- * block that the allocator skips, such as one that ends in .255.
- */
-function carve(
-  draft: Draft,
-  pool: PoolDraft,
-  { space, needed }: Carving,
-  sizes: readonly number[],
-  smallest: number,
-  reason: string,
-): Carving & { hasLoss: boolean } {
-  let hasLoss = false;
-  for (const wanted of sizes) {
-    for (
-      let size = wanted, left = wanted;
-      size >= smallest && left > 0 && (size === wanted || needed > 0) && draft.ledgerRoom > 0;
-    ) {
-      const cidr = size <= left ? space.firstBlock(BigInt(size)) : undefined;
-      if (!cidr) {
-        size /= 2;
-        continue;
-      }
-      const block = new RangeSet([cidr]);
-      space = space.without(block);
-      const usable = draft.model.capacity(pool.name, block);
-      if (usable === 0) continue;
-      acquire(draft, pool, cidr, reason);
-      left -= size;
-      needed -= usable;
-      hasLoss ||= usable < size;
-    }
-  }
-  return { space, needed, hasLoss };
 }
 
 /** Gets this very block. Returns whether that was done, or set going. */

@@ -6,14 +6,58 @@ import type { Demand, Want } from '../targets/contract.ts';
 
 export interface Room {
   has(pool: string, family: Family): boolean;
+  /** Beyond minFree. */
+  hasSpare(pool: string, family: Family): boolean;
+  /** Grows the pool first if it has no room. */
   take(pool: string, family: Family): void;
   /** By taking a withdrawn block back or, if `orOrder`, by ordering. */
   canGrow(pool: string, family: Family, orOrder: boolean): boolean;
-  grow(pool: string, family: Family): void;
 }
 
-/** The pool in which each want would be served. Those that would not are left out. */
-export function place(wants: readonly Want[], demand: Demand, room: Room): Map<Want, string> {
+interface Count {
+  free: number;
+  readonly headroom?: number;
+}
+
+/** Pools that do not grow. */
+export class FixedRoom implements Room {
+  readonly #counts: (pool: string) => (family: Family) => Count;
+
+  constructor(countOf: (pool: string, family: Family) => Count) {
+    this.#counts = cached((pool: string) => cached((family: Family) => countOf(pool, family)));
+  }
+
+  /** Negative if it is below minFree. */
+  spare(pool: string, family: Family): number {
+    const { free, headroom = 0 } = this.#counts(pool)(family);
+    return free - headroom;
+  }
+
+  has(pool: string, family: Family): boolean {
+    return this.#counts(pool)(family).free > 0;
+  }
+
+  hasSpare(pool: string, family: Family): boolean {
+    return this.spare(pool, family) > 0;
+  }
+
+  take(pool: string, family: Family): void {
+    this.#counts(pool)(family).free--;
+  }
+
+  canGrow(): boolean {
+    return false;
+  }
+}
+
+export interface Placement {
+  /** The pool in which each want would be served. Those that would not are left out. */
+  readonly placed: ReadonlyMap<Want, string>;
+  /** Counts a Service once for each family that it would get. */
+  readonly served: number;
+}
+
+export function place(wants: readonly Want[], demand: Demand, room: Room): Placement {
   const groups = cached((pool: string) =>
     cached((family: Family) => cached((group: string) => new SharedAddresses(demand.joinable(pool, family, group)))),
   );
@@ -21,12 +65,11 @@ export function place(wants: readonly Want[], demand: Demand, room: Room): Map<W
     sharing?.families.includes(family) ? groups(pool)(family)(sharing.group) : undefined;
 
   const placed = new Map<Want, string>();
-  // Those with the fewest choices go first, so that the others can use what is ordered for them.
-  const rank = (want: Want): number =>
-    want.needs === 'extra' ? Infinity : want.growable.length * 2 - want.families.length;
-  for (const want of wants.toSorted((a, b) => (rank(a) === rank(b) ? 0 : rank(a) - rank(b)))) {
+  let served = 0;
+  for (const want of wants.toSorted((a, b) => turnOf(a) - turnOf(b) || a.growable.length - b.growable.length)) {
     const ports = want.sharing?.ports ?? [];
     const joins: Test = (pool, family) => sharedFor(want, pool, family)?.admits(ports) ?? false;
+    const spares: Test = (pool, family) => joins(pool, family) || room.hasSpare(pool, family);
     const fits: Test = (pool, family) => joins(pool, family) || room.has(pool, family);
     const grows =
       (orOrder: boolean): Test =>
@@ -34,20 +77,27 @@ export function place(wants: readonly Want[], demand: Demand, room: Room): Map<W
         fits(pool, family) || room.canGrow(pool, family, orOrder);
 
     let choice: Choice | undefined;
-    for (const tier of want.tiers) choice ??= choose(want, tier, [joins, fits]);
+    for (const tier of want.tiers) choice ??= choose(want, tier, [joins, spares, fits]);
     choice ??= choose(want, want.growable, [grows(false), grows(true)]);
     if (!choice) continue;
 
     const { pool, families } = choice;
     for (const family of families) {
       const isJoining = joins(pool, family);
-      if (!isJoining && !room.has(pool, family)) room.grow(pool, family);
       if (!isJoining) room.take(pool, family);
       sharedFor(want, pool, family)?.add(ports, !isJoining);
     }
     placed.set(want, pool);
+    served += families.length;
   }
-  return placed;
+  return { placed, served };
+}
+
+/** Those with the least choice go first, so that the others can use what is ordered for them. */
+function turnOf({ needs, growable, families }: Want): number {
+  // MetalLB tops up its holders before it serves anybody else.
+  if (needs === 'extra') return 0;
+  return (growable.length > 1 ? 5 : 3) - families.length;
 }
 
 type Test = (pool: string, family: Family) => boolean;

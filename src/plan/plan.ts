@@ -151,14 +151,13 @@ function claimFixedAddresses(
   live: Demand,
   { disabled }: Policies,
 ): { demand: Demand; unclaimed: Waiting[] } {
-  const claims = new Claims(draft, holdings);
-  claims.claimKept();
+  new Claims(draft, holdings).claimKept();
   for (;;) {
     const layout: Layout = new Map(holdings.map((each) => [each.pool.name, each.layout()]));
     const demand = holdings.every((each) => each.isLaidOutAs(layout.get(each.pool.name) ?? []))
       ? live
       : draft.model.demand(layout);
-    const granted = claims.granted;
+    const claims = new Claims(draft, holdings);
     // The address may yet turn up in a block that a provider has not been asked about.
     const isUnsure = holdings.some(({ pool }) => pool.inDoubt && !pool.facts.outage);
     const unclaimed = demand.claims.map((claim): Waiting => {
@@ -169,7 +168,7 @@ function claimFixedAddresses(
         isPassing: outcome === LATER || isUnsure,
       };
     });
-    if (claims.granted === granted) return { demand, unclaimed };
+    if (!claims.hasGranted) return { demand, unclaimed };
   }
 }
 

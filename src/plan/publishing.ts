@@ -1,16 +1,13 @@
-// Decides a pool's entries and their order. MetalLB goes first-fit and reserves nothing, so a fixed address is
-// published last, and only once the Services that would take any address have room before it.
-import { FAMILIES, familyOf } from '../addresses/address.ts';
+// Decides a pool's entries and their order.
 import type { Range } from '../addresses/range.ts';
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Action, Demand, Publication } from '../targets/contract.ts';
 import { describeRanges } from '../targets/entry-list.ts';
 import { type Draft, notify } from './draft.ts';
-import type { Addition, Holdings } from './holdings.ts';
+import type { Holdings } from './holdings.ts';
+import { COURTESY_MS, separatePinned } from './pinning.ts';
 import type { Supply } from './supply.ts';
 
-/** How long a fixed address waits for its rivals to be served, and how long a pool stays closed to them. */
-const COURTESY_MS = 10_000;
 /** How long a block waits for those that were ordered with it, so that one edit publishes them all. */
 const SIBLINGS_MS = 200;
 
@@ -63,49 +60,6 @@ function lingering(draft: Draft, { pool, live }: Holdings): Range[] {
   const leaving = pool.book.blocks.filter(({ state }) => state === 'withdrawn' || state === 'releasing');
   const listed = leaving.flatMap(({ usable }) => usable.flatMap((range) => live.inside(range)));
   return listed.length === 0 || draft.isConfirmed() ? [] : listed;
-}
-
-function separatePinned(
-  draft: Draft,
-  holdings: Holdings,
-  additions: readonly Addition[],
-  pinned: RangeSet,
-  demand: Demand,
-  supply: Supply,
-): { ordinary: Range[]; last: Range[]; isContested: boolean } {
-  const { name } = holdings.pool;
-  const outcome = { ordinary: [] as Range[], last: [] as Range[], isContested: false };
-  const rivalry = Object.fromEntries(
-    FAMILIES.map((family) => {
-      const rivals = additions.some(({ range }) => pinned.overlaps(range))
-        ? demand.wants.filter(({ growable, families }) => growable.includes(name) && families.includes(family))
-        : [];
-      return [family, rivals];
-    }),
-  );
-  const notYet = new RangeSet(holdings.layout())
-    .without(new RangeSet([...holdings.pool.object.entries, ...additions.map(({ range }) => range)]))
-    .without(holdings.written);
-
-  for (const { block, range } of additions) {
-    const rivals = rivalry[familyOf(range.first)] ?? [];
-    const fixed = pinned.inside(range);
-    if (fixed.length === 0 || rivals.length === 0) {
-      (pinned.covers(range) ? outcome.last : outcome.ordinary).push(range);
-      continue;
-    }
-    const canSplit = draft.model.smallestEntry(name, block.family) === 1;
-    // Counted as though no rival shares, since any of them may take a free address instead.
-    const hasRoom = canSplit && demand.free(name, block.family, pinned.with(notYet.ranges)) >= rivals.length;
-    // If those placed here only share, no room is on its way: they may be waiting for this very address.
-    const isRoomComing = (supply.stocks.get(name)?.[block.family].taken ?? 0) > 0;
-    const isAnyLeaving = isRoomComing || rivals.some((rival) => (supply.placed.get(rival) ?? name) !== name);
-    const isHeld = !hasRoom && canSplit && isAnyLeaving && draft.waitsUntil(block.since + COURTESY_MS);
-    outcome.ordinary.push(...(canSplit ? pinned.outside(range) : [range]));
-    if (canSplit && !isHeld) outcome.last.push(...fixed);
-    outcome.isContested ||= !hasRoom && !isHeld;
-  }
-  return outcome;
 }
 
 function describe(draft: Draft, { pool, live, written }: Holdings, { entries }: Publication): Action[] {

@@ -2,8 +2,7 @@
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Cause, Change, Demand, Nudge, Want } from '../targets/contract.ts';
 import type { Draft } from './draft.ts';
-import { place } from './placement.ts';
-import { fixedRoom } from './supply.ts';
+import { FixedRoom, place } from './placement.ts';
 
 /** How long the allocator's try at a Service may take when it is rested, and when its rate limit holds it up. */
 const QUICK_TRY_MS = 250;
@@ -54,7 +53,7 @@ export interface QueueOutcome {
 export function followQueue(draft: Draft, live: Demand): QueueOutcome {
   const before = draft.input.memory?.queue;
   const unblocked = live.wants.filter(({ blocker }) => !blocker);
-  const placed = place(unblocked, live, fixedRoom(live));
+  const { placed } = place(unblocked, live, new FixedRoom((pool, family) => ({ free: live.free(pool, family) })));
   const ready = new Map([...placed].map(([{ service }, pool]) => [service.uid, pool]));
 
   const waiting = new Set([...live.wants, ...live.stuck].map(({ service }) => service.uid));

@@ -11,6 +11,9 @@ import { type BlockRecord, enter } from './ledger.ts';
 import { needOf, orderRefusal, sizeLimits, sizeRefusal } from './limits.ts';
 import { type SizeLimits, sizeOrders, usableIn } from './sizing.ts';
 
+/** By pool. */
+export type Stocks = ReadonlyMap<string, Readonly<Record<Family, Stock>>>;
+
 export class Stock {
   readonly holdings: Holdings;
   readonly family: Family;
@@ -21,6 +24,8 @@ export class Stock {
   taken = 0;
   /** How many should stay free. */
   headroom = 0;
+  /** Lowered when other pools turn out to have room for what was placed here. */
+  orderLimit = Infinity;
 
   readonly #draft: Draft;
   readonly #stall: Cause | undefined;
@@ -54,7 +59,15 @@ export class Stock {
 
   /** Usable addresses to order now. */
   get shortfall(): number {
-    return Math.min(this.#planned, this.taken + this.headroom - this.free - this.incoming);
+    return Math.min(this.#planned, this.taken + this.headroom - this.free - this.incoming, this.orderLimit);
+  }
+
+  /** What would be free once the shortfall has been ordered, rounding included, were nothing taken. */
+  get onceOrdered(): number {
+    const { shortfall } = this;
+    const limits = shortfall > 0 && sizeLimits(this.#draft, this.holdings.pool, this.family);
+    const ordered = limits ? Math.min(this.#planned, usableIn(sizeOrders(shortfall, limits), limits)) : 0;
+    return this.free + this.incoming + ordered;
   }
 
   get canReuse(): boolean {
@@ -67,7 +80,12 @@ export class Stock {
     return typeof step === 'number' ? undefined : step;
   }
 
-  grow(): void {
+  take(): void {
+    if (this.available <= 0) this.#grow();
+    this.taken++;
+  }
+
+  #grow(): void {
     const block = this.#withdrawn.shift();
     if (block) {
       this.free += this.#capacityOf(block);
@@ -83,7 +101,7 @@ export class Stock {
   growTo(available: number): Cause | undefined {
     while (this.available < available) {
       if (!this.canReuse && this.refusal) return this.refusal;
-      this.grow();
+      this.#grow();
     }
     return undefined;
   }

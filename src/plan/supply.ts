@@ -1,30 +1,16 @@
 // Matches what waiting Services and minFree call for against every pool's stock.
 import { FAMILIES, type Family } from '../addresses/address.ts';
 import { RangeSet } from '../addresses/range-set.ts';
-import { cached } from '../collections.ts';
 import type { Cause, Demand, Want } from '../targets/contract.ts';
 import { type Draft, notify } from './draft.ts';
 import type { Holdings } from './holdings.ts';
-import { place, type Room } from './placement.ts';
-import { Stock } from './stock.ts';
+import { FixedRoom, place, type Room } from './placement.ts';
+import { Stock, type Stocks } from './stock.ts';
+import { trimOrders } from './trimming.ts';
 
 export interface Supply {
-  /** By pool. */
-  readonly stocks: ReadonlyMap<string, Readonly<Record<Family, Stock>>>;
+  readonly stocks: Stocks;
   readonly placed: ReadonlyMap<Want, string>;
-}
-
-/** The free addresses of pools as they stand, with no growth. */
-export function fixedRoom(demand: Demand): Room {
-  const counts = cached((pool: string) => cached((family: Family) => ({ free: demand.free(pool, family) })));
-  return {
-    has: (pool, family) => counts(pool)(family).free > 0,
-    take: (pool, family) => {
-      counts(pool)(family).free--;
-    },
-    canGrow: () => false,
-    grow: () => undefined,
-  };
 }
 
 export function matchSupply(
@@ -42,31 +28,35 @@ export function matchSupply(
     }),
   );
   const all = [...stocks.values()].flatMap((families) => FAMILIES.map((family) => families[family]));
-  const unmanaged = fixedRoom(demand);
+  const unmanaged = new FixedRoom((pool, family) => ({ free: demand.free(pool, family) }));
   const room: Room = {
     has: (pool, family) => {
       const stock = stocks.get(pool)?.[family];
       return stock ? stock.available > 0 : unmanaged.has(pool, family);
     },
+    hasSpare: (pool, family) => {
+      const stock = stocks.get(pool)?.[family];
+      return stock ? stock.available > stock.headroom : unmanaged.has(pool, family);
+    },
     take: (pool, family) => {
       const stock = stocks.get(pool)?.[family];
-      if (stock) stock.taken++;
+      if (stock) stock.take();
       else unmanaged.take(pool, family);
     },
     canGrow: (pool, family, orOrder) => {
       const stock = stocks.get(pool)?.[family];
       return stock !== undefined && (stock.canReuse || (orOrder && !stock.refusal));
     },
-    grow: (pool, family) => stocks.get(pool)?.[family].grow(),
   };
 
   // Headroom comes first as well as last, because the allocator may serve a Service from it.
   for (const stock of all) keepHeadroom(draft, stock, demand, primary);
-  const placed = place(demand.wants, demand, room);
+  const { placed } = place(demand.wants, demand, room);
   for (const stock of all) {
     const refusal = keepHeadroom(draft, stock, demand, primary);
     if (refusal) notify(draft, stock.holdings.pool, { ...refusal, message: `minFree is not met. ${refusal.message}` });
   }
+  trimOrders(stocks, demand);
   return { stocks, placed };
 }
 

@@ -101,12 +101,6 @@ function possibleGrowth(pool: PoolCase, state: State, wanted: bigint[] = []): Sp
   });
 }
 
-/** Pools grow by priority, then those with a serviceAllocation but no priority, then the rest. */
-function turnOf({ pools }: Case, block: Block) {
-  const { serviceAllocation } = pools.find(({ name }) => name === block.pool)!.spec;
-  return serviceAllocation ? serviceAllocation.priority || Number.MAX_SAFE_INTEGER : Infinity;
-}
-
 const billed = (pool: PoolCase, family: Family, blocks: Block[]) =>
   blocksOf(pool, family, blocks).reduce((sum, { span }) => sum + sizeOf(span), 0);
 
@@ -167,8 +161,10 @@ export function breaches(generated: Case, state: State): string[] {
  */
 export function spareBlocks(generated: Case, state: State, history: History) {
   const held = state.services.flatMap(shownBy).map((text) => parseAddress(text)!);
-  const named = state.services.flatMap(namedBy);
-  const isClaim = ({ span }: Block) => sizeOf(span) === 1 && named.includes(span.first);
+  const claims = state.blocks.filter(
+    ({ span, orderedAt }) => sizeOf(span) === 1 && history(orderedAt)[0]?.flatMap(namedBy).includes(span.first),
+  );
+  const isClaim = (block: Block) => claims.includes(block);
   const layoutOf = (blocks: Block[]) =>
     layOut(generated, ({ name, handWritten }) => [
       ...handWritten.map(spanOf),
@@ -200,19 +196,12 @@ export function spareBlocks(generated: Case, state: State, history: History) {
       const unserved = services.map((service) => service.spec.clusterIPs.length - addressesOf(service).length);
       return [...belowMinFree, ...unserved].reduce((sum, count) => sum + count);
     }
-    // Of the pools that grow in one pass, a later one may round up by as much as an earlier one ordered.
-    const growsLater = (other: Block) => turnOf(generated, other) > turnOf(generated, block);
     const earlier = others.filter(({ orderedAt }) => orderedAt <= block.orderedAt);
-    const inTurn = earlier.filter((other) => other.orderedAt < block.orderedAt || !growsLater(other));
-    // The two halves for a dual-stack Service may be ordered one after the other.
-    const withOtherHalves = others.filter((other) => earlier.includes(other) || familyOf(other.span.first) !== family);
     // An order is judged by what it asked for: nobody can know that the provider will grant an address ending in .0.
     const isDud = provider === 'metal' && spans.flatMap(addressesIn).every(endsIn0Or255);
     const asked = isDud ? [{ ...block, span: { first: NEXT_FROM_METAL, last: NEXT_FROM_METAL } }] : pieces;
     const wasCalledFor = history(block.orderedAt).some((services) =>
-      [earlier, inTurn, withOtherHalves].some((given) =>
-        REPLAY_SEEDS.some((seed) => lacking(services, given, seed) > lacking(services, [...given, ...asked], seed)),
-      ),
+      REPLAY_SEEDS.some((seed) => lacking(services, earlier, seed) > lacking(services, [...earlier, ...asked], seed)),
     );
     return [{ ...block, wasCalledFor }];
   });

@@ -58,7 +58,10 @@ class Replay implements Demand {
       }
       if (lacksSecondFamily(service)) this.#wantSecondFamily(service);
     }
-    for (const [service, request] of waiting) {
+    // Those whose fixed addresses are all there come before one that would need another bought to compete with them.
+    const isClaimant = ([, { fixed }]: [MetalLbService, Request]): boolean =>
+      fixed?.some((address) => !this.#poolAt(address)) ?? false;
+    for (const [service, request] of [...waiting.filter((each) => !isClaimant(each)), ...waiting.filter(isClaimant)]) {
       const cause = mistakeIn(service, request) ?? this.#place(service, request);
       if (cause) this.stuck.push({ service, ...cause });
     }

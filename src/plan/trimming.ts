@@ -1,0 +1,35 @@
+// A second look at what is about to be ordered. Services are placed one by one, so a pool can grow for some of them
+// before another grows, and rounds up, by enough for those too.
+import { sum } from '../collections.ts';
+import type { Demand } from '../targets/contract.ts';
+import { FixedRoom, place } from './placement.ts';
+import type { Stocks } from './stock.ts';
+
+/** Cuts each order to the least with which as many are served, and minFree is as well met. */
+export function trimOrders(stocks: Stocks, demand: Demand): void {
+  const all = [...stocks.values()].flatMap((families) => [families[6], families[4]]);
+  const growing = all.filter(({ shortfall }) => shortfall > 0).toReversed();
+  if (growing.length === 0 || demand.wants.every(({ growable }) => growable.length < 2)) return;
+
+  function replay(): { served: number; belowMinFree: number } {
+    const room = new FixedRoom((pool, family) => {
+      const stock = stocks.get(pool)?.[family];
+      return { free: stock?.onceOrdered ?? demand.free(pool, family), headroom: stock?.headroom };
+    });
+    const { served } = place(demand.wants, demand, room);
+    const gaps = all.map(({ holdings, family }) => -room.spare(holdings.pool.name, family));
+    return { served, belowMinFree: sum(gaps.filter((gap) => gap > 0)) };
+  }
+
+  const uncut = replay();
+  for (const stock of growing) {
+    let [tooFew, enough] = [-1, stock.shortfall];
+    while (enough - tooFew > 1) {
+      stock.orderLimit = Math.floor((tooFew + enough) / 2);
+      const { served, belowMinFree } = replay();
+      if (served >= uncut.served && belowMinFree <= uncut.belowMinFree) enough = stock.orderLimit;
+      else tooFew = stock.orderLimit;
+    }
+    stock.orderLimit = enough;
+  }
+}
