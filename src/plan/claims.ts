@@ -2,18 +2,54 @@
 import { type Address, familyOf, formatAddress } from '../addresses/address.ts';
 import { blockAround, contains, formatRange, type Range, single, sizeOf } from '../addresses/range.ts';
 import { RangeSet } from '../addresses/range-set.ts';
-import type { Cause, Claim } from '../targets/contract.ts';
+import type { Cause, Claim, Demand, Layout } from '../targets/contract.ts';
 import { idOf } from '../targets/service.ts';
 import { type Draft, notify } from './draft.ts';
-import { delayOf } from './explanations.ts';
+import { delayOf, UNDER_WAY, type Waiting } from './explanations.ts';
 import type { Holdings } from './holdings.ts';
 import { orderRefusal, sizeLimits, sizeRefusal } from './limits.ts';
 import { acquire } from './ordering.ts';
+import { COURTESY_MS } from './pinning.ts';
+import type { Policies } from './policies.ts';
+import type { QueueOutcome } from './queue.ts';
 
 /** Not yet, and nothing is wrong. */
-export const LATER = 'later';
+const LATER = 'later';
 
-export class Claims {
+/** Returns the demand with the pools as they will be, claimed addresses included. */
+export function claimFixedAddresses(
+  draft: Draft,
+  holdings: readonly Holdings[],
+  live: Demand,
+  { ready }: QueueOutcome,
+  { disabled }: Policies,
+): { demand: Demand; unclaimed: Waiting[] } {
+  const assigning = new Set<string | undefined>(ready.values());
+  // One address is of no use if the other is about to go to a Service that would take any.
+  const mayLoseHalf = ({ halfIn, service }: Claim): boolean =>
+    assigning.has(halfIn) && draft.waitsUntil(service.seenAt + COURTESY_MS);
+  new Claims(draft, holdings).claimKept();
+  for (;;) {
+    const layout: Layout = new Map(holdings.map((each) => [each.pool.name, each.layout()]));
+    const demand = holdings.every((each) => each.isLaidOutAs(layout.get(each.pool.name) ?? []))
+      ? live
+      : draft.model.demand(layout);
+    const claims = new Claims(draft, holdings);
+    // The address may yet turn up in a block that a provider has not been asked about.
+    const isUnsure = holdings.some(({ pool }) => pool.inDoubt && !pool.facts.outage);
+    const unclaimed = demand.claims.map((claim): Waiting => {
+      const outcome = mayLoseHalf(claim) ? LATER : claims.claimFor(claim, disabled);
+      return {
+        service: claim.service,
+        ...(outcome === LATER ? UNDER_WAY : outcome),
+        isPassing: outcome === LATER || isUnsure,
+      };
+    });
+    if (!claims.hasGranted) return { demand, unclaimed };
+  }
+}
+
+class Claims {
   readonly #draft: Draft;
   readonly #pools: ReadonlyMap<string, Holdings>;
   #spokenFor: RangeSet | undefined;

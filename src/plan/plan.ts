@@ -1,18 +1,11 @@
 // One pass of decisions, from the whole state. Pure: no I/O, clock or logger.
 import { FAMILIES, type Family } from '../addresses/address.ts';
-import type { Action, Change, Demand, Layout, Notice, Observation } from '../targets/contract.ts';
+import type { Action, Change, Demand, Notice, Observation } from '../targets/contract.ts';
 import { scheduleListings } from './calls.ts';
-import { Claims, LATER } from './claims.ts';
+import { claimFixedAddresses } from './claims.ts';
 import { adoptBlocks, recoverBlocks } from './discovery.ts';
 import { Draft, type Memory, type PlanInput, type PoolDraft } from './draft.ts';
-import {
-  explainArrivals,
-  explainWants,
-  leftoverNotices,
-  renumberingNotices,
-  UNDER_WAY,
-  type Waiting,
-} from './explanations.ts';
+import { explainArrivals, explainWants, leftoverNotices, renumberingNotices, type Waiting } from './explanations.ts';
 import type { ProviderCall, ProviderFacts } from './facts.ts';
 import { followBlocks, reportLostBlocks } from './following.ts';
 import { Holdings } from './holdings.ts';
@@ -66,7 +59,7 @@ export function plan(input: PlanInput): Plan {
   // 2. What is missing: particular addresses first, then any.
   const live = draft.model.demand(new Map());
   const queue = followQueue(draft, live);
-  const { demand, unclaimed } = claimFixedAddresses(draft, holdings, live, policies);
+  const { demand, unclaimed } = claimFixedAddresses(draft, holdings, live, queue, policies);
   const supply = matchSupply(draft, holdings, demand, families[0] ?? 4, queue.stalls);
   const paces = orderShortfalls(draft, supply);
 
@@ -142,34 +135,6 @@ function noteStanding(book: Book, policies: Policies): void {
   if (!isManaged(policies, book.name)) delete book.trouble;
   if (isLeftover(policies, book.name)) book.leftover = true;
   else delete book.leftover;
-}
-
-/** Returns the demand with the pools as they will be, claimed addresses included. */
-function claimFixedAddresses(
-  draft: Draft,
-  holdings: readonly Holdings[],
-  live: Demand,
-  { disabled }: Policies,
-): { demand: Demand; unclaimed: Waiting[] } {
-  new Claims(draft, holdings).claimKept();
-  for (;;) {
-    const layout: Layout = new Map(holdings.map((each) => [each.pool.name, each.layout()]));
-    const demand = holdings.every((each) => each.isLaidOutAs(layout.get(each.pool.name) ?? []))
-      ? live
-      : draft.model.demand(layout);
-    const claims = new Claims(draft, holdings);
-    // The address may yet turn up in a block that a provider has not been asked about.
-    const isUnsure = holdings.some(({ pool }) => pool.inDoubt && !pool.facts.outage);
-    const unclaimed = demand.claims.map((claim): Waiting => {
-      const outcome = claims.claimFor(claim, disabled);
-      return {
-        service: claim.service,
-        ...(outcome === LATER ? UNDER_WAY : outcome),
-        isPassing: outcome === LATER || isUnsure,
-      };
-    });
-    if (!claims.hasGranted) return { demand, unclaimed };
-  }
 }
 
 function retire(draft: Draft, { stocks, placed }: Supply, demand: Demand): void {

@@ -148,6 +148,8 @@ export interface Claim {
   readonly addresses: readonly Address[];
   /** The pools from which it could take them, best first. */
   readonly pools: readonly string[];
+  /** The pool in which its other address lies idle. */
+  readonly halfIn?: string;
 }
 
 export interface Publication {

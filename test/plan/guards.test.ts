@@ -9,7 +9,7 @@ import { planInMemory } from './in-memory.ts';
 
 const HOUR = 3_600_000;
 const config = readConfig(
-  { providers: { lan: { ranges: '10.0.0.0/16' } }, pools: [{ name: 'main', provider: 'lan' }] },
+  { providers: { lan: { ranges: ['10.0.0.0/16', 'fd00::/64'] } }, pools: [{ name: 'main', provider: 'lan' }] },
   'test',
   {},
 );
@@ -77,4 +77,19 @@ test('a full ledger orders nothing more, and says so', () => {
   expect(last.ledger[1]!.entries.map(formatRange)).toEqual(['10.0.0.0/30']);
   const full = planFor({ services: [service()] }, elsewhere(LEDGER_CAPACITY), 'old');
   expect([typesOf(full), full.waiting]).toMatchObject([[], [{ reason: 'LedgerFull' }]]);
+});
+
+test('a Service gets no second fixed address to compete for a first that another is about to take', () => {
+  const asking = (name: string, addresses: string, clusterIPs: string[]) => ({
+    metadata: { namespace: 'default', name, uid: name, annotations: { 'metallb.io/loadBalancerIPs': addresses } },
+    spec: { type: 'LoadBalancer', clusterIPs, ipFamilyPolicy: clusterIPs[1] ? 'RequireDualStack' : 'SingleStack' },
+  });
+  const dual = asking('dual', '10.0.0.1,fd00::1', ['10.96.0.9', 'fd00:96::9']);
+  const planWith = (...services) =>
+    planFor({ ipaddresspools: [pool('main', '10.0.0.0/30')], services }, [block('10.0.0.0/30')]);
+  expect(planWith(dual).actions).toMatchObject([{ type: 'order', subject: 'fd00::1/128 from lan' }]);
+
+  const contested = planWith(dual, asking('single', '10.0.0.1', ['10.96.0.10']));
+  expect(contested.actions).toEqual([]);
+  expect(contested.waiting[0]).toMatchObject({ service: { name: 'dual' }, reason: 'AddressTaken' });
 });

@@ -170,7 +170,7 @@ class Replay implements Demand {
       for (const address of fixed) this.#hold(address, service);
       this.arrivals.push({ service, addresses: fixed, pool: home.name });
     } else {
-      this.claims.push({ service, addresses: missing, pools: pools.map(({ name }) => name) });
+      this.claims.push({ service, addresses: missing, pools: pools.map(({ name }) => name), halfIn: home?.name });
     }
     return undefined;
   }
