@@ -5,11 +5,15 @@ import type { Demand } from '../targets/contract.ts';
 import { FixedRoom, place } from './placement.ts';
 import type { Stocks } from './stock.ts';
 
+/** Orders × Services × pools. Beyond it the look would hold up the pass, to save no more than the pools' rounding. */
+const MOST_WORK = 20_000;
+
 /** Cuts each order to the least with which as many are served, and minFree is as well met. */
 export function trimOrders(stocks: Stocks, demand: Demand): void {
   const all = [...stocks.values()].flatMap((families) => [families[6], families[4]]);
   const growing = all.filter(({ shortfall }) => shortfall > 0).toReversed();
-  if (growing.length === 0 || demand.wants.every(({ growable }) => growable.length < 2)) return;
+  const hasChoice = demand.wants.some(({ growable }) => growable.length > 1);
+  if (growing.length === 0 || !hasChoice || growing.length * demand.wants.length * stocks.size > MOST_WORK) return;
 
   function replay(): { served: number; belowMinFree: number } {
     const room = new FixedRoom((pool, family) => {
