@@ -22,7 +22,7 @@ const stored = (object: Json) => JSON.parse(JSON.stringify(object));
 
 class Rehearsal extends Stage {
   readonly vendor = new Vendor(this.clock);
-  readonly recording = new Recording();
+  readonly recording = new Recording({ isRealMetalLb: false });
   readonly crashes: string[] = [];
   readonly audit = {
     write: (write: Write) => this.store.write(write),
@@ -82,7 +82,7 @@ class Rehearsal extends Stage {
 
   #changed(plural: string, current: Json, previous: Json) {
     if (plural === 'configmaps') this.recording.ledger(current);
-    if (plural === 'ipaddresspools') this.recording.pool(current);
+    if (plural === 'ipaddresspools') this.recording.pool(current, previous);
     if (plural === 'services') {
       this.recording.service(current, previous);
       this.note(`${current.metadata.name} ${previous ? `gets ${oracle.shownBy(current)}` : 'is created'}`);

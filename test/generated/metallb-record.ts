@@ -7,22 +7,40 @@ import * as oracle from './metallb-oracle.ts';
 const revisionOf = ({ metadata }: Json) => Number(metadata.resourceVersion);
 const textOf = (ledger: Json): string => ledger.data['ledger.json'];
 
+/** For this long after its first address, a Service that makes MetalLB re-sync has not settled: see docs/metallb.md. */
+const UNSETTLED_MS = 1000;
+const causesResync = ({ metadata, spec }: Json) =>
+  spec.externalTrafficPolicy === 'Local' ||
+  Object.keys(metadata.annotations ?? {}).some((key) => key.endsWith('/allow-shared-ip'));
+
 export class Recording {
   /** The UIDs of the Services that have a warning. */
   readonly explained = new Set<string>();
   #versions: Json[] = [];
   #ledgers: Json[] = [];
-  #losses: { address: string; text: string }[] = [];
+  #losses: { address: string; text: string; isUnsettled: boolean }[] = [];
+  #firstServedAt = new Map<string, number>();
   #everListed: Span[] = [];
+  #hasShrunk = false;
+  readonly #isRealMetalLb: boolean;
+
+  constructor({ isRealMetalLb }: { isRealMetalLb: boolean }) {
+    this.#isRealMetalLb = isRealMetalLb;
+  }
 
   service(current: Json, previous: Json) {
     this.#versions.push(current);
     const [before, after] = [previous ? oracle.shownBy(previous) : [], oracle.shownBy(current)];
     const text = `${current.metadata.name} went from ${before} to ${after.join() || 'nothing'}`;
-    this.#losses.push(...before.filter((address) => !after.includes(address)).map((address) => ({ address, text })));
+    const { uid } = current.metadata;
+    if (after.length > 0 && !this.#firstServedAt.has(uid)) this.#firstServedAt.set(uid, Date.now());
+    const isNew = Date.now() - (this.#firstServedAt.get(uid) ?? 0) < UNSETTLED_MS;
+    const isUnsettled = this.#isRealMetalLb && isNew && causesResync(current);
+    for (const address of before) if (!after.includes(address)) this.#losses.push({ address, text, isUnsettled });
   }
 
-  pool({ spec }: Json) {
+  pool({ spec }: Json, previous: Json) {
+    this.#hasShrunk ||= previous?.spec.addresses.some((entry: string) => !spec.addresses.includes(entry)) ?? false;
     this.#everListed.push(...spec.addresses.map(oracle.spanOf));
   }
 
@@ -41,11 +59,11 @@ export class Recording {
     );
   }
 
-  /** MetalLB may briefly hand out an address of the last case's pools, which is no loss of this case's. */
-  renumbered() {
-    return this.#losses
-      .filter(({ address }) => oracle.within(this.#everListed, parseAddress(address)!))
-      .map(({ text }) => text);
+  losses() {
+    // MetalLB may briefly hand out an address of the last case's pools, which is no loss of this case's.
+    const all = this.#losses.filter(({ address }) => oracle.within(this.#everListed, parseAddress(address)!));
+    const renumbered = all.filter(({ isUnsettled }) => !isUnsettled || this.#hasShrunk).map(({ text }) => text);
+    return { renumbered, beforeSettling: all.length - renumbered.length };
   }
 
   history: oracle.History = (revision) => {
@@ -68,9 +86,10 @@ export function verdictOn(generated: Case, recording: Recording, { state, todo, 
   const spare = oracle.spareBlocks(generated, state, recording.history);
   const lost = oracle.lostClaims(generated, state, recording.history);
   const booked = state.blocks.map(({ span }) => oracle.textOf(span));
+  const { renumbered, beforeSettling } = recording.losses();
   const faults = [
     ...todo,
-    ...recording.renumbered(),
+    ...renumbered,
     ...oracle.breaches(generated, state),
     ...spare.flatMap(({ pool, span, wasCalledFor }) =>
       wasCalledFor ? [] : `nothing called for ${oracle.textOf(span)} in ${pool}`,
@@ -88,7 +107,8 @@ export function verdictOn(generated: Case, recording: Recording, { state, todo, 
     served: served.length,
     explained: handled.filter((each) => !served.includes(each) && recording.explained.has(each.metadata.uid)).length,
     ofAnotherClass: state.services.length - handled.length,
-    renumbered: recording.renumbered().length,
+    renumbered: renumbered.length,
+    movedByMetalLbBeforeSettling: beforeSettling,
     blocks: state.blocks.length,
     spareBlocksOnceCalledFor: spare.filter(({ wasCalledFor }) => wasCalledFor).length,
     spareBlocksNeverCalledFor: spare.filter(({ wasCalledFor }) => !wasCalledFor).length,

@@ -16,7 +16,8 @@ const metalLbPath = ({ namespace }: Cluster) => `/apis/metallb.io/v1beta1/namesp
 const ledgerPath = ({ namespace }: Cluster) => `/api/v1/namespaces/${namespace}/configmaps`;
 
 async function startRecorder(cluster: Cluster) {
-  let recording = new Recording();
+  const startRecording = () => new Recording({ isRealMetalLb: cluster.allocator.real });
+  let recording = startRecording();
   let changedAt = 0;
   const watch = (path: string, note: (current: Json, previous: Json) => unknown) =>
     cluster.api.watch(path, (current, previous) => {
@@ -28,7 +29,7 @@ async function startRecorder(cluster: Cluster) {
     watch('/api/v1/services?fieldSelector=metadata.namespace!=default', (now, before) =>
       recording.service(now, before),
     ),
-    watch(`${metalLbPath(cluster)}/ipaddresspools`, (pool) => recording.pool(pool)),
+    watch(`${metalLbPath(cluster)}/ipaddresspools`, (now, before) => recording.pool(now, before)),
     watch(ledgerPath(cluster), (ledger) => recording.ledger(ledger)),
     watch('/api/v1/events?fieldSelector=source=poolsync,type=Warning', (event) =>
       recording.explained.add(event.involvedObject.uid),
@@ -54,7 +55,7 @@ async function startRecorder(cluster: Cluster) {
       await eventually(() => {
         if ([services, pools, others[0]].some(({ objects }) => objects.size > 0)) throw new Error('objects remain');
       });
-      recording = new Recording();
+      recording = startRecording();
     },
     stop: () => [services, pools, ...others].forEach((each) => each.stop()),
   };
