@@ -3,21 +3,19 @@ import { Recording } from './metallb-record.ts';
 
 afterEach(() => vi.useRealTimers());
 
-const service = (ip: string, annotations) => ({
-  metadata: { name: 'web', uid: 'web', annotations },
-  spec: {},
+const service = (ip: string) => ({
+  metadata: { name: 'web', uid: 'web' },
   status: { loadBalancer: { ingress: [{ ip }] } },
 });
 
-function lossesAfterMove({ isRealMetalLb = true, isKeyed = true, heldMs = 200, shrinks = false }) {
+function lossesAfterMove({ isRealMetalLb = true, heldMs = 200, shrinks = false }) {
   vi.useFakeTimers();
   const recording = new Recording({ isRealMetalLb });
   const pool = { spec: { addresses: ['10.0.0.1/32', '10.0.0.2/32'] } };
-  const annotations = isKeyed ? { 'metallb.io/allow-shared-ip': 'key' } : {};
   recording.pool(pool, undefined);
-  recording.service(service('10.0.0.1', annotations), undefined);
+  recording.service(service('10.0.0.1'), undefined);
   vi.advanceTimersByTime(heldMs);
-  recording.service(service('10.0.0.2', annotations), service('10.0.0.1', annotations));
+  recording.service(service('10.0.0.2'), service('10.0.0.1'));
   if (shrinks) recording.pool({ spec: { addresses: ['10.0.0.2/32'] } }, pool);
   return recording.losses();
 }
@@ -26,7 +24,7 @@ test("a move that fits MetalLB's own race is counted apart", () => {
   expect(lossesAfterMove({})).toEqual({ renumbered: [], beforeSettling: 1 });
 });
 
-test.for([{ isRealMetalLb: false }, { isKeyed: false }, { heldMs: 1000 }, { shrinks: true }])(
+test.for([{ isRealMetalLb: false }, { heldMs: 1000 }, { shrinks: true }])(
   'a move is a renumbering with %o',
   (difference) => {
     expect(lossesAfterMove(difference).renumbered).toEqual(['web went from 10.0.0.1 to 10.0.0.2']);

@@ -7,11 +7,8 @@ import * as oracle from './metallb-oracle.ts';
 const revisionOf = ({ metadata }: Json) => Number(metadata.resourceVersion);
 const textOf = (ledger: Json): string => ledger.data['ledger.json'];
 
-/** For this long after its first address, a Service that makes MetalLB re-sync has not settled: see docs/metallb.md. */
+/** For this long after its first address, the real MetalLB may move a Service by itself: see docs/metallb.md. */
 const UNSETTLED_MS = 1000;
-const causesResync = ({ metadata, spec }: Json) =>
-  spec.externalTrafficPolicy === 'Local' ||
-  Object.keys(metadata.annotations ?? {}).some((key) => key.endsWith('/allow-shared-ip'));
 
 export class Recording {
   /** The UIDs of the Services that have a warning. */
@@ -31,11 +28,11 @@ export class Recording {
   service(current: Json, previous: Json) {
     this.#versions.push(current);
     const [before, after] = [previous ? oracle.shownBy(previous) : [], oracle.shownBy(current)];
-    const text = `${current.metadata.name} went from ${before} to ${after.join() || 'nothing'}`;
     const { uid } = current.metadata;
     if (after.length > 0 && !this.#firstServedAt.has(uid)) this.#firstServedAt.set(uid, Date.now());
-    const isNew = Date.now() - (this.#firstServedAt.get(uid) ?? 0) < UNSETTLED_MS;
-    const isUnsettled = this.#isRealMetalLb && isNew && causesResync(current);
+    const heldMs = Date.now() - (this.#firstServedAt.get(uid) ?? 0);
+    const isUnsettled = this.#isRealMetalLb && heldMs < UNSETTLED_MS;
+    const text = `${current.metadata.name} went from ${before} to ${after.join() || 'nothing'}`;
     for (const address of before) if (!after.includes(address)) this.#losses.push({ address, text, isUnsettled });
   }
 
