@@ -297,12 +297,17 @@ describe('the choice of pool', () => {
     expect(await poolNames()).toEqual(['rest', 'team', 'tier']);
   });
 
-  test('under avoidBuggyIPs, .0 and .255 are not counted and cannot be pinned', async () => {
-    await createAll(numbered(4));
+  test.each([
+    { hosts: [1, 2, 3], block: '192.0.2.0/30' },
+    // The lowest block serves only three, and the next one serves all four without it.
+    { hosts: [4, 5, 6, 7], block: '192.0.2.4/30' },
+  ])('under avoidBuggyIPs, .0 is not counted and .255 cannot be pinned: $block', async ({ hosts, block }) => {
+    const names = numbered(hosts.length);
+    await createAll(names);
     await cluster.createService('pinned', asking({ ip: '192.0.2.255' }));
     await runOnce(lanConfig([{ avoidBuggyIPs: true }]));
-    expect((await served(...numbered(4))).sort()).toEqual(['192.0.2.1', '192.0.2.2', '192.0.2.3', '192.0.2.4']);
-    expect(await entries()).toEqual(['192.0.2.0/30', '192.0.2.4/30']);
+    expect((await served(...names)).sort()).toEqual(hosts.map((host) => `192.0.2.${host}`));
+    expect(await entries()).toEqual([block]);
     expect(await warning('pinned', 'Misconfigured')).toContain('avoidBuggyIPs');
   });
 });
