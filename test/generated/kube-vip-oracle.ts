@@ -164,6 +164,7 @@ export function violations(scenario: Case, snapshot: Snapshot): string[] {
  * of the new blocks count, since merging also brings back the ends of old ones. While a namespace gets its first key,
  * each of its newly served Services may have drawn on either that or the global one, and excuses one spare address.
  * So does, under minFree, a PreferDualStack Service that went without the family: it may have been served just too soon.
+ * So does a Service that was given an address just before merging trimmed it, since it then takes none that is counted.
  */
 export function needlessOrders(scenario: Case, before: Snapshot, after: Snapshot): string[] {
   const [earlier, view] = [viewOf(scenario, before), viewOf(scenario, after)];
@@ -180,13 +181,17 @@ export function needlessOrders(scenario: Case, before: Snapshot, after: Snapshot
     }
     const customers = newlyServed.filter(({ metadata }) => view.servingPool(metadata.namespace) === name);
     const isDrawnOn = only(family, customers.flatMap(heldBy)).length > 0;
+    const entries = listed(view.valueOf(name))!;
+    const holdsTrimmedEnd = (service: Json) =>
+      view.isTrimmed(name) &&
+      !scenario.waves.some(({ fixed }) => keyOf(service) in fixed) &&
+      only(family, heldBy(service)).some((a) => entries.has(a) && isPrefixEnd(a, entries));
     const excused = newlyServed.filter((each) => {
       const { namespace } = each.metadata;
       const hasMoved = earlier.servingPool(namespace) !== view.servingPool(namespace);
       const wentWithout = each.spec.ipFamilyPolicy === 'PreferDualStack' && only(family, heldBy(each)).length === 0;
-      return (
-        (hasMoved && [namespace, 'global'].includes(name)) || (wentWithout && minFree > 0 && customers.includes(each))
-      );
+      const wasEarly = (wentWithout && minFree > 0) || holdsTrimmedEnd(each);
+      return (hasMoved && [namespace, 'global'].includes(name)) || (wasEarly && customers.includes(each));
     }).length;
     // Merging can trim all that a small block adds, and the cap may then stop the next order.
     const isInVain = view.isTrimmed(name) && view.free(name, family).length === 0;
