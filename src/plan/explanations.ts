@@ -120,6 +120,6 @@ export function renumberingNotices(draft: Draft): Notice[] {
     .map((service) => ({
       about: refTo(service),
       reason: 'Renumbered',
-      message: `Its address changed from ${service.heldBefore.map(formatAddress).join(',')} to ${service.held.map(formatAddress).join(',')}. MetalLB can do that to a Service in its first second. If it came later and nobody asked for it, look for a tool that overwrites the pool.`,
+      message: `Its address changed from ${service.heldBefore.map(formatAddress).join(',')} to ${service.held.map(formatAddress).join(',')}. The load balancer can do that just after it first serves a Service. If it came later and nobody asked for it, look for a tool that overwrites the pool.`,
     }));
 }
