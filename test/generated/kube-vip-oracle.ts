@@ -67,12 +67,14 @@ function viewOf({ pools }: Case, { services, data, blocks }: Snapshot) {
   const shares = (namespace: string) =>
     ['true', 'T'].includes(data[`allow-share-${namespace}`] ?? data['allow-share-global'] ?? '');
 
-  function free(pool: string, family: Family) {
+  function trimmedEnds(pool: string, family: Family) {
     const all = listed(valueOf(pool)) ?? new Set();
-    const taken = seenBy(pool).flatMap(heldBy);
-    return only(family, all).filter(
-      (a) => !endsIn0Or255(a) && !taken.includes(a) && !(isTrimmed(pool) && isPrefixEnd(a, all)),
-    );
+    return isTrimmed(pool) ? only(family, all).filter((a) => isPrefixEnd(a, all)) : [];
+  }
+
+  function free(pool: string, family: Family) {
+    const unavailable = [...seenBy(pool).flatMap(heldBy), ...trimmedEnds(pool, family)];
+    return only(family, listed(valueOf(pool)) ?? []).filter((a) => !endsIn0Or255(a) && !unavailable.includes(a));
   }
 
   function canGrow(name: string, family: Family) {
@@ -93,7 +95,7 @@ function viewOf({ pools }: Case, { services, data, blocks }: Snapshot) {
   const isBlocked = (pool: string, service?: Json) =>
     !listed(valueOf(pool)) || seenBy(pool).some((other) => other !== service && isUnreadable(other));
 
-  return { servingPool, valueOf, seenBy, isTrimmed, shares, free, canGrow, canJoin, isBlocked };
+  return { servingPool, valueOf, seenBy, isTrimmed, trimmedEnds, shares, free, canGrow, canJoin, isBlocked };
 }
 
 /** What poolsync or the allocator could still do, and must. */
@@ -181,11 +183,9 @@ export function needlessOrders(scenario: Case, before: Snapshot, after: Snapshot
     }
     const customers = newlyServed.filter(({ metadata }) => view.servingPool(metadata.namespace) === name);
     const isDrawnOn = only(family, customers.flatMap(heldBy)).length > 0;
-    const entries = listed(view.valueOf(name))!;
+    const ends = view.trimmedEnds(name, family);
     const holdsTrimmedEnd = (service: Json) =>
-      view.isTrimmed(name) &&
-      !scenario.waves.some(({ fixed }) => keyOf(service) in fixed) &&
-      only(family, heldBy(service)).some((a) => entries.has(a) && isPrefixEnd(a, entries));
+      !scenario.waves.some(({ fixed }) => keyOf(service) in fixed) && heldBy(service).some((a) => ends.includes(a));
     const excused = newlyServed.filter((each) => {
       const { namespace } = each.metadata;
       const hasMoved = earlier.servingPool(namespace) !== view.servingPool(namespace);
