@@ -6,6 +6,7 @@ import { Executor } from '../../src/reconcile/executor.ts';
 import { scopeOf } from '../../src/reconcile/survey.ts';
 import type { Json } from '../support/api.ts';
 import { CLUSTER_ID, type Stage } from './stage.ts';
+import { transcript } from './transcript.ts';
 
 const RESYNC_MS = 60_000;
 const never = new Promise<never>(() => {});
@@ -40,11 +41,15 @@ export class Replica implements Cluster {
       wake: () => this.wake(),
     };
     this.#resources = scope.resources;
+    const events = transcript.isOn ? transcript.eventRecorder(scope.config.target, this, clock) : undefined;
     this.#executor = new Executor(scope, this, runtime, {
-      planned: (plan) => world.planned(plan),
-      acted: ({ type, pool, subject, reason }) => world.note(`poolsync: ${type} ${pool} ${subject}: ${reason}`, type),
-      called: () => {},
-      hindered: () => {},
+      planned: (plan) => (world.planned(plan), events?.planned(plan)),
+      acted: (action) => {
+        world.note(`poolsync: ${action.type} ${action.pool} ${action.subject}: ${action.reason}`, action.type);
+        events?.acted(action);
+      },
+      called: (call) => transcript.add(clock.now, 'call', call),
+      hindered: (notice) => events?.hindered(notice),
     });
     for (const resource of scope.resources) this.#sync(resource);
     const resync = () => this.isAlive && (this.#executor.survey.resync(), clock.after(RESYNC_MS, resync));
@@ -69,6 +74,7 @@ export class Replica implements Cluster {
 
   async write(write: Write) {
     const world = this.#world;
+    transcript.add(world.clock.now, 'write', write);
     await this.#travel();
     await this.#mayCrash();
     const isPool = write.kind.plural === 'ipaddresspools';
