@@ -1,17 +1,17 @@
 // `poolsync blocks list`: what the providers hold under our tags, and what the ledger adds to that.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { sizeOf } from '../addresses/range.ts';
-import { type Books } from '../blocks/books.ts';
-import { inventory, type Item } from '../blocks/inventory.ts';
-import { useOf } from '../blocks/refusals.ts';
+import { type Books } from '../commands/blocks/books.ts';
+import { inventory, type Item } from '../commands/blocks/inventory.ts';
+import { useOf } from '../commands/blocks/refusals.ts';
 import { identify } from '../kube/identity.ts';
 import { isLeftover } from '../plan/policies.ts';
-import { UnreadableLedger } from '../reconcile/survey.ts';
+import { UnreadableLedger } from '../controller/observer.ts';
 import { BLOCK_COLUMNS, blockCells, checkListings, readBooks, rowOf } from './blocks-view.ts';
-import { inspect, listProviders, setUp } from './inspection.ts';
+import { inspect, listProviders, setUp } from '../commands/inspection.ts';
 import type { ListOptions } from './options.ts';
 import { print, remark, table } from './output.ts';
-import { monthlyCost } from './status-report.ts';
+import { monthlyCost } from '../commands/status/report.ts';
 
 /** With `--all`, a cluster serves only to mark its own blocks, and may well be gone. */
 const IDENTIFY_MS = 5000;

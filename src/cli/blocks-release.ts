@@ -1,19 +1,19 @@
 // `poolsync blocks release`: hands blocks back on request.
-import { type Books } from '../blocks/books.ts';
-import { findItem, inventory, type Item, keyOf } from '../blocks/inventory.ts';
-import { type ControllerState, isInService, refusals } from '../blocks/refusals.ts';
-import type { Outcome } from '../blocks/release.ts';
+import { type Books } from '../commands/blocks/books.ts';
+import { findItem, inventory, type Item, keyOf } from '../commands/blocks/inventory.ts';
+import { type ControllerState, isInService, refusals } from '../commands/blocks/refusals.ts';
+import type { Outcome } from '../commands/blocks/release.ts';
 import type { Config } from '../config/config.ts';
-import { validate } from '../config/validate.ts';
-import { duration } from '../config/values.ts';
-import { formatDuration } from '../durations.ts';
-import { messageOf, UsageError } from '../errors.ts';
+import { validate } from '../schema/validate.ts';
+import { duration } from '../schema/values.ts';
+import { formatDuration } from '../core/durations.ts';
+import { messageOf, UsageError } from '../core/errors.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { leaseHolder } from '../kube/lease.ts';
 import { isLeftover } from '../plan/policies.ts';
-import { releaseOwn, releaseUnbooked } from './blocks-handback.ts';
+import { releaseOwn, releaseUnbooked } from '../commands/blocks/hand-back.ts';
 import { checkListings, propose, readBooks, rowOf, type Verdict } from './blocks-view.ts';
-import { inspect, type Inspection, listProviders, setUp } from './inspection.ts';
+import { inspect, type Inspection, listProviders, setUp } from '../commands/inspection.ts';
 import type { ReleaseOptions } from './options.ts';
 import { remark } from './output.ts';
 

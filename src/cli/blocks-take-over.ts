@@ -1,12 +1,12 @@
 // `poolsync blocks take-over`: retags a lost cluster's blocks, so that this cluster's controller finds them.
-import { inventory } from '../blocks/inventory.ts';
-import { type Transfer, transfers } from '../blocks/take-over.ts';
-import { messageOf, UsageError } from '../errors.ts';
-import { isOwnedBy } from '../plan/facts.ts';
+import { inventory } from '../commands/blocks/inventory.ts';
+import { type Transfer, transfers } from '../commands/blocks/take-over.ts';
+import { messageOf, UsageError } from '../core/errors.ts';
+import { isOwnedBy } from '../providers/state.ts';
 import type { ProviderApi } from '../providers/contract.ts';
-import { systemRuntime } from '../reconcile/runtime.ts';
+import { systemRuntime } from '../controller/runtime.ts';
 import { checkListings, propose, readBooks, rowOf, type Verdict } from './blocks-view.ts';
-import { inspect, listProviders, NEVER_ABORTED, setUp } from './inspection.ts';
+import { inspect, listProviders, NEVER_ABORTED, setUp } from '../commands/inspection.ts';
 import type { TakeOverOptions } from './options.ts';
 
 export async function takeOver(options: TakeOverOptions): Promise<number> {

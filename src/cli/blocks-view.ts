@@ -1,19 +1,22 @@
 // What the `blocks` commands share: the books, a block as they print it, and the question before they act.
 import { createInterface } from 'node:readline/promises';
 import { formatRange } from '../addresses/range.ts';
-import { type Books, openBooks } from '../blocks/books.ts';
-import type { Item } from '../blocks/inventory.ts';
-import { ledgerRef } from '../kube/ledger.ts';
-import type { ProviderCall } from '../plan/facts.ts';
-import type { Desk } from '../reconcile/desk.ts';
-import { systemRuntime } from '../reconcile/runtime.ts';
-import { UnreadableLedger } from '../reconcile/survey.ts';
-import type { Inspection } from './inspection.ts';
+import { type Books, openBooks } from '../commands/blocks/books.ts';
+import type { Item } from '../commands/blocks/inventory.ts';
+import { ledgerRef } from '../ledger/store.ts';
+import type { ProviderCall } from '../providers/state.ts';
+import type { ProviderWorker } from '../controller/provider-worker.ts';
+import { systemRuntime } from '../controller/runtime.ts';
+import { UnreadableLedger } from '../controller/observer.ts';
+import type { Inspection } from '../commands/inspection.ts';
 import type { ConsentOptions } from './options.ts';
 import { paint, print, remark, table } from './output.ts';
 
 /** Reads each block that has our tags and is not in the ledger, since a list may lag. Throws an UnreadableLedger. */
-export async function readBooks({ scope, mirror, survey }: Inspection, desks: readonly Desk[]): Promise<Books> {
+export async function readBooks(
+  { scope, mirror, survey }: Inspection,
+  desks: readonly ProviderWorker[],
+): Promise<Books> {
   const { config, identity } = scope;
   const stored = survey.storedLedger();
   if (stored?.fault !== undefined) throw new UnreadableLedger(stored.fault);
@@ -38,14 +41,14 @@ export async function readBooks({ scope, mirror, survey }: Inspection, desks: re
   }
 }
 
-export async function makeCalls(desks: readonly Desk[], calls: readonly ProviderCall[]): Promise<void> {
+export async function makeCalls(desks: readonly ProviderWorker[], calls: readonly ProviderCall[]): Promise<void> {
   await Promise.all(
     desks.flatMap((desk) => calls.filter(({ provider }) => provider === desk.name).map((call) => desk.call(call))),
   );
 }
 
 /** Tells of each provider that could not be listed, and returns whether all could. */
-export function checkListings(desks: readonly Desk[]): boolean {
+export function checkListings(desks: readonly ProviderWorker[]): boolean {
   const outages = desks.flatMap(({ outage, listing }) => (listing ? [] : (outage ?? [])));
   for (const { message } of outages) remark(`some blocks may be missing here. ${message}`);
   return outages.length === 0;

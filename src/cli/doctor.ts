@@ -1,9 +1,9 @@
 // `poolsync doctor`: gathers what the checks need, and goes on past whatever cannot be had.
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Config } from '../config/config.ts';
-import { poolFindings, waitingFindings } from '../doctor/causes.ts';
-import type { Scene } from '../doctor/contract.ts';
-import { cpemReservations, runningCpem } from '../doctor/cpem.ts';
+import { poolFindings, waitingFindings } from '../commands/doctor/causes.ts';
+import type { CheckContext } from '../commands/doctor/contract.ts';
+import { cpemReservations, runningCpem } from '../providers/equinix-metal/cpem.ts';
 import {
   failed,
   type Finding,
@@ -14,15 +14,15 @@ import {
   splitCause,
   type Unseen,
   warning,
-} from '../doctor/finding.ts';
-import { TARGET_CHECKS } from '../doctor/registry.ts';
-import { commonRights } from '../doctor/rights.ts';
-import { apiServerAddress, gitOps, serviceLb } from '../doctor/surroundings.ts';
-import { kubernetesVersion } from '../doctor/versions.ts';
-import { messageOf, UsageError } from '../errors.ts';
+} from '../core/finding.ts';
+import { TARGET_CHECKS } from '../commands/doctor/registry.ts';
+import { commonRights } from '../commands/doctor/rights.ts';
+import { apiServerAddress, gitOps, serviceLb } from '../commands/doctor/surroundings.ts';
+import { kubernetesVersion } from '../commands/doctor/versions.ts';
+import { messageOf, UsageError } from '../core/errors.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { resolvePolicies } from '../plan/policies.ts';
-import type { Desk } from '../reconcile/desk.ts';
+import type { ProviderWorker } from '../controller/provider-worker.ts';
 import {
   type Account,
   apiServerAddresses,
@@ -31,8 +31,8 @@ import {
   checkRights,
   serverVersion,
   workloads,
-} from './doctor-probes.ts';
-import { inspect, type Inspection, ledgerOf, listProviders, NEVER_ABORTED, setUp } from './inspection.ts';
+} from '../commands/doctor/probes.ts';
+import { inspect, type Inspection, ledgerOf, listProviders, NEVER_ABORTED, setUp } from '../commands/inspection.ts';
 import type { DoctorOptions } from './options.ts';
 import { paint, print, table } from './output.ts';
 
@@ -117,7 +117,7 @@ async function checkInstallation(
 }
 
 async function checkProvider(
-  { name, provider, outage, sightings }: Desk,
+  { name, provider, outage, observed }: ProviderWorker,
   inspection: Inspection | undefined,
 ): Promise<Finding[]> {
   const check = 'providers';
@@ -135,7 +135,7 @@ async function checkProvider(
   }
   if (outage) return [failed(check, ...splitCause(outage))];
 
-  const addresses = new RangeSet([...sightings.values()].flatMap(({ block }) => block?.cidr ?? []));
+  const addresses = new RangeSet([...observed.values()].flatMap(({ block }) => block?.cidr ?? []));
   const services = inspection?.scope.config.target.observe(inspection.mirror).services ?? [];
   const inUse = new Set(services.flatMap(({ held }) => held.filter((address) => addresses.has(address))));
   const listed = ok(check, `Provider ${name} accepts its credentials for a listing.`);
@@ -151,7 +151,7 @@ async function checkProvider(
 async function checkSurroundings(
   client: KubeClient,
   config: Config,
-  desks: readonly Desk[],
+  desks: readonly ProviderWorker[],
   inspection: Inspection | undefined,
 ): Promise<Finding[]> {
   const [deployments, daemonSets, server] = await Promise.all([
@@ -165,7 +165,7 @@ async function checkSurroundings(
   );
   if (inspection && observation) {
     const recorded = new Set(ledgerOf(inspection).flatMap(({ blocks }) => blocks.map(({ id }) => id)));
-    const blocks = new Map(desks.flatMap(({ sightings }) => [...sightings]));
+    const blocks = new Map(desks.flatMap(({ observed }) => [...observed]));
     const others = [...blocks].flatMap(([id, { block }]) => (block && !recorded.has(id) ? block : []));
     const mentioned = RangeSet.of(observation.services.flatMap((service) => service.mentioned));
     cpem.push(...cpemReservations(others, inspection.scope.identity.id, mentioned));
@@ -182,7 +182,12 @@ function checkState(inspection: Inspection): Finding[] {
   const { scope, mirror, survey } = inspection;
   const { target } = scope.config;
   const observation = target.observe(mirror);
-  const scene: Scene = { target, view: mirror, observation, policies: resolvePolicies(scope.config, observation) };
+  const scene: CheckContext = {
+    target,
+    view: mirror,
+    observation,
+    policies: resolvePolicies(scope.config, observation),
+  };
   const traps = [...(TARGET_CHECKS[target.type]?.traps(scene) ?? []), ...gitOps(scene)];
   const stored = survey.storedLedger();
   if (stored?.fault !== undefined) {
@@ -192,7 +197,7 @@ function checkState(inspection: Inspection): Finding[] {
     };
     return [
       ...traps,
-      failed('ledger', ...splitCause({ reason: '', message: stored.fault })),
+      failed('ledger', ...splitCause({ reason: 'LedgerUnreadable', message: stored.fault })),
       skipped('pools', unplanned),
     ];
   }

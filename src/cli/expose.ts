@@ -1,12 +1,12 @@
 // `poolsync expose`: prints Services for a list of externalEndpoints. It needs no cluster and no config.
 import { text } from 'node:stream/consumers';
-import { keyPath, refuse, validate } from '../config/validate.ts';
-import { choice } from '../config/values.ts';
-import { MAX_INPUT_BYTES, parseYaml } from '../config/yaml.ts';
-import { portClashes, readEndpoints } from '../expose/endpoints.ts';
-import { DIALECTS, serviceFor, toManifest } from '../expose/services.ts';
-import { readWorkload } from '../expose/workload.ts';
-import { readUserFile } from './config-source.ts';
+import { keyPath, refuse, validate } from '../schema/validate.ts';
+import { choice } from '../schema/values.ts';
+import { MAX_INPUT_BYTES, parseYaml } from '../schema/yaml.ts';
+import { portClashes, readEndpoints } from '../commands/expose/endpoints.ts';
+import { DIALECTS, serviceFor, toManifest } from '../commands/expose/services.ts';
+import { readWorkload } from '../commands/expose/workload.ts';
+import { readUserFile } from '../config/source.ts';
 import type { ExposeOptions } from './options.ts';
 import { remark } from './output.ts';
 

@@ -9,17 +9,17 @@ export interface Findings {
   readonly problems: { object: string; cause: string; message: string }[];
 }
 
-export function findingsOf({ waiting, notices }: Plan): Findings {
+export function findingsOf({ waiting, conditions }: Plan): Findings {
   return {
     waiting: waiting
       .map(({ service, reason, message }) => ({ service: idOf(service), cause: reason, message }))
       .sort((a, b) => a.service.localeCompare(b.service, 'en', { numeric: true })),
-    problems: notices.map(problemOf),
+    problems: conditions.map(problemOf),
   };
 }
 
-export function problemOf({ about, reason, message }: Notice): Findings['problems'][number] {
-  return { object: `${about.kind} ${about.namespace}/${about.name}`, cause: reason, message };
+export function problemOf({ scope, reason, message }: Notice): Findings['problems'][number] {
+  return { object: `${scope.kind} ${scope.namespace}/${scope.name}`, cause: reason, message };
 }
 
 export function findingSections({ waiting, problems }: Findings): string[] {

@@ -2,7 +2,7 @@
 // Declares the commands. Each loads its own code when it runs, so that `--help` stays quick.
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
-import { messageOf, UsageError } from '../errors.ts';
+import { messageOf, UsageError } from '../core/errors.ts';
 import { keepHeapSmall } from './heap.ts';
 import type {
   DoctorOptions,

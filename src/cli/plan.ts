@@ -1,8 +1,8 @@
 // `poolsync plan`: what `run` would do now, and why.
-import { actionsOf } from '../reconcile/dry-run.ts';
+import { actionsOf } from '../controller/dry-run.ts';
 import { ACTION_WORDS } from '../report/wording.ts';
 import { findingSections, findingsOf } from './findings.ts';
-import { informedPlan, inspect, setUp } from './inspection.ts';
+import { informedPlan, inspect, setUp } from '../commands/inspection.ts';
 import type { ReportOptions } from './options.ts';
 import { paint, print, remark, table } from './output.ts';
 
@@ -25,7 +25,7 @@ export async function plan(options: ReportOptions): Promise<number> {
     ...findingSections(report),
   ]);
 
-  const outages = [...survey.desks.values()].flatMap(({ outage }) => outage ?? []);
+  const outages = [...survey.workers.values()].flatMap(({ outage }) => outage ?? []);
   for (const { message } of outages) remark(`the plan is incomplete. ${message}`);
   return outages.length > 0 ? 1 : 0;
 }

@@ -5,13 +5,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import type { Listen } from '../config/config.ts';
-import { choice } from '../config/values.ts';
-import { messageOf, UsageError } from '../errors.ts';
+import { choice } from '../schema/values.ts';
+import { messageOf, UsageError } from '../core/errors.ts';
 import { createLogger } from '../report/log.ts';
 import { Metrics } from '../report/metrics.ts';
 import { serve } from '../report/server.ts';
-import { Controller } from './controller.ts';
-import { type Setup, setUp } from './inspection.ts';
+import { Controller } from '../controller/controller.ts';
+import { type Setup, setUp } from '../commands/inspection.ts';
 import type { RunOptions } from './options.ts';
 
 const LOG_LEVEL = choice('debug', 'info', 'warn', 'error');

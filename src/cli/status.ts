@@ -1,13 +1,13 @@
 // `poolsync status`: each pool's blocks and use, and why any Service waits.
-import { formatDuration } from '../durations.ts';
+import { formatDuration } from '../core/durations.ts';
 import { type KubeClient, pathOf } from '../kube/client.ts';
 import { LEASE, LEASE_NAME } from '../kube/lease.ts';
 import { PLENTY } from '../targets/entry-list.ts';
 import { findingSections } from './findings.ts';
-import { inspect, ledgerOf, setUp } from './inspection.ts';
+import { inspect, ledgerOf, setUp } from '../commands/inspection.ts';
 import type { ReportOptions } from './options.ts';
 import { paint, print, table } from './output.ts';
-import { type BlockStatus, type PoolStatus, statusReport } from './status-report.ts';
+import { type BlockStatus, type PoolStatus, statusReport } from '../commands/status/report.ts';
 
 const BAR_WIDTH = 20;
 const HOLDERS_SHOWN = 4;

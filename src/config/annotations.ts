@@ -1,8 +1,8 @@
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../core/errors.ts';
 import { ANNOTATABLE, type PoolInput } from './pool.ts';
-import { validate } from './validate.ts';
-import { flag, unknownName } from './values.ts';
-import { parseYaml } from './yaml.ts';
+import { validate } from '../schema/validate.ts';
+import { flag, unknownName } from '../schema/values.ts';
+import { parseYaml } from '../schema/yaml.ts';
 
 const PREFIX = 'poolsync.io/';
 export const ALLOW_GITOPS = `${PREFIX}allow-gitops`;

@@ -1,13 +1,13 @@
 import * as z from 'zod';
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../core/errors.ts';
 import type { Environment, Provider } from '../providers/contract.ts';
 import { PROVIDER_TYPES } from '../providers/registry.ts';
-import { isSchedule } from '../schedule.ts';
+import { isSchedule } from './schedule.ts';
 import type { Target } from '../targets/contract.ts';
 import { TARGET_TYPES } from '../targets/registry.ts';
 import { type PoolInput, poolMistakes, poolSection } from './pool.ts';
-import { refuse, validate } from './validate.ts';
-import { duration, flag, isMapping, listOf, parsed, section, text, unknownName } from './values.ts';
+import { refuse, validate } from '../schema/validate.ts';
+import { duration, flag, isMapping, listOf, parsed, section, text, unknownName } from '../schema/values.ts';
 
 export interface Config {
   readonly target: Target;

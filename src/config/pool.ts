@@ -1,7 +1,7 @@
 import type * as z from 'zod';
 import type { Address } from '../addresses/address.ts';
 import type { Offer, Provider } from '../providers/contract.ts';
-import { advertisement, labels, serviceAllocation } from './metallb-settings.ts';
+import { advertisement, labels, serviceAllocation } from '../targets/metallb/pool-settings.ts';
 import {
   address,
   choice,
@@ -13,7 +13,7 @@ import {
   text,
   unknownName,
   wholeNumber,
-} from './values.ts';
+} from '../schema/values.ts';
 
 const DEFAULT_BLOCK_SIZE = 4;
 const DEFAULT_BILLED_CAP = 64;
@@ -74,18 +74,18 @@ export interface PoolSettings extends PoolInput {
   readonly adoptTags: string[];
 }
 
-export interface Mistake {
+export interface ValidationError {
   readonly key: keyof PoolInput;
   readonly message: string;
 }
 
 /** What is wrong with settings that are each valid on their own. */
-export function poolMistakes(pool: PoolInput, providers: ReadonlyMap<string, Provider>): Mistake[] {
+export function poolMistakes(pool: PoolInput, providers: ReadonlyMap<string, Provider>): ValidationError[] {
   const provider = providers.get(pool.provider);
   if (!provider) return [{ key: 'provider', message: unknownName('provider', pool.provider, [...providers.keys()]) }];
   const { smallestBlock, largestBlock } = provider.offer;
   const largest = Math.min(pool.maxBlockSize ?? Infinity, largestBlock);
-  const mistakes: Mistake[] = [];
+  const mistakes: ValidationError[] = [];
   if (!poolName.safeParse(pool.name).success) {
     mistakes.push({ key: 'name', message: 'a pool name of more than 100 characters does not fit in a tag' });
   }

@@ -13,14 +13,6 @@ export interface Kind {
   readonly plural: string;
 }
 
-export interface ObjectRef {
-  readonly apiVersion: string;
-  readonly kind: string;
-  readonly namespace: string;
-  readonly name: string;
-  readonly uid?: string;
-}
-
 /** A set of objects to mirror: all of a kind, those of one namespace, or the one with a name. */
 export interface Resource<T = unknown> extends Kind {
   readonly namespace?: string;

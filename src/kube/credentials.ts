@@ -1,7 +1,7 @@
 // Turns a kubeconfig into request options that share one keep-alive pool.
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import type { Agent, RequestOptions } from 'node:https';
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../core/errors.ts';
 import { KubeError } from './cluster.ts';
 import { loadKubeconfig } from './kubeconfig.ts';
 

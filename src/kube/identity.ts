@@ -1,6 +1,13 @@
-import type { ClusterIdentity } from '../plan/draft.ts';
+import type { Family } from '../addresses/address.ts';
 import { type KubeClient, pathOf } from './client.ts';
 import { type Kind, KubeError, type KubeObject, NAMESPACE } from './cluster.ts';
+
+export interface ClusterIdentity {
+  /** The UID of the kube-system Namespace. */
+  readonly id: string;
+  /** Of its Service ranges, where the API server tells. */
+  readonly families: readonly Family[];
+}
 
 export const SERVICE_CIDR: Kind = { apiVersion: 'networking.k8s.io/v1', kind: 'ServiceCIDR', plural: 'servicecidrs' };
 

@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { parse } from 'yaml';
-import { messageOf, UsageError } from '../errors.ts';
+import { messageOf, UsageError } from '../core/errors.ts';
 
 export function loadKubeconfig(context: string | undefined): { config: KubeConfig; server: string } {
   const named = (process.env.KUBECONFIG ?? '').split(delimiter).filter(Boolean);

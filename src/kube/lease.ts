@@ -1,6 +1,6 @@
 // Leader election on a Lease. Its timestamps are written for people; only our monotonic clock is trusted.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../core/errors.ts';
 import { pathOf, type KubeClient } from './client.ts';
 import { KubeError, OUR_LABEL, type Kind, type KubeObject, type Write } from './cluster.ts';
 

@@ -1,6 +1,6 @@
 // Keeps one resource's records current: list, watch, and list again after any break.
-import { backoffMs } from '../backoff.ts';
-import { messageOf } from '../errors.ts';
+import { backoffMs } from '../core/backoff.ts';
+import { messageOf } from '../core/errors.ts';
 import type { KubeClient, WatchEvent } from './client.ts';
 import { KubeError, type Resource } from './cluster.ts';
 import { Store } from './store.ts';

@@ -1,13 +1,13 @@
 // When a provider may be called, and when it is listed.
 import type { PoolPolicy } from '../targets/contract.ts';
 import type { Draft } from './draft.ts';
-import { hasListed, LISTING, type ProviderCall, type ProviderFacts } from './facts.ts';
+import { hasListed, LISTING, type ProviderCall, type ProviderState } from '../providers/state.ts';
 
 const MOST_CALLS_AT_ONCE = 8;
 
-export function mayCall(draft: Draft, facts: ProviderFacts, subject: string): boolean {
+export function mayCall(draft: Draft, facts: ProviderState, subject: string): boolean {
   if (facts.outage || facts.busy.has(subject)) return false;
-  if (!draft.hasReached(facts.setbacks.get(subject)?.until ?? 0)) return false;
+  if (!draft.hasReached(facts.backoffs.get(subject)?.until ?? 0)) return false;
   const planned = draft.calls.filter(({ provider }) => provider === facts.name);
   return facts.busy.size + planned.length < MOST_CALLS_AT_ONCE && !planned.some((call) => call.subject === subject);
 }
@@ -15,7 +15,7 @@ export function mayCall(draft: Draft, facts: ProviderFacts, subject: string): bo
 /** Asks for a call about one block, if its turn has come. */
 export function callAbout(
   draft: Draft,
-  facts: ProviderFacts,
+  facts: ProviderState,
   subject: string,
   call: { type: 'read' } | Omit<ProviderCall & { type: 'attach' }, 'provider' | 'subject'>,
 ): void {

@@ -2,7 +2,8 @@
 import { type Address, familyOf, formatAddress } from '../addresses/address.ts';
 import { blockAround, contains, formatRange, type Range, single, sizeOf } from '../addresses/range.ts';
 import { RangeSet } from '../addresses/range-set.ts';
-import type { Cause, Claim, Demand, Layout } from '../targets/contract.ts';
+import type { FixedRequest, Demand, Layout } from '../targets/contract.ts';
+import type { Cause } from '../core/condition.ts';
 import { idOf } from '../targets/service.ts';
 import { type Draft, notify } from './draft.ts';
 import { delayOf, UNDER_WAY, type Waiting } from './explanations.ts';
@@ -26,7 +27,7 @@ export function claimFixedAddresses(
 ): { demand: Demand; unclaimed: Waiting[] } {
   const assigning = new Set<string | undefined>(ready.values());
   // One address is of no use if the other is about to go to a Service that would take any.
-  const mayLoseHalf = ({ halfIn, service }: Claim): boolean =>
+  const mayLoseHalf = ({ halfIn, service }: FixedRequest): boolean =>
     assigning.has(halfIn) && draft.waitsUntil(service.seenAt + COURTESY_MS);
   new Claims(draft, holdings).claimKept();
   for (;;) {
@@ -37,7 +38,7 @@ export function claimFixedAddresses(
     const claims = new Claims(draft, holdings);
     // The address may yet turn up in a block that a provider has not been asked about.
     const isUnsure = holdings.some(({ pool }) => pool.inDoubt && !pool.facts.outage);
-    const unclaimed = demand.claims.map((claim): Waiting => {
+    const unclaimed = demand.fixed.map((claim): Waiting => {
       const outcome = mayLoseHalf(claim) ? LATER : claims.claimFor(claim, disabled);
       return {
         service: claim.service,
@@ -80,7 +81,7 @@ class Claims {
   }
 
   /** From the first pool that can get all of its addresses. */
-  claimFor({ service, addresses, pools }: Claim, disabled: ReadonlyMap<string, Cause>): Cause | typeof LATER {
+  claimFor({ service, addresses, pools }: FixedRequest, disabled: ReadonlyMap<string, Cause>): Cause | typeof LATER {
     const causes: Cause[] = [];
     for (const name of pools) {
       const holdings = this.#pools.get(name);

@@ -5,8 +5,15 @@ import { RangeSet } from '../addresses/range-set.ts';
 import type { Block } from '../providers/contract.ts';
 import { callAbout } from './calls.ts';
 import { act, type Draft, type PoolDraft } from './draft.ts';
-import { hasListed, isAdoptable, isOwnedBy, type ProviderFacts, providerOf, type Sighting } from './facts.ts';
-import type { BlockRecord } from './ledger.ts';
+import {
+  hasListed,
+  isAdoptable,
+  isOwnedBy,
+  type ProviderState,
+  providerOf,
+  type ObservedBlock,
+} from '../providers/state.ts';
+import type { BlockRecord } from '../ledger/types.ts';
 import { carvedRecord, measure, recordOf } from './records.ts';
 
 const RECENT_MS = 10_000;
@@ -20,7 +27,7 @@ export function recoverBlocks(draft: Draft, pool: PoolDraft): void {
   pool.inDoubt = own.provider.api !== undefined && !hasListed(own, pool.policy.adoptTags);
 
   for (const facts of draft.input.providers) {
-    for (const sighting of facts.sightings.values()) {
+    for (const sighting of facts.observed.values()) {
       const { block } = sighting;
       if (!block || !isOwnedBy(block, owner) || known.has(`${facts.provider.source} ${block.id}`)) continue;
       if (book.intents.some(({ order }) => order === block.owner?.order) || rehome(draft, pool, block, facts)) continue;
@@ -43,7 +50,13 @@ export function recoverBlocks(draft: Draft, pool: PoolDraft): void {
 }
 
 /** A lagging list may still show a block that has been released, so only a recent direct read counts. */
-function isVouchedFor(draft: Draft, pool: PoolDraft, facts: ProviderFacts, block: Block, sighting: Sighting): boolean {
+function isVouchedFor(
+  draft: Draft,
+  pool: PoolDraft,
+  facts: ProviderState,
+  block: Block,
+  sighting: ObservedBlock,
+): boolean {
   if (sighting.direct && draft.now - sighting.at < RECENT_MS) return true;
   pool.inDoubt = true;
   callAbout(draft, facts, block.id, { type: 'read' });
@@ -51,7 +64,7 @@ function isVouchedFor(draft: Draft, pool: PoolDraft, facts: ProviderFacts, block
 }
 
 /** The same block under another source: the provider's URL has changed. */
-function rehome(draft: Draft, pool: PoolDraft, block: Block, facts: ProviderFacts): boolean {
+function rehome(draft: Draft, pool: PoolDraft, block: Block, facts: ProviderState): boolean {
   const twin = pool.book.blocks.find(
     ({ order, cidr, source }) =>
       order === block.owner?.order && cidr?.first === block.cidr?.first && source !== facts.provider.source,
@@ -60,7 +73,7 @@ function rehome(draft: Draft, pool: PoolDraft, block: Block, facts: ProviderFact
   return twin !== undefined;
 }
 
-function moveTo(draft: Draft, record: BlockRecord, block: Block, facts: ProviderFacts): void {
+function moveTo(draft: Draft, record: BlockRecord, block: Block, facts: ProviderState): void {
   if (providerOf(record, draft.input.providers)) return;
   Object.assign(record, { id: block.id, provider: facts.name, source: facts.provider.source });
 }
@@ -83,7 +96,7 @@ export function adoptBlocks(draft: Draft, pool: PoolDraft): void {
   const { facts, book } = pool;
   if (pool.policy.adoptTags.length === 0) return;
   let recorded = new RangeSet(draft.recorded());
-  for (const sighting of facts.sightings.values()) {
+  for (const sighting of facts.observed.values()) {
     const { block } = sighting;
     if (!block?.cidr || block.state !== 'ready' || !block.local || !isAdoptable(block, pool.policy.adoptTags)) continue;
     const { cidr } = block;

@@ -1,13 +1,15 @@
 // The working state of one planning pass. It is built from copies, so planning changes nothing that it is given.
 import { formatRange, type Range } from '../addresses/range.ts';
 import { RangeSet } from '../addresses/range-set.ts';
-import { sum } from '../collections.ts';
+import { sum } from '../core/collections.ts';
 import type { Config } from '../config/config.ts';
-import type { ObjectRef } from '../kube/cluster.ts';
-import type { Family } from '../addresses/address.ts';
-import type { Action, Cause, Model, Notice, Observation, PoolObject, PoolPolicy } from '../targets/contract.ts';
-import type { ProviderCall, ProviderFacts } from './facts.ts';
-import { type BlockRecord, type Book, type Ledger, LEDGER_CAPACITY } from './ledger.ts';
+import type { ObjectRef } from '../core/object-ref.ts';
+import type { ClusterIdentity } from '../kube/identity.ts';
+import type { Model, Notice, Observation, PoolObject, PoolPolicy } from '../targets/contract.ts';
+import type { Action } from '../core/action.ts';
+import type { Cause } from '../core/condition.ts';
+import type { ProviderCall, ProviderState } from '../providers/state.ts';
+import { type BlockRecord, type PoolRecord, type Ledger, LEDGER_CAPACITY } from '../ledger/types.ts';
 import type { Pace } from './ordering.ts';
 import type { Queue } from './queue.ts';
 
@@ -20,19 +22,12 @@ export interface PlanInput {
   /** Undefined when there is none. */
   readonly ledger: Ledger | undefined;
   readonly ledgerRef: ObjectRef;
-  readonly providers: readonly ProviderFacts[];
+  readonly providers: readonly ProviderState[];
   /** The pools whose last write failed, and why, unless it was a mere conflict. */
   readonly unwritable: ReadonlyMap<string, Cause | undefined>;
   readonly memory: Memory | undefined;
   readonly now: number;
   newOrderId(): string;
-}
-
-export interface ClusterIdentity {
-  /** The UID of the kube-system Namespace. */
-  readonly id: string;
-  /** Of its Service ranges, where the API server tells. */
-  readonly families: readonly Family[];
 }
 
 /** Handed from one pass to the next. Losing it costs a batch or a nudge, never an address. */
@@ -45,7 +40,7 @@ export class Draft {
   readonly input: PlanInput;
   readonly now: number;
   readonly model: Model;
-  readonly books: Book[];
+  readonly books: PoolRecord[];
   /** Every address that any Service holds, shows or asks for. */
   readonly mentioned: RangeSet;
   readonly actions: Action[] = [];
@@ -78,7 +73,7 @@ export class Draft {
   }
 
   /** `facts` are of the provider that its new orders go to. */
-  open(policy: PoolPolicy, facts: ProviderFacts): PoolDraft {
+  open(policy: PoolPolicy, facts: ProviderState): PoolDraft {
     const { name } = policy;
     let book = this.books.find((each) => each.name === name);
     if (!book) this.books.push((book = { name, blocks: [], intents: [], entries: [] }));
@@ -123,9 +118,9 @@ export interface PoolDraft {
   readonly name: string;
   readonly policy: PoolPolicy;
   readonly object: PoolObject;
-  readonly book: Book;
+  readonly book: PoolRecord;
   /** Of the provider that new orders go to. */
-  readonly facts: ProviderFacts;
+  readonly facts: ProviderState;
   /** The provider may hold blocks for it that are not on the books yet, so nothing is ordered. */
   inDoubt: boolean;
   /** Becomes the book's `trouble`. */
@@ -137,7 +132,7 @@ export function act(draft: Draft, type: Action['type'], pool: PoolDraft, block: 
 }
 
 export function notify(draft: Draft, pool: PoolDraft, { reason, message }: Cause): void {
-  draft.notices.push({ about: pool.object.ref, reason, message });
+  draft.notices.push({ scope: pool.object.ref, reason, message });
 }
 
 export function nameOf({ cidr, id }: BlockRecord): string {

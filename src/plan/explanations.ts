@@ -1,11 +1,12 @@
 // Says why each Service waits, and what else in the cluster needs a person.
 import { formatAddress } from '../addresses/address.ts';
 import { RangeSet } from '../addresses/range-set.ts';
-import { cached } from '../collections.ts';
-import type { Arrival, Cause, Notice, Want } from '../targets/contract.ts';
+import { cached } from '../core/collections.ts';
+import type { ReadyFixedRequest, Notice, AnyAddressRequest } from '../targets/contract.ts';
+import type { Cause } from '../core/condition.ts';
 import { refTo, type Service } from '../targets/service.ts';
 import type { Draft, PoolDraft } from './draft.ts';
-import { taggedPools } from './facts.ts';
+import { taggedPools } from '../providers/state.ts';
 import { unclearOrder } from './intents.ts';
 import { undecidedReservation } from './limits.ts';
 import { isLeftover, type Policies } from './policies.ts';
@@ -29,7 +30,7 @@ function awaitingAllocator(pool: string): Cause {
   };
 }
 
-export function explainArrivals(draft: Draft, arrivals: readonly Arrival[], { stocks }: Supply): Waiting[] {
+export function explainArrivals(draft: Draft, arrivals: readonly ReadyFixedRequest[], { stocks }: Supply): Waiting[] {
   const listed = cached((pool: string) => new RangeSet(draft.input.observation.pool(pool).entries));
   return arrivals.map(({ service, addresses, pool }): Waiting => {
     const managed = stocks.get(pool)?.[4].holdings.pool;
@@ -42,7 +43,7 @@ export function explainArrivals(draft: Draft, arrivals: readonly Arrival[], { st
 
 export function explainWants(
   draft: Draft,
-  wants: readonly Want[],
+  wants: readonly AnyAddressRequest[],
   supply: Supply,
   queue: QueueOutcome,
   policies: Policies,
@@ -63,23 +64,23 @@ export function explainWants(
       const pool = supply.placed.get(want);
       if (pool === undefined) return { service, ...refusalOf(want, supply, policies), isPassing: false };
       const delay = delays.get(pool);
-      const isBlocked = want.blocker !== undefined && want.growable.some((name) => blocked.has(name));
-      return { service, ...(delay ?? want.blocker ?? UNDER_WAY), isPassing: !delay && !isBlocked };
+      const isBlocked = want.blockedBy !== undefined && want.growable.some((name) => blocked.has(name));
+      return { service, ...(delay ?? want.blockedBy ?? UNDER_WAY), isPassing: !delay && !isBlocked };
     });
 }
 
 /** What holds up addresses that have been counted on. */
 export function delayOf(draft: Draft, pool: PoolDraft): Cause | undefined {
   const { book, facts } = pool;
-  const attaching = book.blocks.find(({ id, state }) => state === 'unattached' && facts.setbacks.has(id));
-  const setback = attaching && facts.setbacks.get(attaching.id);
+  const attaching = book.blocks.find(({ id, state }) => state === 'unattached' && facts.backoffs.has(id));
+  const setback = attaching && facts.backoffs.get(attaching.id);
   const trouble = unclearOrder(draft, pool) ?? setback ?? draft.input.unwritable.get(pool.name);
   if (trouble) pool.trouble = { reason: trouble.reason, message: trouble.message };
   const isUninformed = draft.input.memory === undefined && !facts.listing;
   return undecidedReservation(pool) ?? (trouble && pool.trouble) ?? (isUninformed ? book.trouble : undefined);
 }
 
-function refusalOf({ growable, families }: Want, { stocks }: Supply, { disabled }: Policies): Cause {
+function refusalOf({ growable, families }: AnyAddressRequest, { stocks }: Supply, { disabled }: Policies): Cause {
   const causes = growable.flatMap((pool) => {
     const short = families
       .flatMap((family) => stocks.get(pool)?.[family] ?? [])
@@ -103,7 +104,7 @@ export function leftoverNotices(draft: Draft, policies: Policies): Notice[] {
   return [...new Set([...booked, ...taggedPools(providers, cluster.id)])]
     .filter((name) => isLeftover(policies, name))
     .map((name) => ({
-      about: observation.pool(name).exists ? observation.pool(name).ref : ledgerRef,
+      scope: observation.pool(name).exists ? observation.pool(name).ref : ledgerRef,
       reason: 'LeftoverBlocks',
       message: `Pool ${name} is no longer configured or annotated, and its blocks are kept as they are. Put the pool back, or hand them back with: poolsync blocks release --leftover`,
     }));
@@ -118,7 +119,7 @@ export function renumberingNotices(draft: Draft): Notice[] {
   return moved
     .filter(({ held, heldBefore }) => heldBefore.some((address) => ours.has(address) && !held.includes(address)))
     .map((service) => ({
-      about: refTo(service),
+      scope: refTo(service),
       reason: 'Renumbered',
       message: `Its address changed from ${service.heldBefore.map(formatAddress).join(',')} to ${service.held.map(formatAddress).join(',')}. The load balancer can do that just after it first serves a Service. If it came later and nobody asked for it, look for a tool that overwrites the pool.`,
     }));

@@ -4,8 +4,15 @@ import { RangeSet } from '../addresses/range-set.ts';
 import type { Block } from '../providers/contract.ts';
 import { callAbout, nextLook } from './calls.ts';
 import { act, type Draft, nameOf, notify, type PoolDraft } from './draft.ts';
-import { DETACHING, isAdoptable, isOwnedBy, type ProviderFacts, providerOf, type Sighting } from './facts.ts';
-import { type BlockRecord, enter } from './ledger.ts';
+import {
+  DETACHING,
+  isAdoptable,
+  isOwnedBy,
+  type ProviderState,
+  providerOf,
+  type ObservedBlock,
+} from '../providers/state.ts';
+import { type BlockRecord, enter } from '../ledger/types.ts';
 import { addressesOf, stateOf } from './records.ts';
 
 const LONGEST_POLL_MS = 30_000;
@@ -24,13 +31,13 @@ export function followBlocks(draft: Draft, pool: PoolDraft): void {
 }
 
 /** Returns whether the record stays. Only a direct read changes it. */
-function follow(draft: Draft, pool: PoolDraft, record: BlockRecord, facts: ProviderFacts): boolean {
-  const setback = facts.setbacks.get(record.id);
+function follow(draft: Draft, pool: PoolDraft, record: BlockRecord, facts: ProviderState): boolean {
+  const setback = facts.backoffs.get(record.id);
   if (setback?.reason === DETACHING) draft.waitsUntil(setback.until);
   else if (setback) notify(draft, pool, setback);
   if (!facts.listing || facts.busy.has(record.id)) return true;
 
-  const sighting = facts.sightings.get(record.id);
+  const sighting = facts.observed.get(record.id);
   const block = sighting?.block && belongs(draft, pool, record, sighting.block) ? sighting.block : undefined;
   const isUndecided = record.state === 'pending' || record.state === 'denied' || record.state === 'unattached';
   const isNews = block
@@ -69,7 +76,7 @@ function belongs(draft: Draft, pool: PoolDraft, record: BlockRecord, block: Bloc
   return isOwnedBy(block, { cluster: draft.input.cluster.id, pool: pool.name });
 }
 
-function advance(draft: Draft, record: BlockRecord, facts: ProviderFacts, sighting: Sighting, block: Block): void {
+function advance(draft: Draft, record: BlockRecord, facts: ProviderState, sighting: ObservedBlock, block: Block): void {
   const dueAt = nextLook(record.since, sighting.at, LONGEST_POLL_MS);
   const isFirstStep = sighting.at <= record.since;
   const needsRead =
@@ -79,7 +86,7 @@ function advance(draft: Draft, record: BlockRecord, facts: ProviderFacts, sighti
   if (needsRead) callAbout(draft, facts, record.id, { type: 'read' });
   if (record.kind === 'adopted') followUsable(draft, record, block);
   if (record.state !== 'unattached' || facts.outage) return;
-  if (isFirstStep || facts.setbacks.has(record.id) || !draft.waitsUntil(dueAt)) {
+  if (isFirstStep || facts.backoffs.has(record.id) || !draft.waitsUntil(dueAt)) {
     callAbout(draft, facts, record.id, { type: 'attach', block });
   }
 }

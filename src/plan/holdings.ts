@@ -2,9 +2,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { blockAround, contains, type Range, single } from '../addresses/range.ts';
 import { RangeSet } from '../addresses/range-set.ts';
-import type { Cause } from '../targets/contract.ts';
+import type { Cause } from '../core/condition.ts';
 import type { Draft, PoolDraft } from './draft.ts';
-import type { BlockRecord } from './ledger.ts';
+import type { BlockRecord } from '../ledger/types.ts';
 
 export interface Addition {
   readonly block: BlockRecord;
@@ -80,7 +80,7 @@ export class Holdings {
       for (const piece of block.usable.flatMap((range) => this.#barred.outside(range))) {
         staying.push(...this.written.inside(piece));
         for (const range of this.written.outside(piece)) {
-          const objection = this.pool.policy.guard ?? this.#draft.model.objection(this.pool.name, range);
+          const objection = this.pool.policy.lockedBy ?? this.#draft.model.whyNotPublish(this.pool.name, range);
           if (objection) objections.push(objection);
           else additions.push({ block, range });
         }

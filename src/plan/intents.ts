@@ -1,10 +1,10 @@
 // Settles open orders. No provider has an idempotent create, so an order is repeated only once it is known to have failed.
-import type { Cause } from '../targets/contract.ts';
+import type { Cause } from '../core/condition.ts';
 import { recordOf } from './records.ts';
 import { nextLook } from './calls.ts';
 import { act, type Draft, notify, type PoolDraft } from './draft.ts';
-import { isOwnedBy, type ProviderFacts, providerOf } from './facts.ts';
-import type { Intent } from './ledger.ts';
+import { isOwnedBy, type ProviderState, providerOf } from '../providers/state.ts';
+import type { Intent } from '../ledger/types.ts';
 
 const LONGEST_LOOK_MS = 15_000;
 
@@ -38,9 +38,9 @@ export function settleIntents(draft: Draft, pool: PoolDraft): string[] {
   return lookedFor;
 }
 
-function receive(draft: Draft, pool: PoolDraft, intent: Intent, facts: ProviderFacts): boolean {
+function receive(draft: Draft, pool: PoolDraft, intent: Intent, facts: ProviderState): boolean {
   const owner = { cluster: draft.input.cluster.id, pool: pool.name };
-  for (const { block } of facts.sightings.values()) {
+  for (const { block } of facts.observed.values()) {
     if (block?.owner?.order !== intent.order || !isOwnedBy(block, owner)) continue;
     const record = recordOf(block, facts, intent, draft.now);
     pool.book.blocks.push(record);

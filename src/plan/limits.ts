@@ -1,10 +1,10 @@
 // Whether a pool may order, and how much.
 import type { Family } from '../addresses/address.ts';
-import { sum } from '../collections.ts';
-import type { Cause } from '../targets/contract.ts';
+import { sum } from '../core/collections.ts';
+import type { Cause } from '../core/condition.ts';
 import { type Draft, nameOf, type PoolDraft } from './draft.ts';
 import type { Holdings } from './holdings.ts';
-import { type Book, isBilled, LEDGER_CAPACITY } from './ledger.ts';
+import { type PoolRecord, isBilled, LEDGER_CAPACITY } from '../ledger/types.ts';
 import type { SizeLimits } from './sizing.ts';
 
 /** What orders for any address of a family have in common. */
@@ -12,7 +12,7 @@ export function needOf(pool: PoolDraft, family: Family): string {
   return `${pool.name} IPv${family}`;
 }
 
-export function billedAddresses({ blocks, intents }: Book, family: Family): number {
+export function billedAddresses({ blocks, intents }: PoolRecord, family: Family): number {
   return sum([...blocks.filter(isBilled), ...intents].filter((each) => each.family === family).map(({ size }) => size));
 }
 
@@ -37,7 +37,7 @@ export function sizeLimits(draft: Draft, pool: PoolDraft, family: Family): SizeL
 export function orderRefusal(draft: Draft, holdings: Holdings, family: Family, need: string): Cause | undefined {
   const { pool } = holdings;
   const { name, policy, facts } = pool;
-  if (policy.guard) return policy.guard;
+  if (policy.lockedBy) return policy.lockedBy;
   if (policy.paused) return { reason: 'Paused', message: `Pool ${name} is paused. Remove its paused setting.` };
   if (!policy.offer.families.includes(family)) {
     return {
@@ -45,10 +45,10 @@ export function orderRefusal(draft: Draft, holdings: Holdings, family: Family, n
       message: `Pool ${name} cannot get IPv${family} addresses from its provider ${facts.name}. Give the pool a source of IPv${family}, or change the Service's ipFamilies or ipFamilyPolicy.`,
     };
   }
-  const cause = draft.model.obstacle(name, family) ?? undecidedReservation(pool) ?? unusableBlock(holdings);
+  const cause = draft.model.whyNotGrow(name, family) ?? undecidedReservation(pool) ?? unusableBlock(holdings);
   if (cause) return cause;
 
-  const setback = facts.setbacks.get(need);
+  const setback = facts.backoffs.get(need);
   const trouble = facts.outage ?? (setback && !draft.hasReached(setback.until) ? setback : undefined);
   if (!trouble) return undefined;
   pool.trouble = { reason: trouble.reason, message: trouble.message };

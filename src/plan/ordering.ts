@@ -4,7 +4,7 @@ import { formatRange, type Range } from '../addresses/range.ts';
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Order } from '../providers/contract.ts';
 import { mayCall } from './calls.ts';
-import { carve } from './carving.ts';
+import { carve } from '../providers/static/carving.ts';
 import type { Draft, PoolDraft } from './draft.ts';
 import { needOf, sizeLimits } from './limits.ts';
 import { carvedRecord } from './records.ts';

@@ -3,7 +3,7 @@
 import type { Family } from '../addresses/address.ts';
 import { contains, type Range } from '../addresses/range.ts';
 import { RangeSet } from '../addresses/range-set.ts';
-import { cached } from '../collections.ts';
+import { cached } from '../core/collections.ts';
 import type { Demand } from '../targets/contract.ts';
 import type { Draft } from './draft.ts';
 import type { Addition, Holdings } from './holdings.ts';
@@ -38,7 +38,7 @@ export function separatePinned(
   const canSplit = (family: Family): boolean => draft.model.smallestEntry(name, family) === 1;
 
   const rivalryIn = cached((family: Family): Rivalry => {
-    const rivals = demand.wants.filter(
+    const rivals = demand.anyAddress.filter(
       ({ growable, families }) => growable.includes(name) && families.includes(family),
     );
     if (rivals.length === 0) return 'none';
@@ -59,7 +59,7 @@ export function separatePinned(
   );
   // A Service takes its two addresses together, so one that went out alone would lie open to anybody.
   const absent = notYet.with(held.flatMap(({ range }) => pinned.inside(range)));
-  const incomplete = demand.arrivals.filter(({ addresses }) => addresses.some((address) => absent.has(address)));
+  const incomplete = demand.readyFixed.filter(({ addresses }) => addresses.some((address) => absent.has(address)));
   const waitsForOtherHalf = ({ block, range }: Addition): boolean =>
     canSplit(block.family) &&
     incomplete.some(({ addresses }) => addresses.some((address) => contains(range, address))) &&

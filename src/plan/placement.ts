@@ -1,8 +1,8 @@
 // Replays the allocator on counts. It serves Services in an order that nobody can predict, so this finds the lower
 // bound: what is missing even if everything that could share does. The next pass sees what really happened.
 import type { Family } from '../addresses/address.ts';
-import { cached } from '../collections.ts';
-import type { Demand, Want } from '../targets/contract.ts';
+import { cached } from '../core/collections.ts';
+import type { Demand, AnyAddressRequest } from '../targets/contract.ts';
 
 export interface Room {
   has(pool: string, family: Family): boolean;
@@ -52,19 +52,19 @@ export class FixedRoom implements Room {
 
 export interface Placement {
   /** The pool in which each want would be served. Those that would not are left out. */
-  readonly placed: ReadonlyMap<Want, string>;
+  readonly placed: ReadonlyMap<AnyAddressRequest, string>;
   /** Counts a Service once for each family that it would get. */
   readonly served: number;
 }
 
-export function place(wants: readonly Want[], demand: Demand, room: Room): Placement {
+export function place(wants: readonly AnyAddressRequest[], demand: Demand, room: Room): Placement {
   const groups = cached((pool: string) =>
     cached((family: Family) => cached((group: string) => new SharedAddresses(demand.joinable(pool, family, group)))),
   );
-  const sharedFor = ({ sharing }: Want, pool: string, family: Family): SharedAddresses | undefined =>
+  const sharedFor = ({ sharing }: AnyAddressRequest, pool: string, family: Family): SharedAddresses | undefined =>
     sharing?.families.includes(family) ? groups(pool)(family)(sharing.group) : undefined;
 
-  const placed = new Map<Want, string>();
+  const placed = new Map<AnyAddressRequest, string>();
   let served = 0;
   for (const want of wants.toSorted((a, b) => turnOf(a) - turnOf(b) || a.growable.length - b.growable.length)) {
     const ports = want.sharing?.ports ?? [];
@@ -94,7 +94,7 @@ export function place(wants: readonly Want[], demand: Demand, room: Room): Place
 }
 
 /** Those with the least choice go first, so that the others can use what is ordered for them. */
-function turnOf({ needs, growable, families }: Want): number {
+function turnOf({ needs, growable, families }: AnyAddressRequest): number {
   // MetalLB tops up its holders before it serves anybody else.
   if (needs === 'extra') return 0;
   return (growable.length > 1 ? 5 : 3) - families.length;
@@ -108,7 +108,7 @@ interface Choice {
 }
 
 /** The first pool with every family, else, if some will do, with the favoured one, else with the other. */
-function choose(want: Want, pools: readonly string[], tests: readonly Test[]): Choice | undefined {
+function choose(want: AnyAddressRequest, pools: readonly string[], tests: readonly Test[]): Choice | undefined {
   const isFlexible = want.needs === 'some' && want.families.length > 1;
   for (const families of isFlexible ? [want.families, ...want.families.map((family) => [family])] : [want.families]) {
     for (const test of tests) {

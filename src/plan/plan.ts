@@ -1,16 +1,17 @@
 // One pass of decisions, from the whole state. Pure: no I/O, clock or logger.
 import { FAMILIES, type Family } from '../addresses/address.ts';
-import type { Action, Change, Demand, Notice, Observation } from '../targets/contract.ts';
+import type { Change, Demand, Notice, Observation } from '../targets/contract.ts';
+import type { Action } from '../core/action.ts';
 import { scheduleListings } from './calls.ts';
 import { claimFixedAddresses } from './claims.ts';
 import { adoptBlocks, recoverBlocks } from './discovery.ts';
 import { Draft, type Memory, type PlanInput, type PoolDraft } from './draft.ts';
 import { explainArrivals, explainWants, leftoverNotices, renumberingNotices, type Waiting } from './explanations.ts';
-import type { ProviderCall, ProviderFacts } from './facts.ts';
+import type { ProviderCall, ProviderState } from '../providers/state.ts';
 import { followBlocks, reportLostBlocks } from './following.ts';
 import { Holdings } from './holdings.ts';
 import { settleIntents } from './intents.ts';
-import type { Book, Ledger } from './ledger.ts';
+import type { PoolRecord, Ledger } from '../ledger/types.ts';
 import { undecidedReservation } from './limits.ts';
 import { orderShortfalls } from './ordering.ts';
 import { isLeftover, isManaged, type Policies, resolvePolicies } from './policies.ts';
@@ -30,14 +31,14 @@ export interface Plan {
 
   readonly policies: Policies;
   readonly waiting: readonly Waiting[];
-  readonly notices: readonly Notice[];
+  readonly conditions: readonly Notice[];
   usage(): Usage[];
 
   /** A withdrawal or release is due, and is left out until the plan is made on a fresh list. */
-  readonly needsFreshView: boolean;
+  readonly needsRelist: boolean;
   readonly isUnderWay: boolean;
   /** When to plan again if nothing changes. */
-  readonly wakeAt: number;
+  readonly requeueAt: number;
   readonly memory: Memory;
 }
 
@@ -49,7 +50,7 @@ export function plan(input: PlanInput): Plan {
 
   // 1. What we hold.
   const pools = policies.managed.map((policy) =>
-    draft.open(policy, input.providers.find(({ name }) => name === policy.provider) as ProviderFacts),
+    draft.open(policy, input.providers.find(({ name }) => name === policy.provider) as ProviderState),
   );
   const lookedFor = new Set(pools.flatMap((pool) => settleIntents(draft, pool)));
   for (const step of [followBlocks, recoverBlocks, adoptBlocks]) for (const pool of pools) step(draft, pool);
@@ -77,15 +78,15 @@ export function plan(input: PlanInput): Plan {
   const waiting: Waiting[] = [
     ...demand.stuck.map((stuck) => ({ ...stuck, isPassing: false })),
     ...unclaimed,
-    ...explainArrivals(draft, demand.arrivals, supply),
-    ...explainWants(draft, demand.wants, supply, queue, policies),
+    ...explainArrivals(draft, demand.readyFixed, supply),
+    ...explainWants(draft, demand.anyAddress, supply, queue, policies),
   ];
   for (const pool of pools) closePool(draft, pool);
   for (const book of draft.books) noteStanding(book, policies);
   const notices = [
     ...draft.notices,
-    ...draft.model.notices(publications),
-    ...[...policies.disabled].map(([name, cause]) => ({ about: observation.pool(name).ref, ...cause })),
+    ...draft.model.conditions(publications),
+    ...[...policies.disabled].map(([name, cause]) => ({ scope: observation.pool(name).ref, ...cause })),
     ...leftoverNotices(draft, policies),
     ...renumberingNotices(draft),
   ];
@@ -105,11 +106,11 @@ export function plan(input: PlanInput): Plan {
     changes: [...changes, ...queue.nudges],
     policies,
     waiting,
-    notices: [...new Map(notices.map((notice) => [`${notice.about.uid ?? ''} ${notice.message}`, notice])).values()],
+    conditions: [...new Map(notices.map((notice) => [`${notice.scope.uid ?? ''} ${notice.message}`, notice])).values()],
     usage: () => usageOf(draft, [...new Set(reported)], live),
-    needsFreshView: draft.needsFreshView,
+    needsRelist: draft.needsFreshView,
     isUnderWay: draft.isUnderWay,
-    wakeAt: draft.wakeAt,
+    requeueAt: draft.wakeAt,
     memory: { queue: queue.queue, paces },
   };
 }
@@ -124,14 +125,19 @@ function familiesOf({ services }: Observation, known: readonly Family[]): Family
 function closePool(draft: Draft, pool: PoolDraft): void {
   const { book, facts, object, policy } = pool;
   reportLostBlocks(draft, pool);
-  for (const cause of [policy.guard, undecidedReservation(pool), facts.outage, draft.input.unwritable.get(pool.name)]) {
-    if (cause) draft.notices.push({ about: object.ref, reason: cause.reason, message: cause.message });
+  for (const cause of [
+    policy.lockedBy,
+    undecidedReservation(pool),
+    facts.outage,
+    draft.input.unwritable.get(pool.name),
+  ]) {
+    if (cause) draft.notices.push({ scope: object.ref, reason: cause.reason, message: cause.message });
   }
   if (pool.trouble) book.trouble = pool.trouble;
   else if (!pool.inDoubt) delete book.trouble;
 }
 
-function noteStanding(book: Book, policies: Policies): void {
+function noteStanding(book: PoolRecord, policies: Policies): void {
   if (!isManaged(policies, book.name)) delete book.trouble;
   if (isLeftover(policies, book.name)) book.leftover = true;
   else delete book.leftover;

@@ -2,7 +2,8 @@
 import { ALLOW_GITOPS, annotationFor, PROVIDER_ANNOTATION, readAnnotations } from '../config/annotations.ts';
 import type { Config } from '../config/config.ts';
 import { type PoolInput, poolMistakes, withDefaults } from '../config/pool.ts';
-import type { Cause, Observation, PoolObject, PoolPolicy } from '../targets/contract.ts';
+import type { Observation, PoolObject, PoolPolicy } from '../targets/contract.ts';
+import type { Cause } from '../core/condition.ts';
 
 export interface Policies {
   /** Those of the config in its order, then the annotated ones by name. */
@@ -60,7 +61,7 @@ function resolve(name: string, object: PoolObject, config: Config): PoolPolicy |
   const declared = configured !== undefined && !object.needsInvitation;
   const tool = declared || allowGitOps ? undefined : object.gitOpsTool;
   const guard = tool === undefined ? undefined : gitOpsGuard(name, object, tool);
-  return { ...withDefaults(input, provider.offer), declared, guard };
+  return { ...withDefaults(input, provider.offer), declared, lockedBy: guard };
 }
 
 function gitOpsGuard(name: string, { ref, needsInvitation }: PoolObject, tool: string): Cause {

@@ -1,7 +1,8 @@
 // Decides a pool's entries and their order.
 import type { Range } from '../addresses/range.ts';
 import { RangeSet } from '../addresses/range-set.ts';
-import type { Action, Demand, Publication } from '../targets/contract.ts';
+import type { Demand, Publication } from '../targets/contract.ts';
+import type { Action } from '../core/action.ts';
 import { describeRanges } from '../targets/entry-list.ts';
 import { type Draft, notify } from './draft.ts';
 import type { Holdings } from './holdings.ts';
@@ -24,7 +25,7 @@ export function publish(
 
   const hasSiblings = book.intents.some(({ order }) => pool.facts.busy.has(order));
   const arrived = additions.filter(({ block }) => !hasSiblings || !draft.waitsUntil(block.since + SIBLINGS_MS));
-  const owed = demand.arrivals.filter((arrival) => arrival.pool === pool.name).flatMap(({ addresses }) => addresses);
+  const owed = demand.readyFixed.filter((arrival) => arrival.pool === pool.name).flatMap(({ addresses }) => addresses);
   const pinned = RangeSet.of(owed).with(holdings.idleKept.ranges);
   const { ordinary, last, isContested } = separatePinned(draft, holdings, arrived, pinned, demand, supply);
 
@@ -38,7 +39,7 @@ export function publish(
   if (book.entries.length === 0) delete book.created;
 
   const isComingBack = owed.some((address) => written.has(address) && !live.has(address));
-  const hasRivals = demand.wants.some(({ growable }) => growable.includes(pool.name));
+  const hasRivals = demand.anyAddress.some(({ growable }) => growable.includes(pool.name));
   if (policy.declared && hasRivals && owed.length > 0 && (isContested || isComingBack))
     book.reservedSince ??= draft.now;
   if (book.reservedSince !== undefined && (owed.length === 0 || !draft.waitsUntil(book.reservedSince + COURTESY_MS))) {

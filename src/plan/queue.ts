@@ -1,6 +1,7 @@
 // Follows waiting Services from pass to pass: who is owed a nudge, and whether the allocator takes what there is.
 import { RangeSet } from '../addresses/range-set.ts';
-import type { Cause, Change, Demand, Nudge, Want } from '../targets/contract.ts';
+import type { Change, Demand, Nudge, AnyAddressRequest } from '../targets/contract.ts';
+import type { Cause } from '../core/condition.ts';
 import type { Draft } from './draft.ts';
 import { FixedRoom, place } from './placement.ts';
 
@@ -52,11 +53,11 @@ export interface QueueOutcome {
 /** `live` is the demand with the pools as they are now. */
 export function followQueue(draft: Draft, live: Demand): QueueOutcome {
   const before = draft.input.memory?.queue;
-  const unblocked = live.wants.filter(({ blocker }) => !blocker);
+  const unblocked = live.anyAddress.filter(({ blockedBy }) => !blockedBy);
   const { placed } = place(unblocked, live, new FixedRoom((pool, family) => ({ free: live.free(pool, family) })));
   const ready = new Map([...placed].map(([{ service }, pool]) => [service.uid, pool]));
 
-  const waiting = new Set([...live.wants, ...live.stuck].map(({ service }) => service.uid));
+  const waiting = new Set([...live.anyAddress, ...live.stuck].map(({ service }) => service.uid));
   const earlier = [...(before?.standings ?? [])];
   const hadNoRoom = new Set(earlier.filter(([, { readySince }]) => readySince === undefined).map(([uid]) => uid));
   const activity = activityOf(draft, {
@@ -74,7 +75,7 @@ export function followQueue(draft: Draft, live: Demand): QueueOutcome {
   const stalls = new Map<string, Cause>();
   const nudges: Change[] = [];
   for (const { service } of live.stuck) standings.set(service.uid, { owedMark: ANY_MARK });
-  for (const want of live.wants) {
+  for (const want of live.anyAddress) {
     const { service, nudge } = want;
     const pool = placed.get(want);
     if (pool === undefined) {
@@ -126,7 +127,7 @@ function debtOf(draft: Draft, nudge: Nudge, previous: Standing | undefined, isOw
  * A nudge in the middle of a try that succeeds makes the allocator try again at once, on a stale copy, and change the
  * address. With other Services in its queue the copy is fresh by then; a lone one must be left to finish.
  */
-function loneNudgeTime({ service: { seenAt } }: Want, readySince: number, { servedAt }: Activity): number {
+function loneNudgeTime({ service: { seenAt } }: AnyAddressRequest, readySince: number, { servedAt }: Activity): number {
   if (servedAt < seenAt - RESTED_AFTER_MS) return seenAt + QUICK_TRY_MS;
   return Math.min(Math.max(seenAt, servedAt) + SLOW_TRY_MS, readySince + LONGEST_HOLD_MS);
 }

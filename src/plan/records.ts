@@ -2,13 +2,13 @@
 import { type Family, familyOf } from '../addresses/address.ts';
 import { formatRange, type Range, sizeOf } from '../addresses/range.ts';
 import type { Block } from '../providers/contract.ts';
-import type { ProviderFacts } from './facts.ts';
-import type { BlockRecord } from './ledger.ts';
+import type { ProviderState } from '../providers/state.ts';
+import type { BlockRecord } from '../ledger/types.ts';
 
 /** `ordered` stands in for the addresses of a reservation that has none yet. */
 export function recordOf(
   block: Block,
-  { name, provider }: ProviderFacts,
+  { name, provider }: ProviderState,
   ordered: { family: Family; size: number },
   now: number,
 ): BlockRecord {
@@ -27,7 +27,7 @@ export function recordOf(
   return Object.assign(record, addressesOf(block));
 }
 
-export function carvedRecord(cidr: Range, { name, provider }: ProviderFacts, now: number): BlockRecord {
+export function carvedRecord(cidr: Range, { name, provider }: ProviderState, now: number): BlockRecord {
   const id = formatRange(cidr);
   const origin = { provider: name, source: provider.source };
   return { id, ...origin, kind: 'carved', state: 'active', since: now, ...measure(cidr), usable: [cidr] };

@@ -1,14 +1,14 @@
 // Hands idle blocks back. MetalLB silently renumbers a Service whose address leaves the pool, hence the order:
 // idle for releaseAfter, a fresh list, withdrawn, out of the pool for releaseGrace, another fresh list, released.
 import { RangeSet } from '../addresses/range-set.ts';
-import { formatDuration } from '../durations.ts';
+import { formatDuration } from '../core/durations.ts';
 import type { Block } from '../providers/contract.ts';
 import type { Demand } from '../targets/contract.ts';
 import { callAbout, mayCall } from './calls.ts';
 import { act, type Draft, type PoolDraft } from './draft.ts';
-import { providerOf } from './facts.ts';
+import { providerOf } from '../providers/state.ts';
 import type { Holdings } from './holdings.ts';
-import { type BlockRecord, enter } from './ledger.ts';
+import { type BlockRecord, enter } from '../ledger/types.ts';
 import type { Stock } from './stock.ts';
 
 /** Runs before demand is counted, so that a block which somebody needs is capacity again. */
@@ -34,9 +34,9 @@ export function putBackUsedBlocks(draft: Draft, holdings: Holdings): void {
 function survivorOf(draft: Draft, block: BlockRecord, isNeeded: boolean): Block | undefined {
   const facts = providerOf(block, draft.input.providers);
   if (!facts || facts.busy.has(block.id)) return undefined;
-  const isRefused = facts.setbacks.get(block.id)?.reason === 'ProviderRefused';
+  const isRefused = facts.backoffs.get(block.id)?.reason === 'ProviderRefused';
   const certainAt = block.since + (isRefused ? 0 : draft.input.config.orderWindow);
-  const sighting = facts.sightings.get(block.id);
+  const sighting = facts.observed.get(block.id);
   if (sighting?.direct && sighting.at >= certainAt) return sighting.block;
   if (isNeeded && draft.hasReached(certainAt)) callAbout(draft, facts, block.id, { type: 'read' });
   return undefined;
@@ -70,7 +70,7 @@ export function withdrawSurplus(draft: Draft, stock: Stock, demand: Demand, isAw
   }
 
   // The allocator could put a waiting Service into the very block that is leaving.
-  if (paused || isAwaited || pool.inDoubt || draft.model.freeze) return;
+  if (paused || isAwaited || pool.inDoubt || draft.model.frozenBy) return;
   const due = [...surplus].filter(
     (block) => draft.hasReached((block.timer ?? draft.now) + releaseAfter) && isReachable(draft, block),
   );
@@ -88,7 +88,7 @@ export function withdrawSurplus(draft: Draft, stock: Stock, demand: Demand, isAw
 function isReachable(draft: Draft, block: BlockRecord): boolean {
   if (block.kind === 'carved') return true;
   const facts = providerOf(block, draft.input.providers);
-  return facts?.listing !== undefined && !facts.outage && facts.sightings.get(block.id)?.block !== undefined;
+  return facts?.listing !== undefined && !facts.outage && facts.observed.get(block.id)?.block !== undefined;
 }
 
 export function releaseWithdrawn(draft: Draft, holdings: Holdings): void {
@@ -96,7 +96,7 @@ export function releaseWithdrawn(draft: Draft, holdings: Holdings): void {
   pool.book.blocks = pool.book.blocks.filter((block) => {
     const isInPool = block.usable.some((range) => holdings.live.overlaps(range));
     if (block.state === 'gone') return isInPool;
-    const isListed = isInPool || draft.model.freeze !== undefined;
+    const isListed = isInPool || draft.model.frozenBy !== undefined;
     if (block.state === 'withdrawn') {
       // The grace runs from when the entry is seen to be out of the pool.
       if (isListed) delete block.timer;

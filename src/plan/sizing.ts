@@ -1,4 +1,4 @@
-import { sum } from '../collections.ts';
+import { sum } from '../core/collections.ts';
 
 /** All sizes are powers of two, and count billed addresses. */
 export interface SizeLimits {

@@ -2,12 +2,13 @@
 import type { Family } from '../addresses/address.ts';
 import { sizeOf, toCidrs } from '../addresses/range.ts';
 import { RangeSet } from '../addresses/range-set.ts';
-import { sum } from '../collections.ts';
-import type { Cause, Demand } from '../targets/contract.ts';
+import { sum } from '../core/collections.ts';
+import type { Demand } from '../targets/contract.ts';
+import type { Cause } from '../core/condition.ts';
 import { act, type Draft } from './draft.ts';
 import type { Holdings } from './holdings.ts';
 import { isExpected } from './intents.ts';
-import { type BlockRecord, enter } from './ledger.ts';
+import { type BlockRecord, enter } from '../ledger/types.ts';
 import { needOf, orderRefusal, sizeLimits, sizeRefusal } from './limits.ts';
 import { type SizeLimits, sizeOrders, usableIn } from './sizing.ts';
 
@@ -139,10 +140,10 @@ export class Stock {
 
   /** A block from where the pool no longer orders is left to go. */
   #isReusable(block: BlockRecord): boolean {
-    const { provider, sightings } = this.holdings.pool.facts;
+    const { provider, observed } = this.holdings.pool.facts;
     if (block.state !== 'withdrawn' || block.source !== provider.source) return false;
     const isLocal = provider.api
-      ? (sightings.get(block.id)?.block?.local ?? true)
+      ? (observed.get(block.id)?.block?.local ?? true)
       : block.usable.every((range) => provider.offer.space.covers(range));
     return isLocal && this.#capacityOf(block) > 0;
   }

@@ -1,7 +1,8 @@
 // Matches what waiting Services and minFree call for against every pool's stock.
 import { FAMILIES, type Family } from '../addresses/address.ts';
 import { RangeSet } from '../addresses/range-set.ts';
-import type { Cause, Demand, Want } from '../targets/contract.ts';
+import type { Demand, AnyAddressRequest } from '../targets/contract.ts';
+import type { Cause } from '../core/condition.ts';
 import { type Draft, notify } from './draft.ts';
 import type { Holdings } from './holdings.ts';
 import { FixedRoom, place, type Room } from './placement.ts';
@@ -10,7 +11,7 @@ import { trimOrders } from './trimming.ts';
 
 export interface Supply {
   readonly stocks: Stocks;
-  readonly placed: ReadonlyMap<Want, string>;
+  readonly placed: ReadonlyMap<AnyAddressRequest, string>;
 }
 
 export function matchSupply(
@@ -51,7 +52,7 @@ export function matchSupply(
 
   // Headroom comes first as well as last, because the allocator may serve a Service from it.
   for (const stock of all) keepHeadroom(draft, stock, demand, primary);
-  const { placed } = place(demand.wants, demand, room);
+  const { placed } = place(demand.anyAddress, demand, room);
   for (const stock of all) {
     const refusal = keepHeadroom(draft, stock, demand, primary);
     if (refusal) notify(draft, stock.holdings.pool, { ...refusal, message: `minFree is not met. ${refusal.message}` });

@@ -1,6 +1,6 @@
 // A second look at what is about to be ordered. Services are placed one by one, so a pool can grow for some of them
 // before another grows, and rounds up, by enough for those too.
-import { sum } from '../collections.ts';
+import { sum } from '../core/collections.ts';
 import type { Demand } from '../targets/contract.ts';
 import { FixedRoom, place } from './placement.ts';
 import type { Stocks } from './stock.ts';
@@ -12,15 +12,15 @@ const MOST_WORK = 20_000;
 export function trimOrders(stocks: Stocks, demand: Demand): void {
   const all = [...stocks.values()].flatMap((families) => [families[6], families[4]]);
   const growing = all.filter(({ shortfall }) => shortfall > 0).toReversed();
-  const hasChoice = demand.wants.some(({ growable }) => growable.length > 1);
-  if (growing.length === 0 || !hasChoice || growing.length * demand.wants.length * stocks.size > MOST_WORK) return;
+  const hasChoice = demand.anyAddress.some(({ growable }) => growable.length > 1);
+  if (growing.length === 0 || !hasChoice || growing.length * demand.anyAddress.length * stocks.size > MOST_WORK) return;
 
   function replay(): { served: number; belowMinFree: number } {
     const room = new FixedRoom((pool, family) => {
       const stock = stocks.get(pool)?.[family];
       return { free: stock?.onceOrdered ?? demand.free(pool, family), headroom: stock?.headroom };
     });
-    const { served } = place(demand.wants, demand, room);
+    const { served } = place(demand.anyAddress, demand, room);
     const gaps = all.map(({ holdings, family }) => -room.spare(holdings.pool.name, family));
     return { served, belowMinFree: sum(gaps.filter((gap) => gap > 0)) };
   }

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { messageOf, UsageError } from '../errors.ts';
+import { messageOf, UsageError } from '../core/errors.ts';
 import { type Environment, ProviderError } from './contract.ts';
 
 /** A variable that is empty or blank counts as not set. */

@@ -4,8 +4,8 @@ import type { TLSSocket } from 'node:tls';
 import axios, { type AxiosError, type AxiosInstance, type AxiosResponse } from 'axios';
 import axiosRetry from 'axios-retry';
 import type * as z from 'zod';
-import { backoffMs } from '../backoff.ts';
-import { messageOf } from '../errors.ts';
+import { backoffMs } from '../core/backoff.ts';
+import { messageOf } from '../core/errors.ts';
 import { type Fault, ProviderError } from './contract.ts';
 
 const DEADLINE_MS = 30_000;

@@ -2,6 +2,6 @@ import type { ProviderType } from './contract.ts';
 import { equinixMetal } from './equinix-metal/index.ts';
 import { phoenixNap } from './phoenixnap/index.ts';
 import { netbox } from './netbox/index.ts';
-import { staticRanges } from './static.ts';
+import { staticRanges } from './static/index.ts';
 
 export const PROVIDER_TYPES: readonly ProviderType[] = [staticRanges, equinixMetal, phoenixNap, netbox];

@@ -1,11 +1,12 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { ProviderCall } from '../plan/facts.ts';
+import type { ProviderCall } from '../providers/state.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { ProviderError } from '../providers/contract.ts';
-import type { Audience } from '../reconcile/runtime.ts';
-import type { Action, Notice } from '../targets/contract.ts';
+import type { Reporter } from '../controller/runtime.ts';
+import type { Notice } from '../targets/contract.ts';
+import type { Action } from '../core/action.ts';
 
-export class Metrics implements Audience {
+export class Metrics implements Reporter {
   readonly registry = new Registry();
   /** Gauges about pools are worked out from it when they are scraped. */
   #plan: Plan | undefined;
@@ -79,7 +80,7 @@ export class Metrics implements Audience {
       for (const { reason } of plan.waiting) gauge.inc({ cause: reason });
     });
     this.#derived('problems', 'Lasting problems, other than waiting Services', ['reason'], (plan, gauge) => {
-      for (const { reason } of plan.notices) gauge.inc({ reason });
+      for (const { reason } of plan.conditions) gauge.inc({ reason });
     });
   }
 

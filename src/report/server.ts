@@ -3,7 +3,7 @@ import { createServer, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import type { Registry } from 'prom-client';
 import type { Listen } from '../config/config.ts';
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../core/errors.ts';
 
 /** `unreadiness` says why this process could not act if it were the leader. No provider has a say in it. */
 export async function serve(

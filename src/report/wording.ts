@@ -1,4 +1,4 @@
-import type { Action } from '../targets/contract.ts';
+import type { Action } from '../core/action.ts';
 
 /** For each action: its Event's reason, and its verb when done and when only planned. */
 export const ACTION_WORDS: Record<Action['type'], { event?: string; done: string; planned: string; isWarning?: true }> =

@@ -3,19 +3,16 @@ import type * as z from 'zod';
 import type { Address, Family } from '../addresses/address.ts';
 import type { Range } from '../addresses/range.ts';
 import type { RangeSet } from '../addresses/range-set.ts';
-import type { Mistake, PoolInput, PoolSettings } from '../config/pool.ts';
-import type { ClusterView, ObjectRef, Resource, Write } from '../kube/cluster.ts';
+import type { ValidationError, PoolInput, PoolSettings } from '../config/pool.ts';
+import type { ClusterView, Resource, Write } from '../kube/cluster.ts';
+import type { ObjectRef } from '../core/object-ref.ts';
+import type { Action } from '../core/action.ts';
+import type { Cause } from '../core/condition.ts';
 import type { Service } from './service.ts';
-
-/** Why something does not happen. The text is stable, so that one cause makes one Event. */
-export interface Cause {
-  readonly reason: string;
-  readonly message: string;
-}
 
 /** A lasting state that somebody should know of. */
 export interface Notice extends Cause {
-  readonly about: ObjectRef;
+  readonly scope: ObjectRef;
 }
 
 export interface TargetType<Settings = unknown> {
@@ -29,7 +26,7 @@ export interface Target {
   /** Also holds the ledger and the Lease. */
   readonly namespace: string;
   readonly resources: readonly Resource[];
-  poolMistakes(pool: PoolInput): Mistake[];
+  poolMistakes(pool: PoolInput): ValidationError[];
   observe(cluster: ClusterView): Observation;
 }
 
@@ -65,7 +62,7 @@ export interface PoolPolicy extends PoolSettings {
   /** Whether poolsync creates and owns the pool, as opposed to writing only entries into the user's. */
   readonly declared: boolean;
   /** Why it must not grow, whatever the demand. */
-  readonly guard: Cause | undefined;
+  readonly lockedBy: Cause | undefined;
 }
 
 /** The entries that managed pools would have. Pools left out are as they are now. */
@@ -73,9 +70,9 @@ export type Layout = ReadonlyMap<string, readonly Range[]>;
 
 export interface Model {
   /** Why more addresses of this family could not help. */
-  obstacle(pool: string, family: Family): Cause | undefined;
+  whyNotGrow(pool: string, family: Family): Cause | undefined;
   /** Why this entry must not be added. */
-  objection(pool: string, entry: Range): Cause | undefined;
+  whyNotPublish(pool: string, entry: Range): Cause | undefined;
   /** The size of the CIDR block that every entry must hold. */
   smallestEntry(pool: string, family: Family): number;
   /** Addresses that the allocator would wrongly take for free. */
@@ -84,19 +81,19 @@ export interface Model {
   capacity(pool: string, addresses: RangeSet): number;
   demand(layout: Layout): Demand;
   changes(publications: readonly Publication[]): Change[];
-  notices(publications: readonly Publication[]): Notice[];
+  conditions(publications: readonly Publication[]): Notice[];
   /** Why the allocator ignores changes to its pools, and so may still assign what has been taken out. */
-  readonly freeze?: Cause;
+  readonly frozenBy?: Cause;
   /** Orders stop when free addresses go unclaimed for this long. */
   readonly patienceMs: number;
 }
 
 export interface Demand {
-  readonly wants: readonly Want[];
+  readonly anyAddress: readonly AnyAddressRequest[];
   /** Waiting for fixed addresses that are in no pool. */
-  readonly claims: readonly Claim[];
+  readonly fixed: readonly FixedRequest[];
   /** Waiting for fixed addresses that are theirs to take. */
-  readonly arrivals: readonly Arrival[];
+  readonly readyFixed: readonly ReadyFixedRequest[];
   /** Waiting, and more addresses would not help. */
   readonly stuck: readonly (Cause & { readonly service: Service })[];
   /** Free addresses of the pool, less those in `without`. */
@@ -106,7 +103,7 @@ export interface Demand {
 }
 
 /** A Service that waits for any address. */
-export interface Want {
+export interface AnyAddressRequest {
   readonly service: Service;
   /** The favoured one first. */
   readonly families: readonly Family[];
@@ -122,7 +119,7 @@ export interface Want {
     readonly ports: readonly string[];
   };
   /** What keeps the allocator from serving it for now, even if there is room. */
-  readonly blocker?: Cause;
+  readonly blockedBy?: Cause;
   /** For an allocator that does not notice new room by itself. */
   readonly nudge?: Nudge;
 }
@@ -137,13 +134,13 @@ export interface Nudge {
   change(now: number): Change;
 }
 
-export interface Arrival {
+export interface ReadyFixedRequest {
   readonly service: Service;
   readonly addresses: readonly Address[];
   readonly pool: string;
 }
 
-export interface Claim {
+export interface FixedRequest {
   readonly service: Service;
   readonly addresses: readonly Address[];
   /** The pools from which it could take them, best first. */
@@ -177,29 +174,4 @@ export interface Step {
   readonly write: Write;
   /** What has been done once the write succeeds. */
   readonly actions: readonly Action[];
-}
-
-/** One thing done, for the log, an Event and `plan`. */
-export interface Action {
-  readonly type:
-    | 'order'
-    | 'receive'
-    | 'abandon'
-    | 'recover'
-    | 'adopt'
-    | 'publish'
-    | 'restore'
-    | 'create'
-    | 'update'
-    | 'delete'
-    | 'withdraw'
-    | 'reuse'
-    | 'release'
-    | 'released'
-    | 'lose'
-    | 'nudge';
-  readonly pool: string;
-  /** A block, a number of addresses or an object. */
-  readonly subject: string;
-  readonly reason: string;
 }

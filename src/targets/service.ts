@@ -1,6 +1,6 @@
 import type { V1Service } from '@kubernetes/client-node';
 import { type Address, type Family, parseAddress } from '../addresses/address.ts';
-import type { ObjectRef } from '../kube/cluster.ts';
+import type { ObjectRef } from '../core/object-ref.ts';
 
 /** What is kept of every Service, whatever its type or class. */
 export interface Service {

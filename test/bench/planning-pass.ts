@@ -3,7 +3,7 @@ import { formatAddress, parseAddress } from '../../src/addresses/address.ts';
 import { formatRange } from '../../src/addresses/range.ts';
 import { keepHeapSmall } from '../../src/cli/heap.ts';
 import { readConfig } from '../../src/config/config.ts';
-import { noFacts } from '../../src/plan/facts.ts';
+import { initialState } from '../../src/providers/state.ts';
 import { carvedRecord } from '../../src/plan/records.ts';
 import { planInMemory } from '../plan/in-memory.ts';
 
@@ -43,7 +43,7 @@ function preparePass(count: number) {
     '',
     {},
   );
-  const facts = noFacts('lan', config.providers.get('lan')!);
+  const facts = initialState('lan', config.providers.get('lan')!);
   const entries = Array.from({ length: Math.ceil(count / BLOCK) }, (_, index) => {
     const first = FIRST + BigInt(index * BLOCK);
     return { first, last: first + BigInt(BLOCK - 1) };

@@ -1,12 +1,12 @@
 import { describe, expect, test } from 'vitest';
 import { parseRange } from '../../src/addresses/range.ts';
-import { openBooks } from '../../src/blocks/books.ts';
-import { findItem, inventory } from '../../src/blocks/inventory.ts';
-import { refusals } from '../../src/blocks/refusals.ts';
-import { releaseStep } from '../../src/blocks/release.ts';
-import { transfers } from '../../src/blocks/take-over.ts';
-import { ledgerRef } from '../../src/kube/ledger.ts';
-import { noFacts } from '../../src/plan/facts.ts';
+import { openBooks } from '../../src/commands/blocks/books.ts';
+import { findItem, inventory } from '../../src/commands/blocks/inventory.ts';
+import { refusals } from '../../src/commands/blocks/refusals.ts';
+import { releaseStep } from '../../src/commands/blocks/release.ts';
+import { transfers } from '../../src/commands/blocks/take-over.ts';
+import { ledgerRef } from '../../src/ledger/store.ts';
+import { initialState } from '../../src/providers/state.ts';
 import { carvedRecord } from '../../src/plan/records.ts';
 import { configMap, KUBE_VIP, OURS, pool, sceneOf, service } from '../doctor/view.ts';
 import type { Json } from '../support/api.ts';
@@ -17,7 +17,7 @@ const NOW = 10_000;
 /** The pool `old` has carved A and B; `record` changes B's record. */
 function world(objects: Json[], { document = {}, record = {} }: Json = {}) {
   const { config, observation } = sceneOf(document, objects);
-  const facts = noFacts('lan', config.providers.get('lan')!);
+  const facts = initialState('lan', config.providers.get('lan')!);
   const [first, second] = [A, B].map((cidr) => carvedRecord(parseRange(cidr)!, facts, 0));
   const books = openBooks({
     config,

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { readAnnotations } from '../../src/config/annotations.ts';
 import { impliedDocument, readConfig } from '../../src/config/config.ts';
-import { parseYaml } from '../../src/config/yaml.ts';
-import { UsageError } from '../../src/errors.ts';
+import { parseYaml } from '../../src/schema/yaml.ts';
+import { UsageError } from '../../src/core/errors.ts';
 
 const read = (text: string, environment = {}) =>
   readConfig(parseYaml(text, 'poolsync.yaml'), 'poolsync.yaml', environment);

@@ -1,6 +1,6 @@
 // One running table, which shows what has changed in `poolsync status` since the last step.
 import { styleText } from 'node:util';
-import type { StatusReport } from '../../src/cli/status-report.ts';
+import type { StatusReport } from '../../src/commands/status/report.ts';
 
 const WIDTHS = [17, 20, 15];
 const INDENT = '   ';

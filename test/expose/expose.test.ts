@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { parseYaml } from '../../src/config/yaml.ts';
-import { UsageError } from '../../src/errors.ts';
-import { readEndpoints } from '../../src/expose/endpoints.ts';
-import { DIALECTS, serviceFor } from '../../src/expose/services.ts';
-import { readWorkload } from '../../src/expose/workload.ts';
+import { parseYaml } from '../../src/schema/yaml.ts';
+import { UsageError } from '../../src/core/errors.ts';
+import { readEndpoints } from '../../src/commands/expose/endpoints.ts';
+import { DIALECTS, serviceFor } from '../../src/commands/expose/services.ts';
+import { readWorkload } from '../../src/commands/expose/workload.ts';
 import { examplePath } from '../demo/examples.ts';
 import { runPoolsync } from '../support/poolsync.ts';
 

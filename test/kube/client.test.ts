@@ -8,7 +8,7 @@ import { pipeline } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { stringify } from 'yaml';
-import { UsageError } from '../../src/errors.ts';
+import { UsageError } from '../../src/core/errors.ts';
 import { connect, pathOf } from '../../src/kube/client.ts';
 import { CONFIG_MAP, KubeError, NAMESPACE } from '../../src/kube/cluster.ts';
 import type { ControlPlane } from '../support/control-plane.ts';

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parseRange } from '../../src/addresses/range.ts';
-import { decodeLedger, encodeLedger, ledgerResource, ledgerWrite } from '../../src/kube/ledger.ts';
-import { LEDGER_CAPACITY } from '../../src/plan/ledger.ts';
+import { decodeLedger, encodeLedger, ledgerResource, ledgerWrite } from '../../src/ledger/store.ts';
+import { LEDGER_CAPACITY } from '../../src/ledger/types.ts';
 
 // What released versions have stored. This file is never edited: a new format gets a file of its own.
 const VERSION_1 = readFileSync(new URL('ledger-v1.json', import.meta.url), 'utf8');

@@ -2,8 +2,8 @@
 import { expect, test } from 'vitest';
 import { formatRange, parseRange } from '../../src/addresses/range.ts';
 import { readConfig } from '../../src/config/config.ts';
-import { noFacts } from '../../src/plan/facts.ts';
-import { LEDGER_CAPACITY } from '../../src/plan/ledger.ts';
+import { initialState } from '../../src/providers/state.ts';
+import { LEDGER_CAPACITY } from '../../src/ledger/types.ts';
 import { carvedRecord } from '../../src/plan/records.ts';
 import { planInMemory } from './in-memory.ts';
 
@@ -13,7 +13,7 @@ const config = readConfig(
   'test',
   {},
 );
-const facts = noFacts('lan', config.providers.get('lan')!);
+const facts = initialState('lan', config.providers.get('lan')!);
 
 const block = (cidr: string, more = {}) => ({ ...carvedRecord(parseRange(cidr)!, facts, 0), ...more });
 const pool = (name: string, ...addresses: string[]) => ({

@@ -1,7 +1,7 @@
 // One planning pass over records in memory, on an IPv4 cluster whose providers have not been asked anything.
 import type { Config } from '../../src/config/config.ts';
 import type { PlanInput } from '../../src/plan/draft.ts';
-import { noFacts } from '../../src/plan/facts.ts';
+import { initialState } from '../../src/providers/state.ts';
 import { plan } from '../../src/plan/plan.ts';
 
 type State = Pick<PlanInput, 'isFresh' | 'ledger' | 'now'> & Partial<Pick<PlanInput, 'memory'>>;
@@ -13,7 +13,7 @@ export function planInMemory(config: Config, records, state: State) {
     cluster: { id: 'cluster', families: [4] },
     observation,
     ledgerRef: observation.pool('main').ref,
-    providers: [...config.providers].map(([name, provider]) => noFacts(name, provider)),
+    providers: [...config.providers].map(([name, provider]) => initialState(name, provider)),
     unwritable: new Map(),
     memory: undefined,
     newOrderId: () => 'order',

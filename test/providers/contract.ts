@@ -2,7 +2,7 @@
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { covers, overlaps, sizeOf } from '../../src/addresses/range.ts';
 import { RangeSet } from '../../src/addresses/range-set.ts';
-import { UsageError } from '../../src/errors.ts';
+import { UsageError } from '../../src/core/errors.ts';
 import {
   type Block,
   type Environment,

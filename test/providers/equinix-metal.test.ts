@@ -7,7 +7,7 @@ import { text } from 'node:stream/consumers';
 import { connect } from 'node:tls';
 import { afterEach, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { formatRange } from '../../src/addresses/range.ts';
-import { UsageError } from '../../src/errors.ts';
+import { UsageError } from '../../src/core/errors.ts';
 import { equinixMetal } from '../../src/providers/equinix-metal/index.ts';
 import { type EquinixMetalSimulator, startEquinixMetal } from '../support/providers/equinix-metal.ts';
 import { serve } from '../support/providers/loopback.ts';

@@ -2,8 +2,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Cluster, KubeError, type Resource, type Write } from '../../src/kube/cluster.ts';
 import { type ProviderApi, ProviderError } from '../../src/providers/contract.ts';
-import { Executor } from '../../src/reconcile/executor.ts';
-import { scopeOf } from '../../src/reconcile/survey.ts';
+import { Executor } from '../../src/controller/applier.ts';
+import { scopeOf } from '../../src/controller/observer.ts';
 import type { Json } from '../support/api.ts';
 import { CLUSTER_ID, type Stage } from './stage.ts';
 import { transcript } from './transcript.ts';
@@ -52,7 +52,7 @@ export class Replica implements Cluster {
       hindered: (notice) => events?.hindered(notice),
     });
     for (const resource of scope.resources) this.#sync(resource);
-    const resync = () => this.isAlive && (this.#executor.survey.resync(), clock.after(RESYNC_MS, resync));
+    const resync = () => this.isAlive && (this.#executor.observer.resync(), clock.after(RESYNC_MS, resync));
     resync();
   }
 

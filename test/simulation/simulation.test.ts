@@ -75,14 +75,14 @@ test.for([
   },
   {
     safeguard: 'ownership-check',
-    file: 'src/plan/facts.ts',
+    file: 'src/providers/state.ts',
     from: /block\.owner\?\.cluster === owner\.cluster && block\.owner\.pool/,
     to: 'block.owner?.pool',
     breach: /somebody else's/,
   },
   {
     safeguard: 'ownership-check-before-release',
-    file: 'src/reconcile/desk.ts',
+    file: 'src/controller/provider-worker.ts',
     from: /\|\| !isOwnedBy\(block, call\.owner\)/,
     to: '',
     breach: /which is not ours/,

@@ -2,7 +2,7 @@
 // transcript behaved the same, which is how a refactoring is checked.
 import { openSync, writeSync } from 'node:fs';
 import { pino } from 'pino';
-import { Journal } from '../../src/report/journal.ts';
+import { EventRecorder } from '../../src/report/event-recorder.ts';
 import type { Json } from '../support/api.ts';
 
 let file: number | undefined;
@@ -29,7 +29,7 @@ export const transcript = {
 
   eventRecorder(target, cluster, clock) {
     const poolRef = (pool: string) => target.observe(cluster).pool(pool).ref;
-    return new Journal(pino({ enabled: false }), poolRef, async ({ body }: Json) => {
+    return new EventRecorder(pino({ enabled: false }), poolRef, async ({ body }: Json) => {
       const { involvedObject, type, reason, message } = body;
       transcript.add(clock.now, 'event', { involvedObject, type, reason, message });
     });

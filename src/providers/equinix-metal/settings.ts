@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { choice, httpUrl, isMapping, price, section, text, wholeNumber } from '../../config/values.ts';
+import { choice, httpUrl, isMapping, price, section, text, wholeNumber } from '../../schema/values.ts';
 import { type Environment, ProviderError } from '../contract.ts';
 import { checkCredential, type Credential, readCredential, readSettingFile, readVariable } from '../credentials.ts';
 

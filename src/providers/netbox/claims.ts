@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { familyOf } from '../../addresses/address.ts';
 import { covers, formatRange, type Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { messageOf } from '../../errors.ts';
+import { messageOf } from '../../core/errors.ts';
 import { type Block, type Order, ProviderError } from '../contract.ts';
 import { type NetBoxClient, unlessTwin } from './client.ts';
 import { blockOf, describeOwner, GIVEN_UP, type Prefix, stateOf, takenIn, UNCHECKED } from './records.ts';

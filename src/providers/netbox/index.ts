@@ -2,7 +2,7 @@ import type * as z from 'zod';
 import { FAMILIES } from '../../addresses/address.ts';
 import { overlaps, parseCidr, type Range, sizeOf } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { choice, httpUrl, listOf, parsed, price, range, section, text } from '../../config/values.ts';
+import { choice, httpUrl, listOf, parsed, price, range, section, text } from '../../schema/values.ts';
 import type { ProviderType } from '../contract.ts';
 import { type Credential, readCredential, readSettingFile } from '../credentials.ts';
 import { type Authorization, HttpClient } from '../http.ts';

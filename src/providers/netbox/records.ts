@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { familyOf, parseAddress } from '../../addresses/address.ts';
 import { covers, parseCidr, type Range, single, sizeOf } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { parsed } from '../../config/values.ts';
+import { parsed } from '../../schema/values.ts';
 import type { Block, Owner } from '../contract.ts';
 import { ownerOf, ownerTags, withOwner } from '../tags.ts';
 

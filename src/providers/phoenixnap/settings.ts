@@ -1,5 +1,5 @@
 import type * as z from 'zod';
-import { choice, httpUrl, parsed, price, section, text } from '../../config/values.ts';
+import { choice, httpUrl, parsed, price, section, text } from '../../schema/values.ts';
 
 export const settingsSchema = section({
   type: choice('phoenixnap'),

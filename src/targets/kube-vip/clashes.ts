@@ -45,17 +45,17 @@ export function clashNotices(
     (service) => inScope(pool, service) && service.specAddress !== undefined && service.held.some((a) => asked.has(a)),
   );
   return unseen.flatMap(({ service, address }): Notice[] => {
-    const about = refTo(service);
+    const scope = refTo(service);
     const rival = assigned.find((other) => other !== service && other.held.includes(address));
     if (rival) {
       const message = `Its address ${formatAddress(address)} was also given to ${idOf(rival)}. Unless they are meant to share it, move one of them.`;
-      return [{ about, reason: 'AddressClash', message }];
+      return [{ scope, reason: 'AddressClash', message }];
     }
     // The allocator is about to label a Service that sets the annotation alone.
     const isAboutToBeSeen = !service.labelled && service.specAddress === undefined && service.held.includes(address);
     if (!handWritten.has(address) || (isAboutToBeSeen && (pool === GLOBAL || pool === service.namespace))) return [];
     const message = `Its address ${formatAddress(address)} lies in a hand-written entry of pool ${pool}, where kube-vip takes it for free. Take it out of that entry, or ask for it by the ${KUBE_VIP_ADDRESSES} annotation alone.`;
-    return [{ about, reason: 'AddressUnprotected', message }];
+    return [{ scope, reason: 'AddressUnprotected', message }];
   });
 }
 
@@ -63,7 +63,7 @@ export function mismatchNotices(services: readonly KubeVipService[]): Notice[] {
   return services
     .filter(({ held, specAddress }) => specAddress !== undefined && held.length > 0 && !held.includes(specAddress))
     .map((service) => ({
-      about: refTo(service),
+      scope: refTo(service),
       reason: 'AddressMismatch',
       message: `Its spec.loadBalancerIP says ${formatAddress(service.specAddress as Address)}, but kube-vip follows the ${KUBE_VIP_ADDRESSES} annotation, which says ${service.held.map(formatAddress).join(',')}. Both are kept until you make them agree.`,
     }));

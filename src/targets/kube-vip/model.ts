@@ -1,8 +1,9 @@
 import { type Address, type Family, familyOf } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { append, cached } from '../../collections.ts';
-import type { ObjectRef } from '../../kube/cluster.ts';
-import type { Cause, Change, Demand, Layout, Model, Notice, PoolPolicy, Publication, Want } from '../contract.ts';
+import { append, cached } from '../../core/collections.ts';
+import type { ObjectRef } from '../../core/object-ref.ts';
+import type { Change, Demand, Layout, Model, Notice, PoolPolicy, Publication, AnyAddressRequest } from '../contract.ts';
+import type { Cause } from '../../core/condition.ts';
 import { countAddresses, PLENTY, rangesOf } from '../entry-list.ts';
 import { idOf, KUBE_VIP_ADDRESSES, quote, refTo } from '../service.ts';
 import { clashNotices, inScope, mismatchNotices, unseenBy } from './clashes.ts';
@@ -47,11 +48,11 @@ export class KubeVipModel implements Model {
     this.#unreadable = state.services.filter(({ unreadable }) => unreadable !== undefined);
   }
 
-  obstacle(pool: string, family: Family): Cause | undefined {
+  whyNotGrow(pool: string, family: Family): Cause | undefined {
     return this.#unwritableValue(pool, family) ?? this.#lastingBlocker(pool);
   }
 
-  objection(pool: string, entry: { first: Address }): Cause | undefined {
+  whyNotPublish(pool: string, entry: { first: Address }): Cause | undefined {
     return this.#unwritableValue(pool, familyOf(entry.first));
   }
 
@@ -84,12 +85,12 @@ export class KubeVipModel implements Model {
       family === 4 && hasAddresses(pool, 4) ? this.#portsInUse(pool) : [];
     // Room that is only planned does not count, or a namespace would lose its own pool to another's order.
     const globalHasRoom = cached((family: Family) => free(GLOBAL, family) > 0);
-    const fitsGlobal = ({ families, sharing }: Omit<Want, 'tiers'>): boolean =>
+    const fitsGlobal = ({ families, sharing }: Omit<AnyAddressRequest, 'tiers'>): boolean =>
       families.some(globalHasRoom) ||
       (sharing !== undefined &&
         joinable(GLOBAL, 4, '').some((taken) => sharing.ports.every((port) => !taken.has(port))));
 
-    const wants: Want[] = [];
+    const wants: AnyAddressRequest[] = [];
     const stuck: Demand['stuck'][number][] = [];
     for (const service of this.#state.services) {
       if (!service.request) continue;
@@ -103,16 +104,16 @@ export class KubeVipModel implements Model {
       const want = this.#want(service, service.request, pool);
       const tiers = !hasKey && this.#fallsBack(service) && fitsGlobal(want) ? [[pool], [GLOBAL]] : [[pool]];
       const culprit = isTrapped(service) ? undefined : this.#culprits(pool)[0];
-      wants.push({ ...want, tiers, blocker: culprit && blockedBy(culprit) });
+      wants.push({ ...want, tiers, blockedBy: culprit && blockedBy(culprit) });
     }
     // The Service with the empty annotation must get the room, or the others stay blocked.
     wants.sort((a, b) => Number(b.nudge?.urgent) - Number(a.nudge?.urgent));
     return {
-      wants,
+      anyAddress: wants,
       stuck,
       // A fixed address needs no pool: kube-vip announces whatever a Service asks for.
-      claims: [],
-      arrivals: [],
+      fixed: [],
+      readyFixed: [],
       free,
       joinable,
     };
@@ -122,18 +123,18 @@ export class KubeVipModel implements Model {
     return configMapChanges(this.#state.ref, this.#state.configMap, publications);
   }
 
-  notices(publications: readonly Publication[]): Notice[] {
+  conditions(publications: readonly Publication[]): Notice[] {
     const { configMap, services } = this.#state;
     const clashes = publications.flatMap(({ policy: { name }, written }) => {
       const handWritten = new RangeSet(rangesOf(ownKey(configMap, name)?.entries ?? [])).without(written);
       return clashNotices(name, this.#unseen(name), handWritten, services);
     });
     const culprits = this.#unreadable.filter((service) => !isTrapped(service));
-    const blockers = culprits.map((culprit) => ({ about: refTo(culprit), ...blockedBy(culprit) }));
+    const blockers = culprits.map((culprit) => ({ scope: refTo(culprit), ...blockedBy(culprit) }));
     return [...clashes, ...mismatchNotices(services), ...blockers];
   }
 
-  #want(service: KubeVipService, request: Request, pool: string): Omit<Want, 'tiers'> {
+  #want(service: KubeVipService, request: Request, pool: string): Omit<AnyAddressRequest, 'tiers'> {
     const { families, policy } = request;
     const isSharing = allowsSharing(this.#state.configMap, service.namespace);
     return {

@@ -1,5 +1,5 @@
-import type { Mistake, PoolInput } from '../../config/pool.ts';
-import { choice, objectName, section, text } from '../../config/values.ts';
+import type { ValidationError, PoolInput } from '../../config/pool.ts';
+import { choice, objectName, section, text } from '../../schema/values.ts';
 import type { Observation, Target, TargetType } from '../contract.ts';
 import { rangesOf } from '../entry-list.ts';
 import { configMapResource, GLOBAL, ownKey, readConfigMap } from './config-map.ts';
@@ -46,8 +46,8 @@ const METALLB_ONLY = [
   'serviceAllocation',
 ] as const;
 
-function poolMistakes(pool: PoolInput): Mistake[] {
-  const mistakes: Mistake[] = METALLB_ONLY.filter((key) => pool[key] !== undefined && pool[key] !== 'none').map(
+function poolMistakes(pool: PoolInput): ValidationError[] {
+  const mistakes: ValidationError[] = METALLB_ONLY.filter((key) => pool[key] !== undefined && pool[key] !== 'none').map(
     (key) => ({ key, message: 'only MetalLB has this setting: remove it' }),
   );
   if (pool.name.includes('.') || pool.name.length > 63) {

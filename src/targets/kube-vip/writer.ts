@@ -1,6 +1,7 @@
 // The one write that brings every managed key of the ConfigMap in line.
 import { formatRange, formatSpan, type Range, toCidrs } from '../../addresses/range.ts';
-import { CONFIG_MAP, type ObjectRef, OUR_LABEL, type Write } from '../../kube/cluster.ts';
+import { CONFIG_MAP, OUR_LABEL, type Write } from '../../kube/cluster.ts';
+import type { ObjectRef } from '../../core/object-ref.ts';
 import type { Change, Publication } from '../contract.ts';
 import { editEntries, type Entry, sameEntries } from '../entry-list.ts';
 import { type ConfigMapRecord, newKeyName, ownKey, type PoolKey } from './config-map.ts';

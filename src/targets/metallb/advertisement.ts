@@ -2,8 +2,9 @@
 import { bitsOf, type Family, familyOf } from '../../addresses/address.ts';
 import { formatRange, type Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import type { Mistake, PoolInput } from '../../config/pool.ts';
-import type { Cause, PoolPolicy } from '../contract.ts';
+import type { ValidationError, PoolInput } from '../../config/pool.ts';
+import type { PoolPolicy } from '../contract.ts';
+import type { Cause } from '../../core/condition.ts';
 import { matches } from './eligibility.ts';
 import type { Advertisement, AdvertisementRecord, PoolShape, Protocol } from './objects.ts';
 
@@ -17,11 +18,11 @@ const ONLY_FOR: Record<string, Protocol | undefined> = {
   aggregationLengthV6: 'bgp',
 };
 
-export function advertisementMistakes({ advertise = 'l2', advertisement }: PoolInput): Mistake[] {
+export function advertisementMistakes({ advertise = 'l2', advertisement }: PoolInput): ValidationError[] {
   if (advertisement && advertise === 'none') {
     return [{ key: 'advertisement', message: 'has no effect with advertise: none; remove one of them' }];
   }
-  return Object.keys(advertisement ?? {}).flatMap((key): Mistake[] => {
+  return Object.keys(advertisement ?? {}).flatMap((key): ValidationError[] => {
     const protocol = ONLY_FOR[key] ?? advertise;
     return protocol === advertise ? [] : [{ key: 'advertisement', message: `${key} needs advertise: ${protocol}` }];
   });

@@ -3,8 +3,9 @@ import { type Address, endsIn0Or255, type Family, familyOf, formatAddress } from
 import type { Range } from '../../addresses/range.ts';
 import { indexRanges } from '../../addresses/range-index.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { append } from '../../collections.ts';
-import type { Arrival, Cause, Claim, Demand, Want } from '../contract.ts';
+import { append } from '../../core/collections.ts';
+import type { ReadyFixedRequest, FixedRequest, Demand, AnyAddressRequest } from '../contract.ts';
+import type { Cause } from '../../core/condition.ts';
 import { countAddresses } from '../entry-list.ts';
 import { nameSome, quote } from '../service.ts';
 import { automaticTiers, type PoolRules } from './eligibility.ts';
@@ -20,9 +21,9 @@ export function demandOf(services: readonly MetalLbService[], pools: readonly La
 }
 
 class Replay implements Demand {
-  readonly wants: Want[] = [];
-  readonly claims: Claim[] = [];
-  readonly arrivals: Arrival[] = [];
+  readonly anyAddress: AnyAddressRequest[] = [];
+  readonly fixed: FixedRequest[] = [];
+  readonly readyFixed: ReadyFixedRequest[] = [];
   readonly stuck: (Cause & { service: MetalLbService })[] = [];
 
   readonly #pools: readonly LaidOutPool[];
@@ -65,7 +66,7 @@ class Replay implements Demand {
       const cause = mistakeIn(service, request) ?? this.#place(service, request);
       if (cause) this.stuck.push({ service, ...cause });
     }
-    this.#taken = RangeSet.of(taken.concat(this.arrivals.flatMap(({ addresses }) => addresses)));
+    this.#taken = RangeSet.of(taken.concat(this.readyFixed.flatMap(({ addresses }) => addresses)));
   }
 
   free(name: string, family: Family, without = new RangeSet()): number {
@@ -111,7 +112,14 @@ class Replay implements Demand {
     const held = service.held[0] as Address;
     const pool = [(this.#poolAt(held) as LaidOutPool).name];
     const families = service.families.filter((family) => family !== familyOf(held));
-    this.wants.push({ service, families, needs: 'extra', tiers: [pool], growable: pool, sharing: sharingOf(service) });
+    this.anyAddress.push({
+      service,
+      families,
+      needs: 'extra',
+      tiers: [pool],
+      growable: pool,
+      sharing: sharingOf(service),
+    });
   }
 
   /** Files the Service as a want, a claim or an arrival, or says why it is none of them. */
@@ -136,7 +144,7 @@ class Replay implements Demand {
       };
     }
     const needs = request.policy === 'PreferDualStack' ? 'some' : 'all';
-    this.wants.push({ service, families: service.families, needs, tiers, growable, sharing: sharingOf(service) });
+    this.anyAddress.push({ service, families: service.families, needs, tiers, growable, sharing: sharingOf(service) });
     return undefined;
   }
 
@@ -168,9 +176,9 @@ class Replay implements Demand {
     const missing = fixed.filter((address) => !this.#poolAt(address));
     if (home && missing.length === 0) {
       for (const address of fixed) this.#hold(address, service);
-      this.arrivals.push({ service, addresses: fixed, pool: home.name });
+      this.readyFixed.push({ service, addresses: fixed, pool: home.name });
     } else {
-      this.claims.push({ service, addresses: missing, pools: pools.map(({ name }) => name), halfIn: home?.name });
+      this.fixed.push({ service, addresses: missing, pools: pools.map(({ name }) => name), halfIn: home?.name });
     }
     return undefined;
   }
@@ -222,7 +230,7 @@ function lacksSecondFamily({ held, families, request }: MetalLbService): boolean
   return held.length < families.length && !request?.fixed && !request?.malformed;
 }
 
-function sharingOf({ request, families }: MetalLbService): Want['sharing'] {
+function sharingOf({ request, families }: MetalLbService): AnyAddressRequest['sharing'] {
   return request?.sharing && { group: request.sharing.group, ports: request.sharing.ports, families };
 }
 

@@ -1,9 +1,10 @@
 import { compareAddresses, type Family, familyOf } from '../../addresses/address.ts';
 import { formatRange, overlaps, type Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { cached } from '../../collections.ts';
-import type { ObjectRef } from '../../kube/cluster.ts';
-import type { Cause, Change, Demand, Layout, Model, Notice, PoolPolicy, Publication } from '../contract.ts';
+import { cached } from '../../core/collections.ts';
+import type { ObjectRef } from '../../core/object-ref.ts';
+import type { Change, Demand, Layout, Model, Notice, PoolPolicy, Publication } from '../contract.ts';
+import type { Cause } from '../../core/condition.ts';
 import { countAddresses, rangesOf } from '../entry-list.ts';
 import { nameSome, quote } from '../service.ts';
 import { advertisingOf, aggregateSize, holdsBlockOf } from './advertisement.ts';
@@ -29,7 +30,7 @@ export function poolRef({ namespace, pools }: MetalLbState, name: string): Objec
 export class MetalLbModel implements Model {
   /** MetalLB looks at every Service again whenever a pool changes, so it needs no watching. */
   readonly patienceMs = Infinity;
-  readonly freeze: Cause | undefined;
+  readonly frozenBy: Cause | undefined;
 
   readonly #state: MetalLbState;
   readonly #clusterFamilies: readonly Family[];
@@ -51,21 +52,21 @@ export class MetalLbModel implements Model {
       const advertising = advertisingOf(policy, shape, rangesOf(live?.entries ?? []), state.advertisements);
       this.#managed.set(policy.name, { live, shape, advertising });
       for (const cause of [...heldBack, advertising.heldBack]) {
-        if (cause) this.#heldBack.push({ about: poolRef(state, policy.name), ...cause });
+        if (cause) this.#heldBack.push({ scope: poolRef(state, policy.name), ...cause });
       }
     }
     const unmanaged = [...state.pools.values()].filter(({ name }) => !this.#managed.has(name));
     const shapes = [...[...this.#managed.values()].map(({ shape }) => shape), ...unmanaged];
     const rules = byPreference(shapes.map((shape) => rulesOf(shape, state.namespaces)));
     this.#rules = new Map(rules.map((each) => [each.name, each]));
-    this.freeze = invalidPool([...state.pools.values()], unmanaged);
+    this.frozenBy = invalidPool([...state.pools.values()], unmanaged);
   }
 
-  obstacle(pool: string, family: Family): Cause | undefined {
-    return this.freeze ?? this.#traps(pool)(family);
+  whyNotGrow(pool: string, family: Family): Cause | undefined {
+    return this.frozenBy ?? this.#traps(pool)(family);
   }
 
-  objection(pool: string, entry: Range): Cause | undefined {
+  whyNotPublish(pool: string, entry: Range): Cause | undefined {
     const family = familyOf(entry.first);
     const strict = this.#managed
       .get(pool)
@@ -105,7 +106,7 @@ export class MetalLbModel implements Model {
     });
   }
 
-  notices(): Notice[] {
+  conditions(): Notice[] {
     return this.#heldBack;
   }
 

@@ -1,4 +1,4 @@
-import { choice, objectName, section, text } from '../../config/values.ts';
+import { choice, objectName, section, text } from '../../schema/values.ts';
 import type { Observation, Target, TargetType } from '../contract.ts';
 import { rangesOf } from '../entry-list.ts';
 import { advertisementMistakes } from './advertisement.ts';

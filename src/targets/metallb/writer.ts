@@ -2,7 +2,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { formatRange } from '../../addresses/range.ts';
 import { type JsonPatchStep, OUR_LABEL, type Write } from '../../kube/cluster.ts';
-import type { Action, Change, Publication, Step } from '../contract.ts';
+import type { Change, Publication, Step } from '../contract.ts';
+import type { Action } from '../../core/action.ts';
 import { editEntries, type Entry, sameEntries } from '../entry-list.ts';
 import type { Advertising } from './advertisement.ts';
 import {

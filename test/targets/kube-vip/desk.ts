@@ -2,7 +2,7 @@
 import { formatRange } from '../../../src/addresses/range.ts';
 import { readConfig } from '../../../src/config/config.ts';
 import type { Resource } from '../../../src/kube/cluster.ts';
-import { noFacts } from '../../../src/plan/facts.ts';
+import { initialState } from '../../../src/providers/state.ts';
 import { plan, type Plan } from '../../../src/plan/plan.ts';
 import { KUBE_VIP_ADDRESSES } from '../../support/allocators/kube-vip-rules.ts';
 import { patched } from '../../support/allocators/merge-patch.ts';
@@ -60,7 +60,7 @@ export function openDesk(setting: Setting = {}) {
       isFresh: true,
       ledger: last?.ledger,
       ledgerRef: { apiVersion: 'v1', kind: 'ConfigMap', namespace: 'kube-system', name: 'poolsync-ledger' },
-      providers: [...config.providers].map(([name, provider]) => noFacts(name, provider)),
+      providers: [...config.providers].map(([name, provider]) => initialState(name, provider)),
       unwritable: new Map(),
       memory,
       now,
@@ -103,7 +103,7 @@ export function openDesk(setting: Setting = {}) {
       const end = now + ms;
       for (let passes = 0; now <= end; passes++) {
         if (passes > 200) throw new Error('The planner does not come to rest');
-        if (!pass()) now = last!.wakeAt;
+        if (!pass()) now = last!.requeueAt;
       }
       now = end;
       return desk;
@@ -117,7 +117,7 @@ export function openDesk(setting: Setting = {}) {
       Object.fromEntries(
         last!.waiting.flatMap(({ service, reason, isPassing }) => (isPassing ? [] : [[service.name, reason]])),
       ),
-    notices: () => last!.notices.map(({ about, reason }) => `${about.name}: ${reason}`),
+    notices: () => last!.conditions.map(({ scope, reason }) => `${scope.name}: ${reason}`),
   };
   for (const [name, options] of Object.entries(setting.services ?? {})) desk.put(name, options);
   return desk;

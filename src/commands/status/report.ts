@@ -1,0 +1,167 @@
+// What `poolsync status` says, from the cluster alone: it needs no provider credentials.
+import { formatAddress } from '../../addresses/address.ts';
+import { formatRange, type Range } from '../../addresses/range.ts';
+import { indexRanges } from '../../addresses/range-index.ts';
+import { RangeSet } from '../../addresses/range-set.ts';
+import { append, sum } from '../../core/collections.ts';
+import type { Config } from '../../config/config.ts';
+import { type BlockRecord, type PoolRecord, isBilled, type Ledger } from '../../ledger/types.ts';
+import type { Plan } from '../../plan/plan.ts';
+import type { Observation, PoolPolicy } from '../../targets/contract.ts';
+import { idOf } from '../../targets/service.ts';
+import { type Findings, findingsOf, problemOf } from '../../cli/findings.ts';
+
+export interface BlockStatus {
+  readonly id: string | null;
+  readonly cidr: string | null;
+  readonly provider: string | null;
+  readonly origin: BlockRecord['kind'] | 'hand-written';
+  readonly state: string;
+  readonly holders: { service: string; address: string }[];
+  /** The earliest time at which it goes back to its provider. */
+  readonly releaseAt: string | null;
+  readonly monthlyCost: number | null;
+}
+
+export interface PoolStatus {
+  readonly name: string;
+  readonly provider: string | null;
+  readonly state: 'managed' | 'paused' | 'disabled' | 'leftover';
+  readonly maxAddresses: number | null;
+  readonly monthlyCost: number | null;
+  readonly usage: { family: string; capacity: number; used: number; free: number; ordered: number }[];
+  readonly blocks: BlockStatus[];
+}
+
+export interface StatusReport extends Findings {
+  readonly cluster: string;
+  readonly pools: PoolStatus[];
+}
+
+export interface StatusInput {
+  readonly cluster: string;
+  readonly config: Config;
+  readonly observation: Observation;
+  readonly ledger: Ledger;
+  readonly plan: Plan;
+}
+
+export function statusReport(input: StatusInput): StatusReport {
+  const { plan, ledger, cluster } = input;
+  const { managed, disabled } = plan.policies;
+  const usage = plan.usage();
+  const names = new Set([...managed.map(({ name }) => name), ...disabled.keys(), ...ledger.map(({ name }) => name)]);
+  const pools = [...names].map((name): PoolStatus => {
+    const policy = managed.find((each) => each.name === name);
+    const book = ledger.find((each) => each.name === name) ?? { name, blocks: [], intents: [], entries: [] };
+    const blocks = blocksOf(input, book, policy);
+    const costs = blocks.flatMap(({ monthlyCost }) => monthlyCost ?? []);
+    return {
+      name,
+      provider: policy?.provider ?? null,
+      state: policy ? (policy.paused ? 'paused' : 'managed') : disabled.has(name) ? 'disabled' : 'leftover',
+      maxAddresses: policy && policy.maxAddresses < Infinity ? policy.maxAddresses : null,
+      monthlyCost: costs.length > 0 ? toCents(sum(costs)) : null,
+      usage: usage
+        .filter(({ pool }) => pool === name)
+        .map(({ family, capacity, used, free, ordered }) => ({
+          family: `IPv${family}`,
+          capacity,
+          used,
+          free,
+          ordered,
+        })),
+      blocks,
+    };
+  });
+  const { waiting, problems } = findingsOf(plan);
+  // A pool that falls short of minFree has no waiting Service to tell of it.
+  const troubles = ledger.flatMap(({ name, trouble }) =>
+    trouble && !waiting.some(({ message }) => message.includes(trouble.message))
+      ? [problemOf({ scope: input.observation.pool(name).ref, ...trouble })]
+      : [],
+  );
+  // Away from the controller's environment, a provider's account may be unknown. That is no fault of the cluster.
+  const origins = ledger.flatMap(({ blocks, intents }) => [
+    ...blocks.filter(({ kind }) => kind !== 'carved'),
+    ...intents,
+  ]);
+  const isAnyRemoved = origins.some(({ provider }) => !input.config.providers.has(provider));
+  const own = problems.filter(({ cause }) => isAnyRemoved || cause !== 'ProviderMissing');
+  return { cluster, pools, waiting, problems: [...own, ...troubles] };
+}
+
+function blocksOf(
+  { config, observation }: StatusInput,
+  book: PoolRecord,
+  policy: PoolPolicy | undefined,
+): BlockStatus[] {
+  const written = new RangeSet(book.entries);
+  const live = observation.pool(book.name).entries;
+  const handWritten = live.filter((entry) => !written.covers(entry));
+  const holdersIn = holderIndex(observation, [...handWritten, ...book.blocks.flatMap(({ cidr }) => cidr ?? [])]);
+  const nothing = { id: null, cidr: null, provider: null, holders: [], releaseAt: null, monthlyCost: null };
+  const published = new RangeSet(live);
+  return [
+    ...handWritten.map((entry): BlockStatus => {
+      return {
+        ...nothing,
+        cidr: formatRange(entry),
+        origin: 'hand-written',
+        state: 'published',
+        holders: holdersIn(entry),
+      };
+    }),
+    ...book.blocks.map((block): BlockStatus => {
+      const releaseAt = policy && !policy.paused ? releaseTime(block, policy, config.releaseGrace) : Infinity;
+      const isPublished = block.usable.some((range) => published.overlaps(range));
+      return {
+        id: block.id,
+        cidr: block.cidr ? formatRange(block.cidr) : null,
+        provider: block.provider,
+        origin: block.kind,
+        state:
+          block.state !== 'active'
+            ? block.state
+            : block.timer !== undefined
+              ? 'idle'
+              : isPublished
+                ? 'published'
+                : 'unpublished',
+        holders: block.cidr ? holdersIn(block.cidr) : [],
+        releaseAt: releaseAt < Infinity ? new Date(releaseAt).toISOString() : null,
+        monthlyCost: isBilled(block) ? monthlyCost(config, block.provider, block.size) : null,
+      };
+    }),
+    ...book.intents.map(({ at, provider }): BlockStatus => {
+      return { ...nothing, cidr: at ? formatRange(at) : null, provider, origin: 'ordered', state: 'ordering' };
+    }),
+  ];
+}
+
+function holderIndex({ services }: Observation, ranges: readonly Range[]): (range: Range) => BlockStatus['holders'] {
+  const rangeAt = indexRanges(ranges.map((range) => [range, range] as const));
+  const holders = new Map<Range | undefined, BlockStatus['holders']>();
+  for (const service of services) {
+    for (const address of service.mentioned) {
+      const range = rangeAt(address);
+      if (range) append(holders, range, { service: idOf(service), address: formatAddress(address) });
+    }
+  }
+  return (range) => holders.get(range) ?? [];
+}
+
+function releaseTime({ state, timer, since }: BlockRecord, policy: PoolPolicy, graceMs: number): number {
+  if (state === 'releasing') return since;
+  if (state === 'withdrawn') return (timer ?? since) + graceMs;
+  return state === 'active' && timer !== undefined ? timer + policy.releaseAfter + graceMs : Infinity;
+}
+
+export function monthlyCost({ providers }: Config, provider: string, addresses: number): number | null {
+  const price = providers.get(provider)?.pricePerAddress;
+  return price === undefined ? null : toCents(price * addresses);
+}
+
+function toCents(amount: number): number {
+  return Math.round(amount * 100) / 100;
+}

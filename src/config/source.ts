@@ -1,0 +1,76 @@
+// Where the config comes from: a file, a ConfigMap or, with neither, the environment.
+import type { V1ConfigMap } from '@kubernetes/client-node';
+import { createReadStream } from 'node:fs';
+import { text } from 'node:stream/consumers';
+import { type Config, impliedDocument, readConfig } from './config.ts';
+import { MAX_INPUT_BYTES, parseYaml } from '../schema/yaml.ts';
+import { messageOf, UsageError } from '../core/errors.ts';
+import { type KubeClient, pathOf } from '../kube/client.ts';
+import { CONFIG_MAP } from '../kube/cluster.ts';
+
+const CONFIG_KEY = 'config.yaml';
+
+export class ConfigSource {
+  /** Names it in messages. */
+  readonly origin: string;
+  readonly #location: string | undefined;
+  readonly #client: () => KubeClient;
+
+  /** `client` is called only for a ConfigMap. */
+  constructor(location: string | undefined, client: () => KubeClient) {
+    this.#location = location === '' ? undefined : location;
+    this.origin = this.#location ?? 'the environment (no --config)';
+    this.#client = client;
+  }
+
+  async load(): Promise<Config> {
+    return this.parse(await this.read());
+  }
+
+  async read(): Promise<string> {
+    if (this.#location === undefined) return '';
+    return this.#location.startsWith('configmap:') ? this.#readConfigMap() : readUserFile(this.#location);
+  }
+
+  parse(source: string): Config {
+    const document = this.#location === undefined ? impliedDocument(process.env) : parseYaml(source, this.origin);
+    return readConfig(document, this.origin, process.env);
+  }
+
+  /** For commands that call providers. */
+  requireProviders({ providers }: Config): void {
+    if (providers.size === 0) {
+      const fix =
+        this.#location === undefined ? 'pass --config FILE, or set POOLSYNC_CONFIG' : 'add one under `providers`';
+      throw new UsageError(`${this.origin}: no provider is configured: ${fix}`);
+    }
+    for (const [name, { api }] of providers) {
+      try {
+        api?.requireCredentials();
+      } catch (error) {
+        throw new UsageError(`${this.origin}: providers.${name}: ${messageOf(error)}`);
+      }
+    }
+  }
+
+  async #readConfigMap(): Promise<string> {
+    const [, namespace, name] = /^configmap:([^/]+)\/([^/]+)$/.exec(this.origin) ?? [];
+    if (!namespace || !name) throw new UsageError(`${this.origin}: write it as configmap:NAMESPACE/NAME`);
+    const object = await this.#client().get<V1ConfigMap>(pathOf(CONFIG_MAP, namespace, name));
+    if (!object)
+      throw new UsageError(`${this.origin}: no such ConfigMap: create it with the config under the key ${CONFIG_KEY}`);
+    const values = Object.values(object.data ?? {});
+    const source = object.data?.[CONFIG_KEY] ?? (values.length === 1 ? values[0] : undefined);
+    if (source === undefined) throw new UsageError(`${this.origin}: put the config under the key ${CONFIG_KEY}`);
+    return source;
+  }
+}
+
+/** Reads one byte past the limit, so that a file which is too large is refused without being read whole. */
+export async function readUserFile(path: string): Promise<string> {
+  try {
+    return await text(createReadStream(path, { end: MAX_INPUT_BYTES }));
+  } catch (error) {
+    throw new UsageError(`${path}: cannot be read: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,193 @@
+// One term of the controller under one config: list, lead, watch, and pass until told to stop.
+
+import { once } from 'node:events';
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import type { Config } from '../config/config.ts';
+import type { KubeClient } from '../kube/client.ts';
+import type { ObjectRef } from '../core/object-ref.ts';
+import { identify } from '../kube/identity.ts';
+import { Election } from '../kube/lease.ts';
+import { Cache } from '../kube/cache.ts';
+import { DryRun } from './dry-run.ts';
+import { Executor, type Reconciler } from './applier.ts';
+import { Loop } from './loop.ts';
+import { type Reporter, type Runtime, systemRuntime } from './runtime.ts';
+import { type Scope, scopeOf } from './observer.ts';
+import { EventRecorder } from '../report/event-recorder.ts';
+import type { Metrics } from '../report/metrics.ts';
+import { onSchedule } from '../config/schedule.ts';
+import type { RunOptions } from '../cli/options.ts';
+
+const LEADERSHIP_CHECK_MS = 100;
+/** How long a clean exit waits for calls and Events under way. What is cut off is found again by its tags. */
+const DRAIN_MS = 1000;
+/** Longer than a dead leader's Lease lasts. */
+const ONCE_PATIENCE_MS = 20_000;
+
+export interface ControllerParts {
+  readonly config: Config;
+  readonly client: KubeClient;
+  readonly options: RunOptions;
+  readonly log: Logger;
+  readonly metrics: Metrics;
+}
+
+export class Controller {
+  readonly #parts: ControllerParts;
+  readonly #loop = new Loop();
+  readonly #election: Election | undefined;
+  /** Cuts off writes and provider calls. Replaced when a Lease that had lapsed turns out to be ours still. */
+  #acting = new AbortController();
+  readonly #ended = new AbortController();
+  #mirror: Cache | undefined;
+
+  constructor(parts: ControllerParts) {
+    const { config, client, options, log } = parts;
+    this.#parts = parts;
+    const identity = `${hostname()}_${systemRuntime.newOrderId()}`;
+    this.#election =
+      config.leaderElection && !options.dryRun
+        ? new Election(client, {
+            namespace: config.target.namespace,
+            identity,
+            onTrouble: (message) => log.warn(message),
+          })
+        : undefined;
+  }
+
+  unreadiness(): string | undefined {
+    return this.#mirror ? this.#mirror.staleness() : 'the cluster has not been listed yet';
+  }
+
+  /** Resolves, once `stop` is aborted or `--once` has settled, to whether all went well. Rejects if the Lease is lost. */
+  async run(stop: AbortSignal): Promise<boolean> {
+    const { config, client, log, metrics } = this.#parts;
+    const scope = scopeOf(config, await identify(client));
+    const mirror = new Cache(client, scope.resources, {
+      onChange: () => this.#loop.wake(),
+      onTrouble: (message) => log.warn(message),
+      signal: this.#ended.signal,
+    });
+    try {
+      await mirror.load();
+      this.#mirror = mirror;
+      mirror.watch();
+      return (await this.#becomeLeader(stop)) ? await this.#lead(scope, mirror, stop) : true;
+    } finally {
+      this.#mirror = undefined;
+      this.#acting.abort();
+      this.#ended.abort();
+      mirror.stop();
+      metrics.standDown();
+      await this.#election?.release();
+    }
+  }
+
+  async #becomeLeader(stop: AbortSignal): Promise<boolean> {
+    const { options, log, config } = this.#parts;
+    const election = this.#election;
+    if (!election) return true;
+    const announcement = setTimeout(() => log.info({ leader: election.holder }, 'standing by'), 1000);
+    const patience = new AbortController();
+    const timer = options.once ? setTimeout(() => patience.abort(), ONCE_PATIENCE_MS) : undefined;
+    try {
+      await election.acquire(AbortSignal.any([stop, patience.signal]));
+    } catch (error) {
+      if (stop.aborted) return false;
+      if (!patience.signal.aborted) throw error;
+      const holder = election.holder ?? 'another poolsync';
+      throw new Error(`${holder} holds the Lease in ${config.target.namespace}: stop it, or use \`poolsync plan\``, {
+        cause: error,
+      });
+    } finally {
+      clearTimeout(announcement);
+      clearTimeout(timer);
+    }
+    return true;
+  }
+
+  async #lead(scope: Scope, mirror: Cache, stop: AbortSignal): Promise<boolean> {
+    const { config, options, log, metrics } = this.#parts;
+    const poolRef = (pool: string): ObjectRef => config.target.observe(mirror).pool(pool).ref;
+    const journal = new EventRecorder(log, poolRef, options.dryRun ? undefined : (write) => mirror.write(write));
+    const passes: Reconciler = new (options.dryRun ? DryRun : Executor)(
+      scope,
+      mirror,
+      this.#runtime(),
+      this.#audience(journal),
+    );
+
+    const lost = new AbortController();
+    void this.#election?.lost.then(() => {
+      for (const controller of [lost, this.#acting, this.#ended]) controller.abort();
+    });
+    const leadershipCheck = this.#election && setInterval(() => this.#checkLeadership(), LEADERSHIP_CHECK_MS);
+    const stopResync = options.once ? undefined : onSchedule(config.resync, () => passes.observer.resync());
+    metrics.leader.set(options.dryRun ? 0 : 1);
+    log.info({ cluster: scope.identity.id, target: config.target.type, dryRun: options.dryRun }, 'controller started');
+
+    const over = AbortSignal.any([stop, lost.signal]);
+    const finished = (async (): Promise<void> => {
+      await this.#loop.run(() => passes.pass(), over, options.once ?? false);
+      while (passes.observer.isBusy && !this.#acting.signal.aborted) await sleep(10);
+      await journal.flush();
+    })();
+    try {
+      await Promise.race([finished, aborted(over).then(() => sleep(DRAIN_MS))]);
+    } finally {
+      clearInterval(leadershipCheck);
+      stopResync?.();
+    }
+    if (lost.signal.aborted)
+      throw new Error(`lost the Lease to ${this.#election?.holder ?? 'another poolsync'}, and stopped acting`);
+    return !journal.hasFailures;
+  }
+
+  #mayAct(): boolean {
+    return !this.#ended.signal.aborted && (this.#election?.mayAct() ?? true);
+  }
+
+  #checkLeadership(): void {
+    const { log, metrics } = this.#parts;
+    const mayAct = this.#mayAct();
+    if (mayAct !== this.#acting.signal.aborted) return;
+    metrics.leader.set(Number(mayAct));
+    if (mayAct) {
+      log.info('the Lease is still ours: acting again');
+      this.#acting = new AbortController();
+      this.#loop.wake();
+    } else {
+      log.warn('the Lease could not be renewed: not acting until it is');
+      this.#acting.abort();
+    }
+  }
+
+  #runtime(): Runtime {
+    return {
+      ...systemRuntime,
+      mayAct: () => this.#mayAct(),
+      signal: () => this.#acting.signal,
+      wake: () => this.#loop.wake(),
+    };
+  }
+
+  #audience(journal: EventRecorder): Reporter {
+    const { metrics, options } = this.#parts;
+    const all: Reporter[] = [journal, metrics];
+    return {
+      planned: (plan, durationMs) => {
+        this.#loop.noteWork(durationMs);
+        for (const each of all) each.planned(plan, durationMs);
+      },
+      acted: (action) => (options.dryRun ? [journal] : all).forEach((each) => each.acted(action)),
+      called: (...call) => all.forEach((each) => each.called(...call)),
+      hindered: (notice) => all.forEach((each) => each.hindered(notice)),
+    };
+  }
+}
+
+function aborted(signal: AbortSignal): Promise<unknown> {
+  return signal.aborted ? Promise.resolve() : once(signal, 'abort');
+}

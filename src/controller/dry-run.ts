@@ -1,0 +1,39 @@
+import type { Cluster } from '../kube/cluster.ts';
+import type { Plan } from '../plan/plan.ts';
+import type { Action } from '../core/action.ts';
+import type { Reconciler, PassOutcome } from './applier.ts';
+import type { Reporter, Runtime } from './runtime.ts';
+import { type Scope, Observer, UnreadableLedger } from './observer.ts';
+
+export function actionsOf({ actions, changes }: Plan): Action[] {
+  return [...actions, ...changes.flatMap(({ steps }) => steps.flatMap((step) => step.actions))];
+}
+
+/** Takes the executor's place, and tells each action once instead of making it. */
+export class DryRun implements Reconciler {
+  readonly observer: Observer;
+  readonly #cluster: Cluster;
+  readonly #audience: Reporter;
+  #told = new Set<string>();
+
+  constructor(scope: Scope, cluster: Cluster, runtime: Runtime, audience: Reporter) {
+    this.observer = new Observer(scope, cluster, runtime, audience);
+    this.#cluster = cluster;
+    this.#audience = audience;
+  }
+
+  pass(): Promise<PassOutcome> {
+    if (this.#cluster.staleness() !== undefined) return Promise.resolve({ wakeAt: Infinity, isSettled: false });
+    try {
+      const plan = this.observer.plan();
+      void this.observer.read(plan.calls);
+      const actions = new Map(actionsOf(plan).map((action) => [JSON.stringify(action), action]));
+      for (const [key, action] of actions) if (!this.#told.has(key)) this.#audience.acted(action);
+      this.#told = new Set(actions.keys());
+      return Promise.resolve({ wakeAt: plan.requeueAt, isSettled: !this.observer.isBusy });
+    } catch (error) {
+      if (error instanceof UnreadableLedger) return Promise.resolve({ wakeAt: Infinity, isSettled: true });
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,55 @@
+// Events only mark the state dirty. The first is answered at once; those that follow share a pass.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { PassOutcome } from './applier.ts';
+
+const SHORTEST_GAP_MS = 10;
+/** Planning takes at most a tenth of a core, however fast Services change. */
+const REST_PER_WORK = 9;
+/** Timers are kept by the wall clock, which can be set. */
+const LONGEST_SLEEP_MS = 60_000;
+
+export class Loop {
+  #isDirty = true;
+  #interrupt: (() => void) | undefined;
+  #workMs = 0;
+
+  wake(): void {
+    this.#isDirty = true;
+    this.#interrupt?.();
+  }
+
+  noteWork(durationMs: number): void {
+    this.#workMs += durationMs;
+  }
+
+  /** Until `signal` is aborted or, with `untilSettled`, until a pass leaves nothing to do. */
+  async run(pass: () => Promise<PassOutcome>, signal: AbortSignal, untilSettled: boolean): Promise<void> {
+    signal.addEventListener('abort', () => this.wake(), { once: true });
+    while (!signal.aborted) {
+      const startedAt = performance.now();
+      this.#isDirty = false;
+      this.#workMs = 0;
+      const { wakeAt, isSettled } = await pass();
+      if (untilSettled && isSettled && !this.#hasNews()) return;
+      await this.#sleepUntil(wakeAt);
+      const restMs =
+        startedAt + Math.min(1000, Math.max(SHORTEST_GAP_MS, this.#workMs * (1 + REST_PER_WORK))) - performance.now();
+      await sleep(Math.max(0, restMs));
+    }
+  }
+
+  #hasNews(): boolean {
+    return this.#isDirty;
+  }
+
+  async #sleepUntil(wakeAt: number): Promise<void> {
+    if (this.#isDirty) return;
+    let timer: NodeJS.Timeout | undefined;
+    await new Promise<void>((resolve) => {
+      this.#interrupt = resolve;
+      timer = setTimeout(resolve, Math.min(LONGEST_SLEEP_MS, Math.max(0, Math.ceil(wakeAt - Date.now()))));
+    });
+    clearTimeout(timer);
+    this.#interrupt = undefined;
+  }
+}

@@ -1,0 +1,236 @@
+// Makes the calls to one provider in the background, so that a slow one holds nobody up, and keeps what they showed.
+
+import { backoffMs } from '../core/backoff.ts';
+import type { Cause } from '../core/condition.ts';
+import { messageOf } from '../core/errors.ts';
+import {
+  DETACHING,
+  isOwnedBy,
+  type ProviderCall,
+  type ProviderState,
+  type Backoff,
+  type ObservedBlock,
+} from '../providers/state.ts';
+import { type Block, type Fault, type Provider, type ProviderApi, ProviderError } from '../providers/contract.ts';
+import type { Reporter, Runtime } from './runtime.ts';
+
+const PASSING = { firstMs: 1000, longestMs: 30_000 };
+const LASTING = { firstMs: 2000, longestMs: 300_000 };
+const DETACH_POLL = { firstMs: 250, longestMs: 30_000 };
+const FORGET_AFTER_MS = 600_000;
+
+const FAULTS: Record<Fault, { reason: Cause['reason']; says: string }> = {
+  unavailable: { reason: 'ProviderFailing', says: 'is failing' },
+  unclear: { reason: 'ProviderFailing', says: 'is failing' },
+  credentials: { reason: 'ProviderCredentials', says: 'does not accept its credentials' },
+  exhausted: { reason: 'ProviderExhausted', says: 'is exhausted' },
+  refused: { reason: 'ProviderRefused', says: 'refused' },
+};
+
+type OrderCall = ProviderCall & { type: 'order' };
+
+export class ProviderWorker implements ProviderState {
+  readonly name: string;
+  readonly provider: Provider;
+  listing: ProviderState['listing'];
+  isResyncDue = false;
+  outage: Backoff | undefined;
+  readonly observed = new Map<string, ObservedBlock>();
+  readonly busy = new Set<string>();
+  readonly failedOrders = new Map<string, { at: number; isUnclear: boolean; need: string }>();
+  readonly backoffs = new Map<string, Backoff>();
+  readonly ceilings = new Map<string, number>();
+
+  readonly #orderWindow: number;
+  readonly #runtime: Runtime;
+  readonly #audience: Reporter;
+  /** Failures in a row. A listing that works says nothing about orders, so each kind of call counts its own. */
+  readonly #failures = new Map<string, number>();
+  #epoch = 0;
+
+  constructor(name: string, provider: Provider, orderWindow: number, runtime: Runtime, audience: Reporter) {
+    this.name = name;
+    this.provider = provider;
+    this.#orderWindow = orderWindow;
+    this.#runtime = runtime;
+    this.#audience = audience;
+  }
+
+  /** Never rejects. */
+  async call(call: ProviderCall): Promise<void> {
+    const startedAt = this.#runtime.now();
+    let failure: ProviderError | undefined;
+    this.busy.add(call.subject);
+    try {
+      await this.#perform(this.provider.api as ProviderApi, call, this.#runtime.signal());
+    } catch (error) {
+      failure = error instanceof ProviderError ? error : new ProviderError('unclear', messageOf(error));
+      this.#noteFailure(call, failure);
+    }
+    this.busy.delete(call.subject);
+    this.#audience.called(call, this.#runtime.now() - startedAt, failure);
+    this.#runtime.wake();
+  }
+
+  /** For an order whose intent may have been recorded, but which was never sent. */
+  cancel(call: ProviderCall): void {
+    if (call.type === 'order')
+      this.failedOrders.set(call.subject, { at: this.#runtime.now(), isUnclear: false, need: call.need });
+  }
+
+  /** For when somebody else has written the ledger, and so may have released what we last saw. */
+  distrust(): void {
+    this.#epoch++;
+    for (const [id, sighting] of this.observed)
+      if (sighting.block) this.observed.set(id, { ...sighting, direct: false });
+  }
+
+  async #perform(api: ProviderApi, call: ProviderCall, signal: AbortSignal): Promise<void> {
+    const epoch = this.#epoch;
+    switch (call.type) {
+      case 'list': {
+        const at = this.#runtime.now();
+        const wasResyncDue = this.isResyncDue;
+        this.isResyncDue = false;
+        this.#noteListing(await api.list(call.adoptTags, signal), at);
+        this.listing = { at, adoptTags: call.adoptTags };
+        if (wasResyncDue) this.ceilings.clear();
+        break;
+      }
+      case 'read':
+        this.#see(call.subject, await api.get(call.subject, signal), epoch);
+        if (this.#failures.has(counterOf(call))) this.backoffs.delete(call.subject);
+        break;
+      case 'order': {
+        const block = await api.order(call.order, signal);
+        // The reply is to our order, whatever tags it echoes.
+        this.#see(block.id, { ...block, owner: call.order.owner }, epoch);
+        this.backoffs.delete(call.need);
+        if (block.state === 'ready' || block.state === 'unattached') break;
+        // Should this reservation vanish instead of being granted, the next try waits.
+        this.#setBack(call, call.need, new ProviderError('refused', `reservation ${block.id} was not granted at once`));
+        return;
+      }
+      case 'attach':
+        this.#see(
+          call.subject,
+          (await api.attach?.(call.block, signal)) ?? (await api.get(call.subject, signal)),
+          epoch,
+        );
+        this.backoffs.delete(call.subject);
+        break;
+      case 'release':
+        if (!(await this.#release(api, call, signal))) return;
+    }
+    this.#failures.delete(counterOf(call));
+  }
+
+  /** Returns whether that is the end of it. */
+  async #release(api: ProviderApi, call: ProviderCall & { type: 'release' }, signal: AbortSignal): Promise<boolean> {
+    const [id, epoch] = [call.subject, this.#epoch];
+    const block = await api.get(id, signal);
+    this.#see(id, block, epoch);
+    // The last word on ownership: another cluster may have taken the block over since it was listed.
+    if (!block || !isOwnedBy(block, call.owner) || !this.#runtime.mayAct()) return true;
+    if ((await api.release(block, signal)) === 'detaching') {
+      const until =
+        this.#runtime.now() + backoffMs(this.#count(counterOf(call)), DETACH_POLL, () => this.#runtime.random());
+      this.backoffs.set(id, { reason: DETACHING, message: '', until });
+      this.observed.delete(id);
+      return false;
+    }
+    this.#see(id, undefined, epoch);
+    this.backoffs.delete(id);
+    return true;
+  }
+
+  /** `epoch` is from when the call began. */
+  #see(id: string, block: Block | undefined, epoch: number): void {
+    this.observed.set(id, { block, at: this.#runtime.now(), direct: !block || epoch === this.#epoch });
+  }
+
+  /** What was learnt after the listing began is newer than the listing. */
+  #noteListing(blocks: readonly Block[], at: number): void {
+    const listed = new Map(blocks.map((block) => [block.id, block]));
+    for (const [id, sighting] of this.observed) if (sighting.at < at && !listed.has(id)) this.observed.delete(id);
+    for (const [id, block] of listed) {
+      const known = this.observed.get(id);
+      const unclear = this.failedOrders.get(block.owner?.order ?? '');
+      if (unclear && !known) this.backoffs.delete(unclear.need);
+      if (known && known.at >= at) continue;
+      this.observed.set(id, { block, at, direct: false });
+    }
+    if (this.outage && this.outage.until <= at) this.outage = undefined;
+
+    const longAgo = at - FORGET_AFTER_MS;
+    for (const [key, { until }] of this.backoffs) if (until < longAgo) this.backoffs.delete(key);
+    for (const [key, order] of this.failedOrders)
+      if (order.at + this.#orderWindow < longAgo) this.failedOrders.delete(key);
+  }
+
+  #noteFailure(call: ProviderCall, error: ProviderError): void {
+    const isDefinite = error.fault === 'exhausted' || error.fault === 'refused';
+    if (call.type === 'order') {
+      this.#noteFailedOrder(call, error);
+    } else if (call.type !== 'list') {
+      this.#setBack(call, call.subject, error);
+      // It may have happened all the same.
+      if (call.type === 'release' && !isDefinite) this.observed.delete(call.subject);
+    }
+    if (isDefinite && call.type !== 'list') return;
+
+    // Calls that fail together are one failure.
+    const isNew = (this.outage?.until ?? 0) <= this.#runtime.now();
+    const counter = counterOf(call);
+    const failures =
+      isNew && (call.type === 'list' || call.type === 'order')
+        ? this.#count(counter)
+        : (this.#failures.get(counter) ?? 1);
+    const setback = this.#setbackFor(error, failures, PASSING);
+    this.outage = { ...setback, until: Math.max(setback.until, this.outage?.until ?? 0) };
+  }
+
+  #noteFailedOrder(call: OrderCall, error: ProviderError): void {
+    const { need, order, canShrink } = call;
+    const now = this.#runtime.now();
+    this.failedOrders.set(call.subject, { at: now, isUnclear: error.fault === 'unclear', need });
+    if (error.fault === 'exhausted' && canShrink) {
+      this.ceilings.set(need, Math.min(order.size / 2, this.ceilings.get(need) ?? Infinity));
+    } else if (error.fault === 'exhausted' || error.fault === 'refused') {
+      this.ceilings.delete(need);
+      this.#setBack(call, need, error);
+    } else if (error.fault === 'unclear') {
+      // Outlasts the window, so that another pool gets its turn when the order is given up.
+      const setback = this.#setbackFor(error, (this.#failures.get(counterOf(call)) ?? 0) + 1, PASSING);
+      this.backoffs.set(need, { ...setback, until: setback.until + this.#orderWindow });
+    }
+  }
+
+  #setBack(call: ProviderCall, key: string, error: ProviderError): void {
+    if ((this.backoffs.get(key)?.until ?? 0) > this.#runtime.now()) return;
+    const limits = error.fault === 'exhausted' || error.fault === 'refused' ? LASTING : PASSING;
+    const setback = this.#setbackFor(error, this.#count(counterOf(call)), limits);
+    const isTaken = error.fault === 'exhausted' && call.type === 'order' && call.order.at !== undefined;
+    const message = `Provider ${this.name} cannot give a fixed address: ${error.message}. Choose another address, or free it there.`;
+    this.backoffs.set(key, isTaken ? { ...setback, reason: 'AddressTaken', message } : setback);
+  }
+
+  #setbackFor(error: ProviderError, failures: number, limits: typeof PASSING): Backoff {
+    const { reason, says } = FAULTS[error.fault];
+    const waitMs = Math.max(
+      error.retryAfterMs ?? 0,
+      backoffMs(failures, limits, () => this.#runtime.random()),
+    );
+    return { reason, message: `Provider ${this.name} ${says}: ${error.message}`, until: this.#runtime.now() + waitMs };
+  }
+
+  #count(counter: string): number {
+    const failures = (this.#failures.get(counter) ?? 0) + 1;
+    this.#failures.set(counter, failures);
+    return failures;
+  }
+}
+
+function counterOf(call: ProviderCall): string {
+  return `${call.type} ${call.type === 'order' ? call.need : call.subject}`;
+}

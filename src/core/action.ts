@@ -1,0 +1,24 @@
+/** One thing done, for the log, an Event and `plan`. */
+export interface Action {
+  readonly type:
+    | 'order'
+    | 'receive'
+    | 'abandon'
+    | 'recover'
+    | 'adopt'
+    | 'publish'
+    | 'restore'
+    | 'create'
+    | 'update'
+    | 'delete'
+    | 'withdraw'
+    | 'reuse'
+    | 'release'
+    | 'released'
+    | 'lose'
+    | 'nudge';
+  readonly pool: string;
+  /** A block, a number of addresses or an object. */
+  readonly subject: string;
+  readonly reason: string;
+}

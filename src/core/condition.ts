@@ -1,0 +1,27 @@
+// The one shape in which a problem travels, from wherever it is found to Events, `status`, `doctor` and the metrics.
+import type { ObjectRef } from './object-ref.ts';
+import { type Reason, REASONS, type Severity, STANDARD_FIXES } from './reasons.ts';
+
+export interface Condition {
+  /** What code and alerts go by. */
+  readonly reason: Reason;
+  /** What is the case. The text is stable, so that one condition makes one Event. */
+  readonly message: string;
+  /** What a person can do about it. */
+  readonly fix: string;
+  readonly severity: Severity;
+  /** The object that it concerns, on which its Event appears. */
+  readonly scope: ObjectRef;
+}
+
+/** A condition before it has a scope: one full pool is the cause of a condition on each Service that waits for it. */
+export type Cause = Pick<Condition, 'reason' | 'message'> & { readonly fix?: string };
+
+export function conditionOn(scope: ObjectRef, { reason, message, fix = '' }: Cause): Condition {
+  return { reason, message, fix, severity: REASONS[reason], scope };
+}
+
+/** The message and the fix as one text, for an Event or a table cell. */
+export function textOf({ message, fix = '' }: Cause): string {
+  return fix === '' || Object.values<string>(STANDARD_FIXES).includes(fix) ? message : `${message} ${fix}`;
+}

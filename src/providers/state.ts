@@ -1,0 +1,101 @@
+// What the planner is told about a provider, and what it may ask of one.
+import type { Block, Order, Owner, Provider } from './contract.ts';
+import type { Cause } from '../core/condition.ts';
+import type { Origin } from '../ledger/types.ts';
+
+export interface ObservedBlock {
+  /** Undefined when it is confirmed gone. */
+  readonly block: Block | undefined;
+  readonly at: number;
+  /** Whether a read of this very block said so. Listings may lag. */
+  readonly direct: boolean;
+}
+
+export interface Backoff extends Cause {
+  /** No new try before this time. */
+  readonly until: number;
+}
+
+export interface ProviderState {
+  readonly name: string;
+  readonly provider: Provider;
+  /** The last complete listing: when it began, and which sets of adoptTags it covered. */
+  readonly listing?: { readonly at: number; readonly adoptTags: readonly (readonly string[])[] };
+  readonly isResyncDue: boolean;
+  /** By block id. */
+  readonly observed: ReadonlyMap<string, ObservedBlock>;
+  /** The subjects of calls under way. */
+  readonly busy: ReadonlySet<string>;
+  /** By order id: orders that this process sent and that brought no block. */
+  readonly failedOrders: ReadonlyMap<string, { readonly at: number; readonly isUnclear: boolean }>;
+  /** Stops all calls, until a listing succeeds again. */
+  readonly outage?: Backoff;
+  /** By block id or by an order's `need`. */
+  readonly backoffs: ReadonlyMap<string, Backoff>;
+  /** By `need`: the largest block worth asking for, after a larger one was not to be had. */
+  readonly ceilings: ReadonlyMap<string, number>;
+}
+
+export const LISTING = 'listing';
+
+/** The reason of a setback that is only the pause between two steps of a release. */
+export const DETACHING = 'Detaching';
+
+/** `subject` is LISTING, an order's id or a block's id. */
+export type ProviderCall = { readonly provider: string; readonly subject: string } & (
+  | { readonly type: 'list'; readonly adoptTags: readonly (readonly string[])[] }
+  | { readonly type: 'read' }
+  | { readonly type: 'attach'; readonly block: Block }
+  | { readonly type: 'release'; readonly owner: Pick<Owner, 'cluster' | 'pool'> }
+  | {
+      readonly type: 'order';
+      readonly order: Order;
+      /** Orders for the same thing back off together. */
+      readonly need: string;
+      /** Whether half the size would still do. */
+      readonly canShrink: boolean;
+    }
+);
+
+/** The facts about a provider that has not been asked anything. */
+export function initialState(name: string, provider: Provider): ProviderState {
+  return {
+    name,
+    provider,
+    isResyncDue: false,
+    observed: new Map(),
+    busy: new Set(),
+    failedOrders: new Map(),
+    backoffs: new Map(),
+    ceilings: new Map(),
+  };
+}
+
+/** The provider through which a block can be reached, even if it has been renamed. */
+export function providerOf<T extends Pick<ProviderState, 'name' | 'provider'>>(
+  origin: Origin,
+  providers: readonly T[],
+): T | undefined {
+  const sameAccount = providers.filter(({ provider }) => provider.source === origin.source);
+  return sameAccount.find(({ name }) => name === origin.provider) ?? sameAccount[0];
+}
+
+export function isOwnedBy(block: Block, owner: Pick<Owner, 'cluster' | 'pool'>): boolean {
+  return block.owner?.cluster === owner.cluster && block.owner.pool === owner.pool;
+}
+
+export function hasListed({ listing }: ProviderState, adoptTags: readonly string[]): boolean {
+  if (!listing) return false;
+  return adoptTags.length === 0 || listing.adoptTags.some((tags) => tags.every((tag) => adoptTags.includes(tag)));
+}
+
+export function isAdoptable(block: Block, adoptTags: readonly string[]): boolean {
+  return !block.owner && adoptTags.length > 0 && adoptTags.every((tag) => block.tags.includes(tag));
+}
+
+/** The pools that this cluster's tags name. */
+export function taggedPools(providers: readonly ProviderState[], cluster: string): string[] {
+  return providers.flatMap(({ observed }) =>
+    [...observed.values()].flatMap(({ block }) => (block?.owner?.cluster === cluster ? [block.owner.pool] : [])),
+  );
+}

@@ -1,0 +1,152 @@
+// The checks that are particular to kube-vip-cloud-provider.
+import { formatRange } from '../../addresses/range.ts';
+import { RangeSet } from '../../addresses/range-set.ts';
+import { CONFIG_MAP, SERVICE } from '../../kube/cluster.ts';
+import { rangesOf } from '../entry-list.ts';
+import {
+  allowsSharing,
+  type ConfigMapRecord,
+  GLOBAL,
+  ownKey,
+  type PoolKey,
+  readConfigMap,
+  winningKey,
+} from './config-map.ts';
+import type { KubeVipService } from './service.ts';
+import { idOf, KUBE_VIP_ADDRESSES, quote } from '../service.ts';
+import { resourceOf, type CheckContext, type TargetChecks } from '../../commands/doctor/contract.ts';
+import { failed, type Finding, ok, orElse, warning } from '../../core/finding.ts';
+import { may } from '../../commands/doctor/rights.ts';
+import { SUPPORTED } from '../../commands/doctor/versions.ts';
+import { classMismatch, findContainer, flagOf, isOlder, variableOf, versionOf } from '../workloads.ts';
+
+const CHECK = 'kube-vip';
+
+export const kubeVipChecks: TargetChecks = {
+  rights: (target) => [
+    ...may(['create', 'patch'], CONFIG_MAP, target.namespace, resourceOf(target, CONFIG_MAP).name),
+    ...may(['patch'], SERVICE),
+  ],
+
+  allocator(target, deployments) {
+    const container = findContainer(deployments, /kube-vip-cloud-provider/)?.container;
+    if (!container) {
+      const message = `No Deployment in ${target.namespace} runs kube-vip-cloud-provider, and kube-vip alone assigns no address.`;
+      return [warning(CHECK, message, 'Install it, unless it runs in another namespace.')];
+    }
+    const isClassMode = /^(1|t|true)$/i.test(variableOf(container, 'KUBEVIP_ENABLE_LOADBALANCERCLASS') ?? '');
+    const served = variableOf(container, 'KUBEVIP_CUSTOM_LOADBALANCERCLASS_NAME') ?? 'kube-vip.io/kube-vip-class';
+    const findings = classMismatch(CHECK, target, isClassMode ? served : undefined);
+
+    const version = versionOf(container);
+    const { oldest } = SUPPORTED.kubeVipCloudProvider;
+    if (version !== undefined && isOlder(version, oldest))
+      findings.push(
+        warning(
+          CHECK,
+          `kube-vip-cloud-provider ${version} counts addresses differently.`,
+          `Upgrade it to ${oldest} or later.`,
+        ),
+      );
+    const namespace = variableOf(container, 'KUBEVIP_NAMESPACE') ?? 'kube-system';
+    const name = variableOf(container, 'KUBEVIP_CONFIG_MAP') ?? 'kubevip';
+    const hasIndirection = container.envFrom ?? container.env?.some(({ valueFrom }) => valueFrom);
+    if (!hasIndirection && (namespace !== target.namespace || name !== resourceOf(target, CONFIG_MAP).name)) {
+      const message = `kube-vip-cloud-provider reads the ConfigMap ${namespace}/${name}, and poolsync writes another.`;
+      findings.push(failed(CHECK, message, `Set target.namespace to ${namespace} and target.configMap to ${name}.`));
+    }
+    if (Number(flagOf(container, 'concurrent-service-syncs')) > 1) {
+      const message = 'With several workers, kube-vip-cloud-provider can give one address to two Services.';
+      findings.push(warning(CHECK, message, 'Remove its flag --concurrent-service-syncs.'));
+    }
+    return findings.length > 0
+      ? findings
+      : [ok(CHECK, `kube-vip-cloud-provider ${version ?? 'of an unknown version'} matches the config.`)];
+  },
+
+  traps(scene) {
+    const { target, view } = scene;
+    const configMap = view.records(resourceOf<ConfigMapRecord>(target, CONFIG_MAP))[0] ?? readConfigMap({});
+    const services = view.records(resourceOf<KubeVipService>(target, SERVICE));
+    const keys = [...configMap.keys.values()];
+    const findings = [
+      ...keys.flatMap((key) => keyTraps(scene, configMap, key)),
+      ...overlappingKeys(keys.filter((key) => ownKey(configMap, key.pool) === key)),
+      ...services.flatMap(blockingAnnotation),
+      ...poolTraps(scene, configMap),
+    ];
+    if (services.some(({ namespace, labelled }) => labelled && namespace === GLOBAL)) {
+      const message = `Services in the namespace "${GLOBAL}" can be given addresses that other namespaces hold.`;
+      findings.push(warning(CHECK, message, 'Move them to a namespace of another name.'));
+    }
+    return orElse(findings, CHECK, 'The ConfigMap and the Services hold none of the known traps.');
+  },
+};
+
+function keyTraps({ policies }: CheckContext, configMap: ConfigMapRecord, key: PoolKey): Finding[] {
+  const winner = winningKey(configMap, key.pool);
+  if (winner && winner !== key)
+    return [
+      warning(
+        CHECK,
+        `${key.key} is never used, because ${winner.key} hides it.`,
+        `Move its addresses to cidr-${key.pool}, or remove it.`,
+      ),
+    ];
+  const malformed = key.entries.find(({ range }) => !range);
+  if (malformed) {
+    const message = `kube-vip cannot read ${quote(malformed.text)} in ${key.key}, which fails the whole key.`;
+    return [
+      failed(CHECK, message, 'Write only CIDRs or only first-last ranges, with commas and no blanks or newline.'),
+    ];
+  }
+  if (key.entries.length > 0 || policies.managed.some(({ name }) => name === key.pool)) return [];
+  return [
+    warning(CHECK, `${key.key} is empty, and kube-vip does not fall back on another key.`, 'Fill it, or remove it.'),
+  ];
+}
+
+function overlappingKeys(keys: readonly PoolKey[]): Finding[] {
+  return keys.flatMap((key, index) => {
+    const addresses = new RangeSet(rangesOf(key.entries));
+    return keys.slice(index + 1).flatMap((other) => {
+      const [shared] = rangesOf(other.entries).flatMap((range) => addresses.inside(range));
+      if (!shared) return [];
+      const message = `${formatRange(shared)} stands under both ${key.key} and ${other.key}, so two Services can get one address.`;
+      return failed(CHECK, message, 'Take it out of one of them.');
+    });
+  });
+}
+
+function blockingAnnotation(service: KubeVipService): Finding[] {
+  if (service.unreadable === undefined) return [];
+  const message = `${idOf(service)} has ${KUBE_VIP_ADDRESSES}: ${quote(service.unreadable)}, which fails other Services' allocations too.`;
+  return [
+    failed(
+      CHECK,
+      message,
+      'Make it addresses with a comma and no blank between them, or remove it once the pool has room.',
+    ),
+  ];
+}
+
+function poolTraps({ policies }: CheckContext, configMap: ConfigMapRecord): Finding[] {
+  return policies.managed.flatMap(({ name, minFree, releaseAfter }) => {
+    const findings: Finding[] = [];
+    if (minFree === 0) {
+      const message = `Pool ${name} keeps no spare address. A PreferDualStack Service that meets it full stops all allocation until it has grown.`;
+      findings.push(warning(CHECK, message, 'Set minFree to 1 or more.'));
+    }
+    if (allowsSharing(configMap, name) && releaseAfter < Infinity) {
+      const message = `Sharing is on for pool ${name}, so new Services join addresses in use and its blocks may never fall idle.`;
+      findings.push(
+        warning(CHECK, message, `Set allow-share-${name} to "false", or accept that with releaseAfter: never.`),
+      );
+    }
+    if (configMap.data.get('skip-end-ips-in-cidr') === 'true' && ownKey(configMap, name)?.isCidrList) {
+      const message = `skip-end-ips-in-cidr leaves the ends of pool ${name}'s blocks unused, so more must be ordered.`;
+      findings.push(warning(CHECK, message, 'Write that key as first-last ranges, or remove the switch.'));
+    }
+    return findings;
+  });
+}

@@ -1,0 +1,90 @@
+// The checks that are particular to MetalLB.
+import { formatAddress } from '../../addresses/address.ts';
+import { RangeSet } from '../../addresses/range-set.ts';
+import { advertisingOf, selects } from './advertisement.ts';
+import { ADVERTISEMENT_KINDS, type AdvertisementRecord, POOL, type PoolRecord } from './objects.ts';
+import { declaredShape } from './shape.ts';
+import { resourceOf, type CheckContext, type TargetChecks } from '../../commands/doctor/contract.ts';
+import { CPEM_LABEL } from '../../providers/equinix-metal/cpem.ts';
+import { type Finding, orElse, warning } from '../../core/finding.ts';
+import { may } from '../../commands/doctor/rights.ts';
+import { metalLbVersion } from '../../commands/doctor/versions.ts';
+import { classMismatch, findContainer, flagOf, versionOf } from '../workloads.ts';
+
+export const metalLbChecks: TargetChecks = {
+  rights: ({ namespace }) =>
+    [POOL, ...Object.values(ADVERTISEMENT_KINDS)].flatMap((kind) =>
+      may(['create', 'patch', 'delete'], kind, namespace),
+    ),
+
+  allocator(target, deployments) {
+    const found = findContainer(deployments, /metallb[^:@]*controller/);
+    if (!found) {
+      const fix = 'Install MetalLB, or set target.namespace to where it runs.';
+      return [warning('metallb', `No Deployment in ${target.namespace} runs MetalLB's controller image.`, fix)];
+    }
+    const { container } = found;
+
+    const verdict = metalLbVersion(container.image ?? '', versionOf(container));
+    return [verdict, ...classMismatch('metallb', target, flagOf(container, 'lb-class'))];
+  },
+
+  traps(scene) {
+    const pools = scene.view.records(resourceOf<PoolRecord>(scene.target, POOL));
+    return [
+      ...orElse(unadvertised(scene, pools), 'advertisements', 'Every pool is advertised, or will be.'),
+      ...orElse(exposedKeeps(scene, pools), 'keep', 'No kept address is open to any Service.'),
+      ...cpemPools(pools),
+    ];
+  },
+};
+
+function unadvertised({ target, view, policies }: CheckContext, pools: readonly PoolRecord[]): Finding[] {
+  const all = Object.values(ADVERTISEMENT_KINDS).flatMap((kind) =>
+    view.records(resourceOf<AdvertisementRecord>(target, kind)),
+  );
+  const managed = policies.managed.filter((policy) => {
+    const live = pools.find(({ name }) => name === policy.name);
+    const shape = live && !policy.declared ? live : declaredShape(policy, live, [], []).shape;
+    return advertisingOf(policy, shape, [], all).inForce.length === 0;
+  });
+  const others = pools.filter(
+    (pool) => !policies.managed.some(({ name }) => name === pool.name) && !all.some((each) => selects(each, pool)),
+  );
+  const finding = (name: string, otherWay: string): Finding =>
+    warning(
+      'advertisements',
+      `Nothing advertises pool ${name}, so MetalLB brings no traffic to its addresses.`,
+      `Create an L2Advertisement or BGPAdvertisement that selects it${otherWay}.`,
+    );
+  return [
+    ...managed.map(({ name, declared }) =>
+      finding(name, declared ? ', or set advertise to l2 or bgp' : ', or annotate it with poolsync.io/advertise: l2'),
+    ),
+    ...others.map(({ name }) => finding(name, '')),
+  ];
+}
+
+function exposedKeeps({ policies, observation }: CheckContext, pools: readonly PoolRecord[]): Finding[] {
+  const held = RangeSet.of(observation.services.flatMap((service) => service.held));
+  return policies.managed.flatMap(({ name, keep, declared, autoAssign = true }) => {
+    const idle = keep.filter((address) => !held.has(address)).map(formatAddress);
+    const isOpen = declared ? autoAssign : pools.find((pool) => pool.name === name)?.autoAssign;
+    if (!isOpen || idle.length === 0) return [];
+    const message = `Pool ${name} keeps ${idle.join(', ')} and has autoAssign on, so MetalLB may give that to any Service.`;
+    return warning('keep', message, 'Keep such addresses in a pool with autoAssign: false.');
+  });
+}
+
+function cpemPools(pools: readonly PoolRecord[]): Finding[] {
+  const [key, value] = CPEM_LABEL;
+  const names = pools.filter(({ labels }) => labels[key] === value).map(({ name }) => name);
+  if (names.length === 0) return [];
+  return [
+    warning(
+      'cpem',
+      `CPEM created the IPAddressPools ${names.slice(0, 5).join(', ')}${names.length > 5 ? ' and others' : ''}, and poolsync never removes them.`,
+      `Delete each once its Service is gone, not before: kubectl get ipaddresspools -A -l ${key}=${value}`,
+    ),
+  ];
+}
