@@ -6,6 +6,9 @@ import { delimiter, dirname, join, resolve } from 'node:path';
 import { parse } from 'yaml';
 import { messageOf, UsageError } from '../core/errors.ts';
 
+/** There is no kubeconfig, and this process is not in a pod. A kubeconfig that is faulty is a plain UsageError. */
+export class NoClusterError extends UsageError {}
+
 export function loadKubeconfig(context: string | undefined): { config: KubeConfig; server: string } {
   const named = (process.env.KUBECONFIG ?? '').split(delimiter).filter(Boolean);
   const candidates = named.length > 0 ? named : [join(homedir(), '.kube', 'config')];
@@ -22,7 +25,7 @@ export function loadKubeconfig(context: string | undefined): { config: KubeConfi
   } else if (named.length === 0 && process.env.KUBERNETES_SERVICE_HOST) {
     config.loadFromCluster();
   } else {
-    throw new UsageError(
+    throw new NoClusterError(
       `no cluster is configured (not found: ${candidates.join(', ')}): set KUBECONFIG, or run in a pod with a ServiceAccount`,
     );
   }
