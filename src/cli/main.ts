@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-// Declares the commands. Each loads its own code when it runs, so that `--help` stays quick.
+// Declares the commands and their flags. Each command loads its own code when it runs, so that `--help` stays quick.
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
 import { messageOf, UsageError } from '../core/errors.ts';
@@ -10,7 +10,7 @@ import type {
   ListOptions,
   ReleaseOptions,
   ReportOptions,
-  RunOptions,
+  RunFlags,
   TakeOverOptions,
 } from './options.ts';
 import { remark } from './output.ts';
@@ -53,7 +53,7 @@ function collect(value: string, earlier: string[]): string[] {
   return [...earlier, value];
 }
 
-/** Runs a command with its own and the global options, and takes its exit code. */
+/** Makes a commander action that loads a command, runs it with its own and the global flags, and sets the exit code. */
 // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- ties the options to what the command declares
 function perform<Options>(load: () => Promise<(options: Options, operands: string[]) => Promise<number>>) {
   return async function (this: Command): Promise<void> {
@@ -78,7 +78,7 @@ program
     'after',
     examples('poolsync run --config poolsync.yaml', 'poolsync run --config poolsync.yaml --dry-run'),
   )
-  .action(perform<RunOptions>(async () => (await import('./run.ts')).run));
+  .action(perform<RunFlags>(async () => (await import('./run.ts')).run));
 
 program
   .command('plan')

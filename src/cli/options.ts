@@ -1,16 +1,12 @@
-export interface CommonOptions {
-  readonly config?: string;
-  readonly context?: string;
-}
+// The flags of each command, as main.ts declares them.
+import type { CommonOptions } from '../commands/inspection.ts';
+import type { RunOptions } from '../controller/options.ts';
 
 export interface ReportOptions extends CommonOptions {
   readonly output: 'table' | 'json';
 }
 
-export interface RunOptions extends CommonOptions {
-  readonly once?: boolean;
-  readonly sidecar?: boolean;
-  readonly dryRun?: boolean;
+export interface RunFlags extends CommonOptions, RunOptions {
   readonly logLevel: string;
 }
 

@@ -6,7 +6,7 @@ export function paint(style: Parameters<typeof styleText>[0], text: string): str
   return process.stdout.isTTY && process.stdout.hasColors() ? styleText(style, text) : text;
 }
 
-/** Columns are aligned; the last may be of any length. */
+/** Aligns the cells in columns. The last column is not padded, so it may hold long text. */
 export function table(header: readonly string[], rows: readonly (readonly string[])[]): string {
   const widthOf = (cell = ''): number => stripVTControlCharacters(cell).length;
   const widths = header.map((title, column) =>
@@ -20,7 +20,7 @@ export function table(header: readonly string[], rows: readonly (readonly string
   return [paint('dim', line(header)), ...rows.map(line)].join('\n');
 }
 
-/** `sections` that are empty are left out. */
+/** Prints the report as JSON, or else as its `sections` of text, leaving out the empty ones. */
 export function print<Report>(
   { output }: Pick<ReportOptions, 'output'>,
   report: Report,
@@ -30,7 +30,7 @@ export function print<Report>(
   process.stdout.write(`${text}\n`);
 }
 
-/** For the person at the terminal, beside the report. */
+/** Writes to standard error, so that the report on standard output stays fit for a pipe. */
 export function remark(text: string): void {
   process.stderr.write(`${text.replace(/^/gm, 'poolsync: ')}\n`);
 }

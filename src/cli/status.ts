@@ -1,64 +1,27 @@
-// `poolsync status`: each pool's blocks and use, and why any Service waits.
+// `poolsync status`: prints each pool's blocks and use, and why any Service waits.
+import { setUp } from '../commands/inspection.ts';
+import type { BlockStatus, PoolStatus } from '../commands/status/report.ts';
+import { leaseWarning, readStatus } from '../commands/status/status.ts';
 import { formatDuration } from '../core/durations.ts';
-import { type KubeClient, pathOf } from '../kube/client.ts';
-import { LEASE, LEASE_NAME } from '../kube/lease.ts';
 import { PLENTY } from '../targets/entry-list.ts';
-import { findingSections } from './findings.ts';
-import { inspect, ledgerOf, setUp } from '../commands/inspection.ts';
 import type { ReportOptions } from './options.ts';
 import { paint, print, table } from './output.ts';
-import { type BlockStatus, type PoolStatus, statusReport } from '../commands/status/report.ts';
+import { problemSections } from './problems.ts';
 
 const BAR_WIDTH = 20;
 const HOLDERS_SHOWN = 4;
-/** Leaves room for clocks that differ. */
-const STALE_LEASE_MS = 60_000;
 
 export async function status(options: ReportOptions): Promise<number> {
-  const { source, client } = setUp(options);
-  const config = await source.load();
-  const inspection = await inspect(client(), config);
-  const { scope, mirror, survey } = inspection;
-  const plan = survey.plan();
-  const report = statusReport({
-    cluster: scope.identity.id,
-    config,
-    observation: config.target.observe(mirror),
-    ledger: ledgerOf(inspection),
-    plan,
-  });
-  const lease = config.leaderElection ? await leaseOf(client(), config.target.namespace) : null;
-  print(options, { ...report, lease }, ({ pools }) => [
-    absence(lease),
-    ...(pools.length > 0 ? pools.map(poolSection) : [`No pool is declared or annotated, going by ${source.origin}.`]),
-    report.waiting.length > 0 ? '' : 'No Service is waiting.',
-    ...findingSections(report),
+  const setup = setUp(options);
+  const report = await readStatus(setup);
+  const noPools = `No pool is declared or annotated, going by ${setup.source.origin}.`;
+  print(options, report, ({ lease, pools, waiting }) => [
+    leaseWarning(lease, Date.now()) ?? '',
+    ...(pools.length > 0 ? pools.map(poolSection) : [noPools]),
+    waiting.length > 0 ? '' : 'No Service is waiting.',
+    ...problemSections(report),
   ]);
   return 0;
-}
-
-interface LeaseStatus {
-  readonly holder: string | null;
-  readonly renewedAt: string | null;
-}
-
-/** Null if it may not be read. */
-async function leaseOf(client: KubeClient, namespace: string): Promise<LeaseStatus | null> {
-  type Lease = { spec?: { holderIdentity?: string; renewTime?: string } };
-  return client.get<Lease>(pathOf(LEASE, namespace, LEASE_NAME)).then(
-    (lease) => ({ holder: lease?.spec?.holderIdentity || null, renewedAt: lease?.spec?.renewTime ?? null }),
-    () => null,
-  );
-}
-
-/** The rest of the report tells what a running controller would be doing. */
-function absence(lease: LeaseStatus | null): string {
-  if (!lease) return '';
-  if (lease.holder === null) return 'No controller is running, so nothing is ordered or released.';
-  const ageMs = Date.now() - Date.parse(lease.renewedAt ?? '');
-  return ageMs > STALE_LEASE_MS
-    ? `The controller seems to be down: its Lease was renewed ${formatDuration(ageMs)} ago.`
-    : '';
 }
 
 function poolSection({ name, provider, state, maxAddresses, monthlyCost, usage, blocks }: PoolStatus): string {

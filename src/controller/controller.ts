@@ -18,7 +18,7 @@ import { type Scope, scopeOf } from './observer.ts';
 import { EventRecorder } from '../report/event-recorder.ts';
 import type { Metrics } from '../report/metrics.ts';
 import { onSchedule } from '../config/schedule.ts';
-import type { RunOptions } from '../cli/options.ts';
+import type { RunOptions } from './options.ts';
 
 const LEADERSHIP_CHECK_MS = 100;
 /** How long a clean exit waits for calls and Events under way. What is cut off is found again by its tags. */

@@ -57,11 +57,14 @@ export class KubeError extends Error {
   /** The HTTP status; undefined when no answer came. */
   readonly status: number | undefined;
   readonly retryAfterMs: number | undefined;
+  /** The request that failed, in words such as "list deployments in kube-system". */
+  readonly operation: string | undefined;
 
-  constructor(message: string, status?: number, retryAfterMs?: number) {
+  constructor(message: string, status?: number, retryAfterMs?: number, operation?: string) {
     super(message);
     this.status = status;
     this.retryAfterMs = retryAfterMs;
+    this.operation = operation;
   }
 }
 

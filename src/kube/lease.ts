@@ -20,7 +20,7 @@ export interface ElectionOptions {
 }
 
 interface Lease extends KubeObject {
-  spec?: { holderIdentity?: string; leaseTransitions?: number };
+  spec?: { holderIdentity?: string; renewTime?: string; leaseTransitions?: number };
 }
 
 /** Serves one term: after `lost` or `release`, make a new one. */
@@ -184,7 +184,7 @@ export async function leaseHolder(
   return undefined;
 }
 
-function readLease(client: KubeClient, namespace: string, signal?: AbortSignal): Promise<Lease | undefined> {
+export function readLease(client: KubeClient, namespace: string, signal?: AbortSignal): Promise<Lease | undefined> {
   return client.get(pathOf(LEASE, namespace, LEASE_NAME), signal);
 }
 

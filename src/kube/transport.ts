@@ -123,7 +123,7 @@ export class Transport {
 
   #explain({ what }: Request, error: unknown): KubeError {
     const line = (cause: string): string => `cannot ${what}: ${cause}`.replace(/\s+/g, ' ');
-    if (error instanceof KubeError) return new KubeError(line(error.message), error.status, error.retryAfterMs);
+    if (error instanceof KubeError) return new KubeError(line(error.message), error.status, error.retryAfterMs, what);
     if (error instanceof UsageError) return new KubeError(line(error.message));
     // A failure to connect to several addresses has a code but no message.
     const cause = error instanceof SyntaxError ? 'not JSON' : messageOf(error) || (error as { code: string }).code;

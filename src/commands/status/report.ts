@@ -1,4 +1,4 @@
-// What `poolsync status` says, from the cluster alone: it needs no provider credentials.
+// Builds the report of `poolsync status` from the ledger, the cluster's objects and a plan. Pure.
 import { formatAddress } from '../../addresses/address.ts';
 import { formatRange, type Range } from '../../addresses/range.ts';
 import { indexRanges } from '../../addresses/range-index.ts';
@@ -9,7 +9,7 @@ import { type BlockRecord, type PoolRecord, isBilled, type Ledger } from '../../
 import type { Plan } from '../../plan/plan.ts';
 import type { Observation, PoolPolicy } from '../../targets/contract.ts';
 import { idOf } from '../../targets/service.ts';
-import { type Findings, findingsOf, problemOf } from '../../cli/findings.ts';
+import { causeKey, type Problem, problemOf, type ProblemReport, problemReport } from '../problems.ts';
 
 export interface BlockStatus {
   readonly id: string | null;
@@ -18,7 +18,7 @@ export interface BlockStatus {
   readonly origin: BlockRecord['kind'] | 'hand-written';
   readonly state: string;
   readonly holders: { service: string; address: string }[];
-  /** The earliest time at which it goes back to its provider. */
+  /** The earliest time at which the block goes back to its provider. */
   readonly releaseAt: string | null;
   readonly monthlyCost: number | null;
 }
@@ -33,7 +33,7 @@ export interface PoolStatus {
   readonly blocks: BlockStatus[];
 }
 
-export interface StatusReport extends Findings {
+export interface StatusReport extends ProblemReport {
   readonly cluster: string;
   readonly pools: PoolStatus[];
 }
@@ -53,8 +53,8 @@ export function statusReport(input: StatusInput): StatusReport {
   const names = new Set([...managed.map(({ name }) => name), ...disabled.keys(), ...ledger.map(({ name }) => name)]);
   const pools = [...names].map((name): PoolStatus => {
     const policy = managed.find((each) => each.name === name);
-    const book = ledger.find((each) => each.name === name) ?? { name, blocks: [], intents: [], entries: [] };
-    const blocks = blocksOf(input, book, policy);
+    const record = ledger.find((each) => each.name === name) ?? { name, blocks: [], intents: [], entries: [] };
+    const blocks = blocksOf(input, record, policy);
     const costs = blocks.flatMap(({ monthlyCost }) => monthlyCost ?? []);
     return {
       name,
@@ -74,32 +74,41 @@ export function statusReport(input: StatusInput): StatusReport {
       blocks,
     };
   });
-  const { waiting, problems } = findingsOf(plan);
-  // A pool that falls short of minFree has no waiting Service to tell of it.
-  const troubles = ledger.flatMap(({ name, trouble }) =>
-    trouble && !waiting.some(({ message }) => message.includes(trouble.message))
-      ? [problemOf({ scope: input.observation.pool(name).ref, ...trouble })]
+  const { waiting, problems } = problemReport(plan);
+  // Without the controller's environment, `status` may not know a provider's account, and the planner then takes the
+  // provider for missing. So ProviderMissing is reported only when the config really lacks a provider.
+  const isProviderMissing = namesRemovedProvider(ledger, input.config);
+  const planned = problems.filter(({ cause }) => isProviderMissing || cause !== 'ProviderMissing');
+  return { cluster, pools, waiting, problems: [...planned, ...recordedProblems(input)] };
+}
+
+function namesRemovedProvider(ledger: Ledger, { providers }: Config): boolean {
+  return ledger
+    .flatMap(({ blocks, intents }) => [...blocks.filter(({ kind }) => kind !== 'carved'), ...intents])
+    .some(({ provider }) => !providers.has(provider));
+}
+
+/**
+ * Why the controller could not grow a pool, unless a waiting Service already gives that cause. A pool that only falls
+ * short of minFree has no such Service.
+ */
+function recordedProblems({ ledger, plan, observation }: StatusInput): Problem[] {
+  return ledger.flatMap(({ name, trouble: cause }) =>
+    cause && !plan.waiting.some((each) => causeKey(each) === causeKey(cause))
+      ? problemOf(observation.pool(name).ref, cause)
       : [],
   );
-  // Away from the controller's environment, a provider's account may be unknown. That is no fault of the cluster.
-  const origins = ledger.flatMap(({ blocks, intents }) => [
-    ...blocks.filter(({ kind }) => kind !== 'carved'),
-    ...intents,
-  ]);
-  const isAnyRemoved = origins.some(({ provider }) => !input.config.providers.has(provider));
-  const own = problems.filter(({ cause }) => isAnyRemoved || cause !== 'ProviderMissing');
-  return { cluster, pools, waiting, problems: [...own, ...troubles] };
 }
 
 function blocksOf(
   { config, observation }: StatusInput,
-  book: PoolRecord,
+  record: PoolRecord,
   policy: PoolPolicy | undefined,
 ): BlockStatus[] {
-  const written = new RangeSet(book.entries);
-  const live = observation.pool(book.name).entries;
+  const written = new RangeSet(record.entries);
+  const live = observation.pool(record.name).entries;
   const handWritten = live.filter((entry) => !written.covers(entry));
-  const holdersIn = holderIndex(observation, [...handWritten, ...book.blocks.flatMap(({ cidr }) => cidr ?? [])]);
+  const holdersIn = holderIndex(observation, [...handWritten, ...record.blocks.flatMap(({ cidr }) => cidr ?? [])]);
   const nothing = { id: null, cidr: null, provider: null, holders: [], releaseAt: null, monthlyCost: null };
   const published = new RangeSet(live);
   return [
@@ -112,33 +121,33 @@ function blocksOf(
         holders: holdersIn(entry),
       };
     }),
-    ...book.blocks.map((block): BlockStatus => {
+    ...record.blocks.map((block): BlockStatus => {
       const releaseAt = policy && !policy.paused ? releaseTime(block, policy, config.releaseGrace) : Infinity;
-      const isPublished = block.usable.some((range) => published.overlaps(range));
       return {
         id: block.id,
         cidr: block.cidr ? formatRange(block.cidr) : null,
         provider: block.provider,
         origin: block.kind,
-        state:
-          block.state !== 'active'
-            ? block.state
-            : block.timer !== undefined
-              ? 'idle'
-              : isPublished
-                ? 'published'
-                : 'unpublished',
+        state: displayState(block, published),
         holders: block.cidr ? holdersIn(block.cidr) : [],
         releaseAt: releaseAt < Infinity ? new Date(releaseAt).toISOString() : null,
         monthlyCost: isBilled(block) ? monthlyCost(config, block.provider, block.size) : null,
       };
     }),
-    ...book.intents.map(({ at, provider }): BlockStatus => {
+    ...record.intents.map(({ at, provider }): BlockStatus => {
       return { ...nothing, cidr: at ? formatRange(at) : null, provider, origin: 'ordered', state: 'ordering' };
     }),
   ];
 }
 
+/** The ledger's state of a block, but with `active` told apart into idle, published and unpublished. */
+function displayState({ state, timer, usable }: BlockRecord, published: RangeSet): string {
+  if (state !== 'active') return state;
+  if (timer !== undefined) return 'idle';
+  return usable.some((range) => published.overlaps(range)) ? 'published' : 'unpublished';
+}
+
+/** Returns a lookup of the Services that hold or ask for an address in one of `ranges`. */
 function holderIndex({ services }: Observation, ranges: readonly Range[]): (range: Range) => BlockStatus['holders'] {
   const rangeAt = indexRanges(ranges.map((range) => [range, range] as const));
   const holders = new Map<Range | undefined, BlockStatus['holders']>();
