@@ -2,7 +2,7 @@
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Config } from '../config/config.ts';
 import { poolFindings, waitingFindings } from '../commands/doctor/causes.ts';
-import type { CheckContext } from '../commands/doctor/contract.ts';
+import type { CheckContext } from '../targets/contract.ts';
 import { cpemReservations, runningCpem } from '../providers/equinix-metal/cpem.ts';
 import {
   failed,
@@ -15,7 +15,6 @@ import {
   type Unseen,
   warning,
 } from '../core/finding.ts';
-import { TARGET_CHECKS } from '../commands/doctor/registry.ts';
 import { commonRights } from '../commands/doctor/rights.ts';
 import { apiServerAddress, gitOps, serviceLb } from '../commands/doctor/surroundings.ts';
 import { kubernetesVersion } from '../commands/doctor/versions.ts';
@@ -103,8 +102,7 @@ async function checkInstallation(
   account: Account | undefined,
 ): Promise<Finding[]> {
   const { target } = config;
-  const checks = TARGET_CHECKS[target.type];
-  const rights = [...commonRights(config, origin), ...(checks?.rights(target) ?? [])];
+  const rights = [...commonRights(config, origin), ...target.permissions];
   const [deployments, crds, granted] = await Promise.all([
     workloads(client, 'Deployment', target.namespace),
     checkCrds(client, target),
@@ -112,8 +110,8 @@ async function checkInstallation(
   ]);
   const allocator = isUnseen(deployments)
     ? [skipped(target.type, deployments)]
-    : checks?.allocator(target, deployments);
-  return [...(allocator ?? []), ...crds, ...granted];
+    : target.checks.allocator(target, deployments);
+  return [...allocator, ...crds, ...granted];
 }
 
 async function checkProvider(
@@ -188,7 +186,7 @@ function checkState(inspection: Inspection): Finding[] {
     observation,
     policies: resolvePolicies(scope.config, observation),
   };
-  const traps = [...(TARGET_CHECKS[target.type]?.traps(scene) ?? []), ...gitOps(scene)];
+  const traps = [...target.checks.traps(scene), ...gitOps(scene)];
   const stored = survey.storedLedger();
   if (stored?.fault !== undefined) {
     const unplanned = {

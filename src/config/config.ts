@@ -5,7 +5,8 @@ import { PROVIDER_TYPES } from '../providers/registry.ts';
 import { isSchedule } from './schedule.ts';
 import type { Target } from '../targets/contract.ts';
 import { TARGET_TYPES } from '../targets/registry.ts';
-import { type PoolInput, poolMistakes, poolSection } from './pool.ts';
+import type { PoolInput } from '../core/pool-settings.ts';
+import { poolSection, validatePool } from './pool.ts';
 import { refuse, validate } from '../schema/validate.ts';
 import { duration, flag, isMapping, listOf, parsed, section, text, unknownName } from '../schema/values.ts';
 
@@ -84,14 +85,14 @@ export function readConfig(document: unknown, origin: string, environment: Envir
     }
   }
 
-  const mistakes = top.pools.flatMap((pool, index) => {
-    const found = [...poolMistakes(pool, providers), ...target.poolMistakes(pool)];
+  const errors = top.pools.flatMap((pool, index) => {
+    const found = validatePool(pool, { providers, target });
     if (top.pools.findIndex(({ name }) => name === pool.name) < index) {
       found.push({ key: 'name', message: `"${pool.name}" is declared twice: rename or remove one` });
     }
     return found.map(({ key, message }) => ({ path: ['pools', index, key], message }));
   });
-  if (mistakes.length > 0) refuse(origin, mistakes);
+  if (errors.length > 0) refuse(origin, errors);
   return { ...top, target, providers };
 }
 

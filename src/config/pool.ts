@@ -1,10 +1,10 @@
 import type * as z from 'zod';
-import type { Address } from '../addresses/address.ts';
+import type { PoolInput, PoolSettings, ValidationError } from '../core/pool-settings.ts';
 import type { Offer, Provider } from '../providers/contract.ts';
-import { advertisement, labels, serviceAllocation } from '../targets/metallb/pool-settings.ts';
+import type { Target, TargetPoolKeys } from '../targets/contract.ts';
+import { TARGET_TYPES } from '../targets/registry.ts';
 import {
   address,
-  choice,
   flag,
   listOf,
   parsed,
@@ -24,6 +24,11 @@ const powerOfTwo = wholeNumber(1, 65_536).refine(
   'must be a power of two, such as 4 or 16: it counts addresses and is no prefix length',
 );
 
+/** The schema holds the keys of all targets, so that a key of the wrong target gets a better message than "unknown". */
+function targetKeys(kind: keyof TargetPoolKeys): object {
+  return Object.fromEntries(TARGET_TYPES.flatMap(({ poolKeys }) => Object.entries(poolKeys?.[kind] ?? {})));
+}
+
 /** The settings that an annotation can give too. Defaults come later, so that the two can be merged. */
 export const ANNOTATABLE = {
   provider: text.describe('The name of a provider'),
@@ -39,8 +44,7 @@ export const ANNOTATABLE = {
   )
     .optional()
     .describe('How long a block must be idle, or never; default 1h'),
-  advertise: choice('l2', 'bgp', 'none').optional().describe('The advertisement to keep for the pool (MetalLB)'),
-  advertisement: advertisement.optional().describe('Passed to that advertisement'),
+  ...targetKeys('annotatable'),
   keep: listOf(address).optional().describe('Addresses claimed at start and never released'),
   paused: flag.optional().describe('No orders, withdrawals or releases'),
   adoptTags: listOf(text).optional().describe('Blocks that others reserved with all these tags are used first'),
@@ -51,54 +55,53 @@ const poolName = text.refine(
   'must be a Kubernetes name of at most 100 lower-case letters, digits, "-" and "."',
 );
 
-export const poolSection = section({
+export const poolSection: z.ZodType<PoolInput> = section({
   name: poolName.describe('The name of the IPAddressPool; for kube-vip, "global" or a namespace'),
   ...ANNOTATABLE,
-  labels: labels.optional().describe('Passed to the IPAddressPool'),
-  autoAssign: flag.optional().describe('Passed to the IPAddressPool'),
-  avoidBuggyIPs: flag.optional().describe('Passed to the IPAddressPool'),
-  serviceAllocation: serviceAllocation.optional().describe('Passed to the IPAddressPool'),
+  ...targetKeys('configOnly'),
 });
 
-export type PoolInput = z.output<typeof poolSection>;
-
-export interface PoolSettings extends PoolInput {
-  readonly offer: Offer;
-  readonly minFree: number;
-  readonly blockSize: number;
-  readonly maxBlockSize: number;
-  readonly maxAddresses: number;
-  readonly releaseAfter: number;
-  readonly keep: Address[];
-  readonly paused: boolean;
-  readonly adoptTags: string[];
-}
-
-export interface ValidationError {
-  readonly key: keyof PoolInput;
-  readonly message: string;
-}
-
 /** What is wrong with settings that are each valid on their own. */
-export function poolMistakes(pool: PoolInput, providers: ReadonlyMap<string, Provider>): ValidationError[] {
+export function validatePool(
+  pool: PoolInput,
+  { providers, target }: { providers: ReadonlyMap<string, Provider>; target: Target },
+): ValidationError[] {
+  return [
+    ...validateAgainstProvider(pool, providers),
+    ...keysOfOtherTargets(pool, target),
+    ...target.validatePool(pool),
+  ];
+}
+
+/** The value `none`, as in `advertise: none`, asks for nothing, so every target accepts it. */
+function keysOfOtherTargets(pool: PoolInput, target: Target): ValidationError[] {
+  const values = new Map<string, unknown>(Object.entries(pool));
+  return TARGET_TYPES.filter(({ type }) => type !== target.type).flatMap(({ title, poolKeys }) =>
+    Object.keys({ ...poolKeys?.annotatable, ...poolKeys?.configOnly })
+      .filter((key) => (values.get(key) ?? 'none') !== 'none')
+      .map((key) => ({ key, message: `only ${title} has this setting: remove it` })),
+  );
+}
+
+function validateAgainstProvider(pool: PoolInput, providers: ReadonlyMap<string, Provider>): ValidationError[] {
   const provider = providers.get(pool.provider);
   if (!provider) return [{ key: 'provider', message: unknownName('provider', pool.provider, [...providers.keys()]) }];
   const { smallestBlock, largestBlock } = provider.offer;
   const largest = Math.min(pool.maxBlockSize ?? Infinity, largestBlock);
-  const mistakes: ValidationError[] = [];
+  const errors: ValidationError[] = [];
   if (!poolName.safeParse(pool.name).success) {
-    mistakes.push({ key: 'name', message: 'a pool name of more than 100 characters does not fit in a tag' });
+    errors.push({ key: 'name', message: 'a pool name of more than 100 characters does not fit in a tag' });
   }
   if (largest < smallestBlock) {
-    mistakes.push({ key: 'maxBlockSize', message: `must be at least ${smallestBlock}, the provider's smallest block` });
+    errors.push({ key: 'maxBlockSize', message: `must be at least ${smallestBlock}, the provider's smallest block` });
   } else if (pool.blockSize !== undefined && pool.blockSize > largest) {
     const limit = largest === largestBlock ? "the provider's largest block" : 'which is maxBlockSize';
-    mistakes.push({ key: 'blockSize', message: `must be at most ${largest}, ${limit}` });
+    errors.push({ key: 'blockSize', message: `must be at most ${largest}, ${limit}` });
   }
   if (pool.adoptTags?.length && !provider.api) {
-    mistakes.push({ key: 'adoptTags', message: `provider ${pool.provider} has no tags: remove this setting` });
+    errors.push({ key: 'adoptTags', message: `provider ${pool.provider} has no tags: remove this setting` });
   }
-  return mistakes;
+  return errors;
 }
 
 export function withDefaults(pool: PoolInput, offer: Offer): PoolSettings {

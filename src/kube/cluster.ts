@@ -79,3 +79,12 @@ export const OUR_LABEL = { [MANAGED_BY]: 'poolsync' } as const;
 export function isOurs(object: KubeObject): boolean {
   return object.metadata?.labels?.[MANAGED_BY] === OUR_LABEL[MANAGED_BY];
 }
+
+export const ANNOTATION_PREFIX = 'poolsync.io/';
+
+/** In any letter case, so that a mistyped annotation is reported and not ignored. */
+export function ourAnnotations(annotations: Readonly<Record<string, string>> = {}): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(annotations).filter(([name]) => name.toLowerCase().startsWith(ANNOTATION_PREFIX)),
+  );
+}

@@ -1,7 +1,8 @@
 // Which pools are managed, and by what settings: the config's, over those of the pool's annotations.
 import { ALLOW_GITOPS, annotationFor, PROVIDER_ANNOTATION, readAnnotations } from '../config/annotations.ts';
 import type { Config } from '../config/config.ts';
-import { type PoolInput, poolMistakes, withDefaults } from '../config/pool.ts';
+import { validatePool, withDefaults } from '../config/pool.ts';
+import type { PoolInput } from '../core/pool-settings.ts';
 import type { Observation, PoolObject, PoolPolicy } from '../targets/contract.ts';
 import type { Cause } from '../core/condition.ts';
 
@@ -33,12 +34,12 @@ export function isLeftover(policies: Policies, pool: string): boolean {
 
 function resolve(name: string, object: PoolObject, config: Config): PoolPolicy | Cause | undefined {
   const configured = config.pools.find((pool) => pool.name === name);
-  const { settings, allowGitOps, mistakes } = readAnnotations(object.annotations);
+  const { settings, allowGitOps, errors } = readAnnotations(object.annotations);
   const badAnnotation = (messages: readonly string[]): Cause => ({
     reason: 'BadAnnotation',
     message: `Pool ${name} is disabled, and keeps its addresses, until this is corrected: ${messages.join('; ')}`,
   });
-  if (mistakes.length > 0) return badAnnotation(mistakes);
+  if (errors.length > 0) return badAnnotation(errors);
 
   const isInvited = settings.provider !== undefined;
   if (configured && object.needsInvitation && !isInvited) {
@@ -53,7 +54,7 @@ function resolve(name: string, object: PoolObject, config: Config): PoolPolicy |
   }
 
   const input: PoolInput = { ...settings, ...configured, name, provider: providerName };
-  const conflicts = [...poolMistakes(input, config.providers), ...config.target.poolMistakes(input)];
+  const conflicts = validatePool(input, config);
   const provider = config.providers.get(providerName);
   if (conflicts.length > 0 || !provider) {
     return badAnnotation(conflicts.map(({ key, message }) => `${annotationFor(key)}: ${message}`));

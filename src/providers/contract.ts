@@ -2,6 +2,9 @@ import type * as z from 'zod';
 import type { Family } from '../addresses/address.ts';
 import type { Range } from '../addresses/range.ts';
 import type { RangeSet } from '../addresses/range-set.ts';
+import type { Offer } from '../core/offer.ts';
+
+export type { Offer };
 
 /** The tags on a block that poolsync ordered. */
 export interface Owner {
@@ -41,20 +44,6 @@ export interface Order {
   readonly at?: Range;
   /** In use in the cluster. A provider that lets the caller choose stays clear of these. */
   readonly avoid: RangeSet;
-}
-
-/** What a provider can grant, known from its settings alone. */
-export interface Offer {
-  readonly families: readonly Family[];
-  /** Powers of two. */
-  readonly smallestBlock: number;
-  readonly largestBlock: number;
-  /** Addresses of each block that the provider keeps for itself: network, gateway, broadcast. */
-  readonly reservedPerBlock: number;
-  /** Whether addresses cost money, which gives pools a default cap. */
-  readonly billed: boolean;
-  /** Where a particular address can be had. Empty when the provider chooses. */
-  readonly space: RangeSet;
 }
 
 /** Something that `doctor` should tell the user. */

@@ -3,11 +3,14 @@ import type * as z from 'zod';
 import type { Address, Family } from '../addresses/address.ts';
 import type { Range } from '../addresses/range.ts';
 import type { RangeSet } from '../addresses/range-set.ts';
-import type { ValidationError, PoolInput, PoolSettings } from '../config/pool.ts';
+import type { Finding } from '../core/finding.ts';
+import type { PoolInput, PoolSettings, ValidationError } from '../core/pool-settings.ts';
+import type { Permission } from '../kube/permissions.ts';
+import type { Workload } from '../kube/workloads.ts';
 import type { ClusterView, Resource, Write } from '../kube/cluster.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
 import type { Action } from '../core/action.ts';
-import type { Cause } from '../core/condition.ts';
+import type { Cause, Condition } from '../core/condition.ts';
 import type { Service } from './service.ts';
 
 /** A lasting state that somebody should know of. */
@@ -17,8 +20,19 @@ export interface Notice extends Cause {
 
 export interface TargetType<Settings = unknown> {
   readonly type: string;
+  /** The load balancer's name in messages. */
+  readonly title: string;
+  /** The `target` section of the config, with its `type` key. */
   readonly settings: z.ZodType<Settings>;
+  readonly poolKeys?: TargetPoolKeys;
   create(settings: Settings): Target;
+}
+
+/** Pool settings that only one load balancer has. Each must be optional. */
+export interface TargetPoolKeys {
+  /** Given in the config, or by an annotation on the pool. */
+  readonly annotatable: z.ZodRawShape;
+  readonly configOnly: z.ZodRawShape;
 }
 
 export interface Target {
@@ -26,8 +40,26 @@ export interface Target {
   /** Also holds the ledger and the Lease. */
   readonly namespace: string;
   readonly resources: readonly Resource[];
-  poolMistakes(pool: PoolInput): ValidationError[];
+  /** What `run` must be allowed to write for this load balancer. Reading `resources` is implied. */
+  readonly permissions: readonly Permission[];
+  readonly checks: TargetChecks;
+  validatePool(pool: PoolInput): ValidationError[];
   observe(cluster: ClusterView): Observation;
+}
+
+/** What `doctor` checks for one load balancer. */
+export interface TargetChecks {
+  /** Whether its controller is installed to match the config. `deployments` are those of the target's namespace. */
+  allocator(target: Target, deployments: readonly Workload[]): Finding[];
+  /** Pools and Services that the load balancer is known to handle badly. */
+  traps(context: CheckContext): Finding[];
+}
+
+export interface CheckContext {
+  readonly target: Target;
+  readonly view: ClusterView;
+  readonly observation: Observation;
+  readonly policies: { readonly managed: readonly PoolPolicy[] };
 }
 
 export interface Observation {
@@ -81,7 +113,7 @@ export interface Model {
   capacity(pool: string, addresses: RangeSet): number;
   demand(layout: Layout): Demand;
   changes(publications: readonly Publication[]): Change[];
-  conditions(publications: readonly Publication[]): Notice[];
+  conditions(publications: readonly Publication[]): Condition[];
   /** Why the allocator ignores changes to its pools, and so may still assign what has been taken out. */
   readonly frozenBy?: Cause;
   /** Orders stop when free addresses go unclaimed for this long. */

@@ -127,7 +127,7 @@ describe('annotations', () => {
   });
 
   test('name each mistake', () => {
-    expect(readAnnotations({ 'poolsync.io/minFree': '2', 'poolsync.io/paused': 'maybe' }).mistakes).toEqual([
+    expect(readAnnotations({ 'poolsync.io/minFree': '2', 'poolsync.io/paused': 'maybe' }).errors).toEqual([
       'unknown annotation "poolsync.io/minFree": write it as "poolsync.io/min-free"',
       'poolsync.io/paused: must be true or false',
     ]);

@@ -4,11 +4,9 @@ import { runningCpem } from '../../src/providers/equinix-metal/cpem.ts';
 import { type Finding, splitCause } from '../../src/core/finding.ts';
 import { kubeVipChecks } from '../../src/targets/kube-vip/checks.ts';
 import { metalLbChecks } from '../../src/targets/metallb/checks.ts';
-import { TARGET_CHECKS } from '../../src/commands/doctor/registry.ts';
 import { commonRights } from '../../src/commands/doctor/rights.ts';
 import { apiServerAddress, gitOps } from '../../src/commands/doctor/surroundings.ts';
 import { kubernetesVersion } from '../../src/commands/doctor/versions.ts';
-import { TARGET_TYPES } from '../../src/targets/registry.ts';
 import type { Json } from '../support/api.ts';
 import { configMap, KUBE_VIP, pool, sceneOf, service } from './view.ts';
 
@@ -20,10 +18,6 @@ const deployed = (image: string, more: Json = {}) => [
 ];
 const NONE = /^$/;
 const INVITED = { 'poolsync.io/provider': 'lan' };
-
-test('every target has checks', () => {
-  expect(Object.keys(TARGET_CHECKS)).toEqual(TARGET_TYPES.map(({ type }) => type));
-});
 
 test.each([
   ['v1.9.11', 'failed'],

@@ -2,9 +2,10 @@
 import type { V1Deployment, V1EndpointSlice } from '@kubernetes/client-node';
 import { lookup } from 'node:dns/promises';
 import type { Address } from '../../addresses/address.ts';
-import type { Workload } from './contract.ts';
+import type { Workload } from '../../kube/workloads.ts';
 import { failed, type Finding, isUnseen, ok, skipped, type Unseen } from '../../core/finding.ts';
-import { type Permission, rightsFindings } from './rights.ts';
+import type { Permission } from '../../kube/permissions.ts';
+import { rightsFindings } from './rights.ts';
 import { messageOf } from '../../core/errors.ts';
 import { type KubeClient, pathOf } from '../../kube/client.ts';
 import { type Kind, KubeError } from '../../kube/cluster.ts';

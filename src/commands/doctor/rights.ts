@@ -1,36 +1,11 @@
 // The rights that `run` needs, and how to grant those that are missing.
 import { append } from '../../core/collections.ts';
 import type { Config } from '../../config/config.ts';
-import { CONFIG_MAP, EVENT, type Kind, NAMESPACE } from '../../kube/cluster.ts';
+import { CONFIG_MAP, EVENT, NAMESPACE } from '../../kube/cluster.ts';
 import { LEASE, LEASE_NAME } from '../../kube/lease.ts';
+import { may, type Permission } from '../../kube/permissions.ts';
 import { LEDGER_NAME } from '../../ledger/store.ts';
 import { failed, type Finding, orElse } from '../../core/finding.ts';
-
-/** The resourceAttributes of an access review. Without a namespace it holds in all. */
-export interface Permission {
-  readonly verb: string;
-  readonly group: string;
-  readonly resource: string;
-  readonly namespace?: string;
-  readonly name?: string;
-}
-
-export function may(
-  verbs: readonly string[],
-  { apiVersion, plural }: Kind,
-  namespace?: string,
-  name?: string,
-): Permission[] {
-  const group = apiVersion.split('/').at(-2) ?? '';
-  // RBAC cannot limit a create to a name.
-  return verbs.map((verb) => ({
-    verb,
-    group,
-    resource: plural,
-    namespace,
-    name: verb === 'create' ? undefined : name,
-  }));
-}
 
 /** All but the target's writes. `configOrigin` is what `--config` names. */
 export function commonRights({ target, leaderElection }: Config, configOrigin: string): Permission[] {

@@ -3,7 +3,8 @@ import { type Address, formatAddress } from '../../addresses/address.ts';
 import { contains } from '../../addresses/range.ts';
 import type { Config } from '../../config/config.ts';
 import type { Observation } from '../../targets/contract.ts';
-import type { CheckContext, Workload } from './contract.ts';
+import type { Workload } from '../../kube/workloads.ts';
+import type { CheckContext } from '../../targets/contract.ts';
 import { failed, type Finding, ok, orElse, splitCause, warning } from '../../core/finding.ts';
 
 /** `daemonSets` are those of kube-system, where k3s keeps one for each Service that it serves. */

@@ -1,5 +1,5 @@
 // Checks the flags of `poolsync expose` by the API server's rules, so that what is printed can be applied.
-import { labelMap } from '../../targets/metallb/pool-settings.ts';
+import { labelMap } from '../../schema/labels.ts';
 import { refuse, validate } from '../../schema/validate.ts';
 import { choice, text, wholeNumber } from '../../schema/values.ts';
 

@@ -2,9 +2,8 @@
 import { formatRange } from '../../addresses/range.ts';
 import type { RangeSet } from '../../addresses/range-set.ts';
 import type { Block } from '../contract.ts';
-import type { Workload } from '../../commands/doctor/contract.ts';
 import { failed, type Finding, warning } from '../../core/finding.ts';
-import { findContainer, variableOf } from '../../targets/workloads.ts';
+import { findContainer, variableOf, type Workload } from '../../kube/workloads.ts';
 
 export const CPEM_LABEL = ['cloud-provider', 'equinix-metal'] as const;
 const CPEM_TAG = 'usage=cloud-provider-equinix-metal-auto';

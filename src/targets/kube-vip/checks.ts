@@ -14,20 +14,17 @@ import {
 } from './config-map.ts';
 import type { KubeVipService } from './service.ts';
 import { idOf, KUBE_VIP_ADDRESSES, quote } from '../service.ts';
-import { resourceOf, type CheckContext, type TargetChecks } from '../../commands/doctor/contract.ts';
 import { failed, type Finding, ok, orElse, warning } from '../../core/finding.ts';
-import { may } from '../../commands/doctor/rights.ts';
-import { SUPPORTED } from '../../commands/doctor/versions.ts';
-import { classMismatch, findContainer, flagOf, isOlder, variableOf, versionOf } from '../workloads.ts';
+import { isOlder } from '../../core/versions.ts';
+import { findContainer, flagOf, variableOf, versionOf } from '../../kube/workloads.ts';
+import { classMismatch, resourceOf } from '../checks.ts';
+import type { CheckContext, TargetChecks } from '../contract.ts';
 
 const CHECK = 'kube-vip';
+/** Earlier versions always leave out the first and last address of a CIDR. */
+const OLDEST_VERSION = '0.0.10';
 
 export const kubeVipChecks: TargetChecks = {
-  rights: (target) => [
-    ...may(['create', 'patch'], CONFIG_MAP, target.namespace, resourceOf(target, CONFIG_MAP).name),
-    ...may(['patch'], SERVICE),
-  ],
-
   allocator(target, deployments) {
     const container = findContainer(deployments, /kube-vip-cloud-provider/)?.container;
     if (!container) {
@@ -39,13 +36,12 @@ export const kubeVipChecks: TargetChecks = {
     const findings = classMismatch(CHECK, target, isClassMode ? served : undefined);
 
     const version = versionOf(container);
-    const { oldest } = SUPPORTED.kubeVipCloudProvider;
-    if (version !== undefined && isOlder(version, oldest))
+    if (version !== undefined && isOlder(version, OLDEST_VERSION))
       findings.push(
         warning(
           CHECK,
           `kube-vip-cloud-provider ${version} counts addresses differently.`,
-          `Upgrade it to ${oldest} or later.`,
+          `Upgrade it to ${OLDEST_VERSION} or later.`,
         ),
       );
     const namespace = variableOf(container, 'KUBEVIP_NAMESPACE') ?? 'kube-system';
@@ -64,16 +60,16 @@ export const kubeVipChecks: TargetChecks = {
       : [ok(CHECK, `kube-vip-cloud-provider ${version ?? 'of an unknown version'} matches the config.`)];
   },
 
-  traps(scene) {
-    const { target, view } = scene;
+  traps(context) {
+    const { target, view } = context;
     const configMap = view.records(resourceOf<ConfigMapRecord>(target, CONFIG_MAP))[0] ?? readConfigMap({});
     const services = view.records(resourceOf<KubeVipService>(target, SERVICE));
     const keys = [...configMap.keys.values()];
     const findings = [
-      ...keys.flatMap((key) => keyTraps(scene, configMap, key)),
+      ...keys.flatMap((key) => keyTraps(context, configMap, key)),
       ...overlappingKeys(keys.filter((key) => ownKey(configMap, key.pool) === key)),
       ...services.flatMap(blockingAnnotation),
-      ...poolTraps(scene, configMap),
+      ...poolTraps(context, configMap),
     ];
     if (services.some(({ namespace, labelled }) => labelled && namespace === GLOBAL)) {
       const message = `Services in the namespace "${GLOBAL}" can be given addresses that other namespaces hold.`;

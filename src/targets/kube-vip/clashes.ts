@@ -1,7 +1,7 @@
 // kube-vip-cloud-provider never checks a fixed address, and does not see all of them.
 import { type Address, formatAddress } from '../../addresses/address.ts';
 import type { RangeSet } from '../../addresses/range-set.ts';
-import type { Notice } from '../contract.ts';
+import { type Condition, conditionOn } from '../../core/condition.ts';
 import { idOf, KUBE_VIP_ADDRESSES, refTo } from '../service.ts';
 import { GLOBAL } from './config-map.ts';
 import type { KubeVipService } from './service.ts';
@@ -33,38 +33,39 @@ export function unseenBy(pool: string, services: readonly KubeVipService[]): Uns
 }
 
 /** `handWritten` are the user's own entries of the pool, which poolsync cannot leave an address out of. */
-export function clashNotices(
+export function clashConditions(
   pool: string,
   unseen: readonly Unseen[],
   handWritten: RangeSet,
   services: readonly KubeVipService[],
-): Notice[] {
+): Condition[] {
   if (unseen.length === 0) return [];
   const asked = new Set(unseen.map(({ address }) => address));
   const assigned = services.filter(
     (service) => inScope(pool, service) && service.specAddress !== undefined && service.held.some((a) => asked.has(a)),
   );
-  return unseen.flatMap(({ service, address }): Notice[] => {
+  return unseen.flatMap(({ service, address }): Condition[] => {
     const scope = refTo(service);
     const rival = assigned.find((other) => other !== service && other.held.includes(address));
     if (rival) {
       const message = `Its address ${formatAddress(address)} was also given to ${idOf(rival)}. Unless they are meant to share it, move one of them.`;
-      return [{ scope, reason: 'AddressClash', message }];
+      return [conditionOn(scope, { reason: 'AddressClash', message })];
     }
     // The allocator is about to label a Service that sets the annotation alone.
     const isAboutToBeSeen = !service.labelled && service.specAddress === undefined && service.held.includes(address);
     if (!handWritten.has(address) || (isAboutToBeSeen && (pool === GLOBAL || pool === service.namespace))) return [];
     const message = `Its address ${formatAddress(address)} lies in a hand-written entry of pool ${pool}, where kube-vip takes it for free. Take it out of that entry, or ask for it by the ${KUBE_VIP_ADDRESSES} annotation alone.`;
-    return [{ scope, reason: 'AddressUnprotected', message }];
+    return [conditionOn(scope, { reason: 'AddressUnprotected', message })];
   });
 }
 
-export function mismatchNotices(services: readonly KubeVipService[]): Notice[] {
+export function mismatchConditions(services: readonly KubeVipService[]): Condition[] {
   return services
     .filter(({ held, specAddress }) => specAddress !== undefined && held.length > 0 && !held.includes(specAddress))
-    .map((service) => ({
-      scope: refTo(service),
-      reason: 'AddressMismatch',
-      message: `Its spec.loadBalancerIP says ${formatAddress(service.specAddress as Address)}, but kube-vip follows the ${KUBE_VIP_ADDRESSES} annotation, which says ${service.held.map(formatAddress).join(',')}. Both are kept until you make them agree.`,
-    }));
+    .map((service) =>
+      conditionOn(refTo(service), {
+        reason: 'AddressMismatch',
+        message: `Its spec.loadBalancerIP says ${formatAddress(service.specAddress as Address)}, but kube-vip follows the ${KUBE_VIP_ADDRESSES} annotation, which says ${service.held.map(formatAddress).join(',')}. Both are kept until you make them agree.`,
+      }),
+    );
 }

@@ -3,8 +3,7 @@ import type { V1ConfigMap } from '@kubernetes/client-node';
 import { type Family, familyOf } from '../../addresses/address.ts';
 import { parseCidr, parseSpan, sizeOf, toCidrs } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { ourAnnotations } from '../../config/annotations.ts';
-import { CONFIG_MAP, isOurs, type Resource } from '../../kube/cluster.ts';
+import { CONFIG_MAP, isOurs, type Resource, ourAnnotations } from '../../kube/cluster.ts';
 import type { Entry } from '../entry-list.ts';
 import { gitOpsToolOf } from '../gitops.ts';
 

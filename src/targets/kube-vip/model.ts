@@ -2,11 +2,11 @@ import { type Address, type Family, familyOf } from '../../addresses/address.ts'
 import { RangeSet } from '../../addresses/range-set.ts';
 import { append, cached } from '../../core/collections.ts';
 import type { ObjectRef } from '../../core/object-ref.ts';
-import type { Change, Demand, Layout, Model, Notice, PoolPolicy, Publication, AnyAddressRequest } from '../contract.ts';
-import type { Cause } from '../../core/condition.ts';
+import type { Change, Demand, Layout, Model, PoolPolicy, Publication, AnyAddressRequest } from '../contract.ts';
+import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { countAddresses, PLENTY, rangesOf } from '../entry-list.ts';
 import { idOf, KUBE_VIP_ADDRESSES, quote, refTo } from '../service.ts';
-import { clashNotices, inScope, mismatchNotices, unseenBy } from './clashes.ts';
+import { clashConditions, inScope, mismatchConditions, unseenBy } from './clashes.ts';
 import {
   afterTrimming,
   allowsSharing,
@@ -123,15 +123,15 @@ export class KubeVipModel implements Model {
     return configMapChanges(this.#state.ref, this.#state.configMap, publications);
   }
 
-  conditions(publications: readonly Publication[]): Notice[] {
+  conditions(publications: readonly Publication[]): Condition[] {
     const { configMap, services } = this.#state;
     const clashes = publications.flatMap(({ policy: { name }, written }) => {
       const handWritten = new RangeSet(rangesOf(ownKey(configMap, name)?.entries ?? [])).without(written);
-      return clashNotices(name, this.#unseen(name), handWritten, services);
+      return clashConditions(name, this.#unseen(name), handWritten, services);
     });
     const culprits = this.#unreadable.filter((service) => !isTrapped(service));
-    const blockers = culprits.map((culprit) => ({ scope: refTo(culprit), ...blockedBy(culprit) }));
-    return [...clashes, ...mismatchNotices(services), ...blockers];
+    const blockers = culprits.map((culprit) => conditionOn(refTo(culprit), blockedBy(culprit)));
+    return [...clashes, ...mismatchConditions(services), ...blockers];
   }
 
   #want(service: KubeVipService, request: Request, pool: string): Omit<AnyAddressRequest, 'tiers'> {

@@ -1,7 +1,10 @@
-import type { ValidationError, PoolInput } from '../../config/pool.ts';
+import type { ValidationError, PoolInput } from '../../core/pool-settings.ts';
+import { SERVICE } from '../../kube/cluster.ts';
+import { may } from '../../kube/permissions.ts';
 import { choice, objectName, section, text } from '../../schema/values.ts';
 import type { Observation, Target, TargetType } from '../contract.ts';
 import { rangesOf } from '../entry-list.ts';
+import { kubeVipChecks } from './checks.ts';
 import { configMapResource, GLOBAL, ownKey, readConfigMap } from './config-map.ts';
 import { KubeVipModel, type KubeVipState } from './model.ts';
 import { serviceResource } from './service.ts';
@@ -14,6 +17,7 @@ interface Settings {
 
 export const kubeVip: TargetType<Settings> = {
   type: 'kube-vip',
+  title: 'kube-vip',
   settings: section({
     type: choice('kube-vip'),
     namespace: objectName.default('kube-system').describe('Holds the ConfigMap, the ledger and the Lease'),
@@ -27,7 +31,9 @@ export const kubeVip: TargetType<Settings> = {
       type: 'kube-vip',
       namespace,
       resources: [configMaps, services],
-      poolMistakes,
+      permissions: [...may(['create', 'patch'], configMaps, namespace, name), ...may(['patch'], SERVICE)],
+      checks: kubeVipChecks,
+      validatePool,
       observe: (cluster) => {
         const configMap = cluster.records(configMaps)[0] ?? readConfigMap({});
         const ref = { apiVersion: 'v1', kind: 'ConfigMap', namespace, name, uid: configMap.uid };
@@ -37,23 +43,9 @@ export const kubeVip: TargetType<Settings> = {
   },
 };
 
-const METALLB_ONLY = [
-  'advertise',
-  'advertisement',
-  'labels',
-  'autoAssign',
-  'avoidBuggyIPs',
-  'serviceAllocation',
-] as const;
-
-function poolMistakes(pool: PoolInput): ValidationError[] {
-  const mistakes: ValidationError[] = METALLB_ONLY.filter((key) => pool[key] !== undefined && pool[key] !== 'none').map(
-    (key) => ({ key, message: 'only MetalLB has this setting: remove it' }),
-  );
-  if (pool.name.includes('.') || pool.name.length > 63) {
-    mistakes.push({ key: 'name', message: `must be "${GLOBAL}" or the name of a namespace` });
-  }
-  return mistakes;
+function validatePool({ name }: PoolInput): ValidationError[] {
+  const isNamespaceName = !name.includes('.') && name.length <= 63;
+  return isNamespaceName ? [] : [{ key: 'name', message: `must be "${GLOBAL}" or the name of a namespace` }];
 }
 
 function observe(state: KubeVipState): Observation {

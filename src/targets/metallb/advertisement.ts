@@ -2,11 +2,11 @@
 import { bitsOf, type Family, familyOf } from '../../addresses/address.ts';
 import { formatRange, type Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import type { ValidationError, PoolInput } from '../../config/pool.ts';
-import type { PoolPolicy } from '../contract.ts';
+import type { ValidationError, PoolInput } from '../../core/pool-settings.ts';
 import type { Cause } from '../../core/condition.ts';
 import { matches } from './eligibility.ts';
 import type { Advertisement, AdvertisementRecord, PoolShape, Protocol } from './objects.ts';
+import type { MetalLbPolicy, PoolKeys } from './pool-settings.ts';
 
 const ONLY_FOR: Record<string, Protocol | undefined> = {
   interfaces: 'l2',
@@ -18,7 +18,7 @@ const ONLY_FOR: Record<string, Protocol | undefined> = {
   aggregationLengthV6: 'bgp',
 };
 
-export function advertisementMistakes({ advertise = 'l2', advertisement }: PoolInput): ValidationError[] {
+export function validateAdvertisement({ advertise = 'l2', advertisement }: PoolInput & PoolKeys): ValidationError[] {
   if (advertisement && advertise === 'none') {
     return [{ key: 'advertisement', message: 'has no effect with advertise: none; remove one of them' }];
   }
@@ -45,7 +45,7 @@ export interface Advertising {
 }
 
 export function advertisingOf(
-  policy: PoolPolicy,
+  policy: MetalLbPolicy,
   pool: PoolShape,
   entries: readonly Range[],
   all: readonly AdvertisementRecord[],

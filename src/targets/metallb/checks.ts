@@ -4,19 +4,17 @@ import { RangeSet } from '../../addresses/range-set.ts';
 import { advertisingOf, selects } from './advertisement.ts';
 import { ADVERTISEMENT_KINDS, type AdvertisementRecord, POOL, type PoolRecord } from './objects.ts';
 import { declaredShape } from './shape.ts';
-import { resourceOf, type CheckContext, type TargetChecks } from '../../commands/doctor/contract.ts';
+import { failed, type Finding, ok, orElse, warning } from '../../core/finding.ts';
+import { isOlder } from '../../core/versions.ts';
+import { findContainer, flagOf, versionOf } from '../../kube/workloads.ts';
 import { CPEM_LABEL } from '../../providers/equinix-metal/cpem.ts';
-import { type Finding, orElse, warning } from '../../core/finding.ts';
-import { may } from '../../commands/doctor/rights.ts';
-import { metalLbVersion } from '../../commands/doctor/versions.ts';
-import { classMismatch, findContainer, flagOf, versionOf } from '../workloads.ts';
+import { classMismatch, resourceOf } from '../checks.ts';
+import type { CheckContext, TargetChecks } from '../contract.ts';
+import type { MetalLbPolicy } from './pool-settings.ts';
+
+const VERSIONS = { oldest: '0.14', readsNewPrefix: '0.14.9' };
 
 export const metalLbChecks: TargetChecks = {
-  rights: ({ namespace }) =>
-    [POOL, ...Object.values(ADVERTISEMENT_KINDS)].flatMap((kind) =>
-      may(['create', 'patch', 'delete'], kind, namespace),
-    ),
-
   allocator(target, deployments) {
     const found = findContainer(deployments, /metallb[^:@]*controller/);
     if (!found) {
@@ -29,15 +27,30 @@ export const metalLbChecks: TargetChecks = {
     return [verdict, ...classMismatch('metallb', target, flagOf(container, 'lb-class'))];
   },
 
-  traps(scene) {
-    const pools = scene.view.records(resourceOf<PoolRecord>(scene.target, POOL));
+  traps(context) {
+    const pools = context.view.records(resourceOf<PoolRecord>(context.target, POOL));
     return [
-      ...orElse(unadvertised(scene, pools), 'advertisements', 'Every pool is advertised, or will be.'),
-      ...orElse(exposedKeeps(scene, pools), 'keep', 'No kept address is open to any Service.'),
+      ...orElse(unadvertised(context, pools), 'advertisements', 'Every pool is advertised, or will be.'),
+      ...orElse(exposedKeeps(context, pools), 'keep', 'No kept address is open to any Service.'),
       ...cpemPools(pools),
     ];
   },
 };
+
+function metalLbVersion(image: string, version: string | undefined): Finding {
+  const { oldest, readsNewPrefix } = VERSIONS;
+  if (version === undefined)
+    return warning(
+      'metallb',
+      `The image ${image} names no version.`,
+      `Make sure that it is ${readsNewPrefix} or later.`,
+    );
+  if (isOlder(version, oldest))
+    return failed('metallb', `MetalLB ${version} is older than the supported ${oldest}.`, 'Upgrade MetalLB.');
+  if (!isOlder(version, readsNewPrefix)) return ok('metallb', `MetalLB ${version} is supported.`);
+  const message = `MetalLB ${version} ignores annotations that start with metallb.io/, and poolsync counts them.`;
+  return warning('metallb', message, `Upgrade it to ${readsNewPrefix} or later, or use only metallb.universe.tf/.`);
+}
 
 function unadvertised({ target, view, policies }: CheckContext, pools: readonly PoolRecord[]): Finding[] {
   const all = Object.values(ADVERTISEMENT_KINDS).flatMap((kind) =>
@@ -67,7 +80,7 @@ function unadvertised({ target, view, policies }: CheckContext, pools: readonly 
 
 function exposedKeeps({ policies, observation }: CheckContext, pools: readonly PoolRecord[]): Finding[] {
   const held = RangeSet.of(observation.services.flatMap((service) => service.held));
-  return policies.managed.flatMap(({ name, keep, declared, autoAssign = true }) => {
+  return policies.managed.flatMap(({ name, keep, declared, autoAssign = true }: MetalLbPolicy) => {
     const idle = keep.filter((address) => !held.has(address)).map(formatAddress);
     const isOpen = declared ? autoAssign : pools.find((pool) => pool.name === name)?.autoAssign;
     if (!isOpen || idle.length === 0) return [];

@@ -3,8 +3,8 @@ import { formatRange, overlaps, type Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { cached } from '../../core/collections.ts';
 import type { ObjectRef } from '../../core/object-ref.ts';
-import type { Change, Demand, Layout, Model, Notice, PoolPolicy, Publication } from '../contract.ts';
-import type { Cause } from '../../core/condition.ts';
+import type { Change, Demand, Layout, Model, PoolPolicy, Publication } from '../contract.ts';
+import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { countAddresses, rangesOf } from '../entry-list.ts';
 import { nameSome, quote } from '../service.ts';
 import { advertisingOf, aggregateSize, holdsBlockOf } from './advertisement.ts';
@@ -37,7 +37,7 @@ export class MetalLbModel implements Model {
   readonly #managed = new Map<string, ManagedPool>();
   /** In order of preference. */
   readonly #rules: ReadonlyMap<string, PoolRules>;
-  readonly #heldBack: Notice[] = [];
+  readonly #heldBack: Condition[] = [];
   readonly #traps = cached((pool: string) => cached((family: Family) => this.#twoFamilyTrap(pool, family)));
 
   constructor(state: MetalLbState, policies: readonly PoolPolicy[], clusterFamilies: readonly Family[]) {
@@ -52,7 +52,7 @@ export class MetalLbModel implements Model {
       const advertising = advertisingOf(policy, shape, rangesOf(live?.entries ?? []), state.advertisements);
       this.#managed.set(policy.name, { live, shape, advertising });
       for (const cause of [...heldBack, advertising.heldBack]) {
-        if (cause) this.#heldBack.push({ scope: poolRef(state, policy.name), ...cause });
+        if (cause) this.#heldBack.push(conditionOn(poolRef(state, policy.name), cause));
       }
     }
     const unmanaged = [...state.pools.values()].filter(({ name }) => !this.#managed.has(name));
@@ -106,7 +106,7 @@ export class MetalLbModel implements Model {
     });
   }
 
-  conditions(): Notice[] {
+  conditions(): Condition[] {
     return this.#heldBack;
   }
 

@@ -1,8 +1,7 @@
 // MetalLB's own objects, reduced to records.
 import type { V1LabelSelector } from '@kubernetes/client-node';
 import { parseCidr, parseSpan, type Range } from '../../addresses/range.ts';
-import { ourAnnotations } from '../../config/annotations.ts';
-import { isOurs, type Kind, type KubeObject, NAMESPACE, type Resource } from '../../kube/cluster.ts';
+import { isOurs, type Kind, type KubeObject, NAMESPACE, type Resource, ourAnnotations } from '../../kube/cluster.ts';
 import type { Entry } from '../entry-list.ts';
 import { gitOpsToolOf } from '../gitops.ts';
 

@@ -1,20 +1,12 @@
-// Settings passed through to MetalLB. They are checked here because one invalid object freezes all of its pools.
-import * as z from 'zod';
+// The pool settings that only MetalLB has. poolsync checks them before it passes them on, because one invalid object
+// makes MetalLB ignore changes to all of its pools.
+import type * as z from 'zod';
 import { MANAGED_BY } from '../../kube/cluster.ts';
-import { listOf, parsed, section, text, wholeNumber } from '../../schema/values.ts';
+import { labelKey, labelMap, labelValue } from '../../schema/labels.ts';
+import { choice, flag, listOf, parsed, section, text, wholeNumber } from '../../schema/values.ts';
+import type { PoolPolicy } from '../contract.ts';
 
-const LABEL_NAME = '[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?';
-const labelKey = z.string().regex(new RegExp(`^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?${LABEL_NAME}$`));
-const labelValue = z.preprocess(
-  (value) => (typeof value === 'number' || typeof value === 'boolean' ? String(value) : value),
-  z
-    .string('must be text')
-    .trim()
-    .regex(new RegExp(`^(${LABEL_NAME})?$`), 'must be a label value: at most 63 letters, digits, "-", "_" and "."'),
-);
-export const labelMap = z.record(labelKey, labelValue, 'must map valid label names to values');
-
-export const labels = labelMap.refine((map) => !(MANAGED_BY in map), `must not set ${MANAGED_BY}: poolsync does`);
+const labels = labelMap.refine((map) => !(MANAGED_BY in map), `must not set ${MANAGED_BY}: poolsync does`);
 
 const OPERATORS = ['In', 'NotIn', 'Exists', 'DoesNotExist'];
 
@@ -41,14 +33,14 @@ function distinct<T extends z.ZodType>(item: T): z.ZodOptional<z.ZodType<z.outpu
     .optional();
 }
 
-export const serviceAllocation = section({
+const serviceAllocation = section({
   priority: wholeNumber(0, 2 ** 31 - 1).optional(),
   namespaces: distinct(text),
   namespaceSelectors: distinct(selector),
   serviceSelectors: distinct(selector),
 });
 
-export const advertisement = section({
+const advertisement = section({
   nodeSelectors: distinct(selector),
   serviceSelectors: distinct(selector),
   interfaces: distinct(text),
@@ -59,3 +51,21 @@ export const advertisement = section({
   aggregationLength: wholeNumber(1, 32).optional(),
   aggregationLengthV6: wholeNumber(1, 128).optional(),
 });
+
+export const POOL_KEYS = {
+  annotatable: {
+    advertise: choice('l2', 'bgp', 'none').optional().describe('The advertisement to keep for the pool (MetalLB)'),
+    advertisement: advertisement.optional().describe('Passed to that advertisement'),
+  },
+  configOnly: {
+    labels: labels.optional().describe('Passed to the IPAddressPool'),
+    autoAssign: flag.optional().describe('Passed to the IPAddressPool'),
+    avoidBuggyIPs: flag.optional().describe('Passed to the IPAddressPool'),
+    serviceAllocation: serviceAllocation.optional().describe('Passed to the IPAddressPool'),
+  },
+};
+
+export type PoolKeys = z.output<z.ZodObject<typeof POOL_KEYS.annotatable & typeof POOL_KEYS.configOnly>>;
+
+/** Every key is optional, so any pool can be read as one of these. */
+export interface MetalLbPolicy extends PoolPolicy, PoolKeys {}

@@ -3,16 +3,16 @@ import { endsIn0Or255 } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { isDeepStrictEqual } from 'node:util';
 import { OUR_LABEL } from '../../kube/cluster.ts';
-import type { PoolPolicy } from '../contract.ts';
 import type { Cause } from '../../core/condition.ts';
 import { rangesOf } from '../entry-list.ts';
 import { nameSome } from '../service.ts';
 import { rulesOf } from './eligibility.ts';
 import type { NamespaceRecord, PoolRecord, PoolShape } from './objects.ts';
 import type { MetalLbService } from './service.ts';
+import type { MetalLbPolicy } from './pool-settings.ts';
 
 export function declaredShape(
-  policy: PoolPolicy,
+  policy: MetalLbPolicy,
   live: PoolRecord | undefined,
   services: readonly MetalLbService[],
   namespaces: readonly NamespaceRecord[],

@@ -1,9 +1,12 @@
+import { may } from '../../kube/permissions.ts';
 import { choice, objectName, section, text } from '../../schema/values.ts';
 import type { Observation, Target, TargetType } from '../contract.ts';
 import { rangesOf } from '../entry-list.ts';
-import { advertisementMistakes } from './advertisement.ts';
+import { validateAdvertisement } from './advertisement.ts';
+import { metalLbChecks } from './checks.ts';
 import { MetalLbModel, type MetalLbState, poolRef } from './model.ts';
 import { advertisementResource, NAMESPACES, poolResource } from './objects.ts';
+import { POOL_KEYS } from './pool-settings.ts';
 import { serviceResource } from './service.ts';
 
 interface Settings {
@@ -13,6 +16,8 @@ interface Settings {
 
 export const metalLb: TargetType<Settings> = {
   type: 'metallb',
+  title: 'MetalLB',
+  poolKeys: POOL_KEYS,
   settings: section({
     type: choice('metallb'),
     namespace: objectName
@@ -28,7 +33,9 @@ export const metalLb: TargetType<Settings> = {
       type: 'metallb',
       namespace,
       resources: [pools, ...advertisements, NAMESPACES, services],
-      poolMistakes: advertisementMistakes,
+      permissions: [pools, ...advertisements].flatMap((kind) => may(['create', 'patch', 'delete'], kind, namespace)),
+      checks: metalLbChecks,
+      validatePool: validateAdvertisement,
       observe: (cluster) =>
         observe({
           namespace,

@@ -11,10 +11,12 @@ import {
   ADVERTISEMENT_KINDS,
   type AdvertisementRecord,
   APPLIED_LABELS,
+  type Labels,
   POOL,
   type PoolRecord,
   type PoolShape,
 } from './objects.ts';
+import type { MetalLbPolicy } from './pool-settings.ts';
 
 export interface ManagedPool {
   readonly live: PoolRecord | undefined;
@@ -58,7 +60,7 @@ export function poolChanges(namespace: string, publication: Publication, pool: M
 
 function creationStep(namespace: string, { policy }: Publication, shape: PoolShape, entries: Entry[]): Step {
   const { name, labels, ...settings } = shape;
-  const applied = Object.keys(policy.labels ?? {}).join();
+  const applied = Object.keys(configuredLabels(policy)).join();
   const body = {
     apiVersion: POOL.apiVersion,
     kind: POOL.kind,
@@ -106,9 +108,9 @@ function updateSteps(
     });
   }
 
-  const applied = Object.keys(policy.labels ?? {}).join();
+  const applied = Object.keys(configuredLabels(policy)).join();
   if (policy.declared && (!isDeepStrictEqual(shape.labels, live.labels) || applied !== live.appliedLabels.join())) {
-    const labels = { ...cleared(live.appliedLabels), ...policy.labels };
+    const labels = { ...cleared(live.appliedLabels), ...configuredLabels(policy) };
     const metadata = { uid: live.uid, labels, annotations: { [APPLIED_LABELS]: applied || null } };
     steps.push({
       write: { ...at, verb: 'merge', body: { metadata } },
@@ -161,4 +163,8 @@ function asStored({ protocol, spec }: Advertisement): object {
 
 function cleared(keys: readonly string[]): Record<string, null> {
   return Object.fromEntries(keys.map((key) => [key, null]));
+}
+
+function configuredLabels({ labels = {} }: MetalLbPolicy): Labels {
+  return labels;
 }

@@ -1,0 +1,34 @@
+// The settings that every pool has. docs/configuration.md explains each; a target may add keys of its own.
+import type { Address } from '../addresses/address.ts';
+import type { Offer } from './offer.ts';
+
+interface OptionalSettings {
+  readonly minFree: number;
+  readonly blockSize: number;
+  readonly maxBlockSize: number;
+  readonly maxAddresses: number;
+  /** In milliseconds; Infinity for `never`. */
+  readonly releaseAfter: number;
+  readonly keep: Address[];
+  readonly paused: boolean;
+  readonly adoptTags: string[];
+}
+
+/** A pool as the user wrote it, in the config or in annotations. */
+export interface PoolInput extends Partial<OptionalSettings> {
+  readonly name: string;
+  readonly provider: string;
+}
+
+/** A pool with its defaults filled in. */
+export interface PoolSettings extends OptionalSettings {
+  readonly name: string;
+  readonly provider: string;
+  readonly offer: Offer;
+}
+
+export interface ValidationError {
+  /** The pool setting that is wrong. */
+  readonly key: string;
+  readonly message: string;
+}

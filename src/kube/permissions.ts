@@ -1,0 +1,27 @@
+import type { Kind } from './cluster.ts';
+
+/** The resourceAttributes of an access review. Without a namespace, the permission is cluster-wide. */
+export interface Permission {
+  readonly verb: string;
+  readonly group: string;
+  readonly resource: string;
+  readonly namespace?: string;
+  readonly name?: string;
+}
+
+export function may(
+  verbs: readonly string[],
+  { apiVersion, plural }: Kind,
+  namespace?: string,
+  name?: string,
+): Permission[] {
+  const group = apiVersion.split('/').at(-2) ?? '';
+  // RBAC cannot limit a create to a name.
+  return verbs.map((verb) => ({
+    verb,
+    group,
+    resource: plural,
+    namespace,
+    name: verb === 'create' ? undefined : name,
+  }));
+}
