@@ -68,7 +68,7 @@ export async function startEquinixMetal(options: Partial<EquinixControls> = {}) 
 
   /** Adds a reservation as somebody else would. */
   function seed(given: Partial<SimulatedReservation> = {}): SimulatedReservation {
-    const id = randomUUID();
+    const id = given.id ?? randomUUID();
     const metro = given.type === 'global_ipv4' ? undefined : METRO;
     reservations.set(id, {
       id,
