@@ -15,6 +15,8 @@ import { Recording, tally, verdictOn } from './metallb-record.ts';
 
 /** Longer than poolsync holds a fixed address back from its rivals, and then its pool. */
 const SETTLE_MS = 25_000;
+/** Enough for a few rounds of orders, and well short of the time for which a fixed address is held back. */
+const HEAD_START_MS = 3000;
 const CLUSTER_IPS = { IPv4: '10.96.0.9', IPv6: 'fd00:96::9' };
 
 /** Without what is undefined, as the API server stores it. */
@@ -88,6 +90,10 @@ class Rehearsal extends Stage {
       this.note(`${current.metadata.name} ${previous ? `gets ${oracle.shownBy(current)}` : 'is created'}`);
     }
     for (const replica of this.replicas) replica.changed(plural);
+    this.#allocateSoon();
+  }
+
+  #allocateSoon() {
     if (this.#isAllocating) return;
     this.#isAllocating = true;
     this.clock.after(1 + this.random(this.#allocationMs), () => this.#allocate());
@@ -97,6 +103,7 @@ class Rehearsal extends Stage {
   #allocate() {
     const { store } = this;
     this.#isAllocating = false;
+    if (this.isOn('allocator down')) return this.#allocateSoon();
     const [change] = allocateMetalLb({
       services: store.list('services'),
       pools: loadPools(store.list('ipaddresspools')) ?? [],
@@ -109,11 +116,26 @@ class Rehearsal extends Stage {
 
 export async function runCase(generated: Case) {
   const rehearsal = new Rehearsal(generated);
-  const [first, ...later] = generated.waves;
-  await rehearsal.arrive(first!);
+  await rehearsal.arrive(generated.waves[0]!);
   rehearsal.startReplica();
+  return finish(rehearsal, generated);
+}
+
+/** MetalLB starts late, so what poolsync does about the first wave does not depend on timing. */
+export async function runWithHeadStart(generated: Case) {
+  const rehearsal = new Rehearsal(generated);
+  rehearsal.outages.set('allocator down', Infinity);
+  await rehearsal.arrive(generated.waves[0]!);
+  rehearsal.startReplica();
+  await rehearsal.clock.advance(HEAD_START_MS, () => {});
+  const beforeMetalLb = rehearsal.state();
+  rehearsal.outages.clear();
+  return { ...(await finish(rehearsal, generated)), beforeMetalLb, atEnd: rehearsal.state() };
+}
+
+async function finish(rehearsal: Rehearsal, generated: Case) {
   const todo: string[] = [];
-  for (const wave of later) {
+  for (const wave of generated.waves.slice(1)) {
     if (wave.afterSettling) todo.push(...(await rehearsal.settle()));
     await rehearsal.arrive(wave);
   }
