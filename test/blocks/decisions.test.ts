@@ -8,7 +8,7 @@ import { transfers } from '../../src/commands/blocks/take-over.ts';
 import { ledgerRef } from '../../src/ledger/store.ts';
 import { initialState } from '../../src/providers/state.ts';
 import { carvedRecord } from '../../src/plan/records.ts';
-import { configMap, KUBE_VIP, OURS, pool, sceneOf, service } from '../doctor/view.ts';
+import { configMap, KUBE_VIP, OURS, pool, contextOf, service } from '../support/check-context.ts';
 import type { Json } from '../support/api.ts';
 
 const [A, B] = ['192.0.2.0/30', '192.0.2.4/30'];
@@ -16,7 +16,7 @@ const NOW = 10_000;
 
 /** The pool `old` has carved A and B; `record` changes B's record. */
 function world(objects: Json[], { document = {}, record = {} }: Json = {}) {
-  const { config, observation } = sceneOf(document, objects);
+  const { config, observation } = contextOf(document, objects);
   const facts = initialState('lan', config.providers.get('lan')!);
   const [first, second] = [A, B].map((cidr) => carvedRecord(parseRange(cidr)!, facts, 0));
   const books = openBooks({

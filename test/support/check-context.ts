@@ -1,10 +1,11 @@
 // A config and a few objects, read by the target's own readers.
 import { readConfig } from '../../src/config/config.ts';
+import type { Finding } from '../../src/core/finding.ts';
 import type { ClusterView } from '../../src/kube/cluster.ts';
 import { resolvePolicies } from '../../src/plan/policies.ts';
-import type { Json } from '../support/api.ts';
+import type { Json } from './api.ts';
 
-export function sceneOf(document: Json, objects: Json[] = []) {
+export function contextOf(document: Json, objects: Json[] = []) {
   const providers = { lan: { type: 'static', ranges: ['192.0.2.0/24'] } };
   const config = readConfig({ providers, ...document }, 'test', {});
   const view: ClusterView = {
@@ -29,3 +30,12 @@ export function configMap(data: Record<string, string>, metadata: Json = {}) {
 export function service(name: string, spec: Json = {}, metadata: Json = {}) {
   return { kind: 'Service', metadata: { namespace: 'default', name, uid: name, ...metadata }, spec };
 }
+
+/** All that is not ok, as one text. */
+export const problemsIn = (findings: Finding[]) =>
+  findings.flatMap(({ status, message, fix }) => (status === 'ok' ? [] : `${status}: ${message} ${fix}`)).join('\n');
+export const deployed = (image: string, more: Json = {}) => [
+  { name: 'it', replicas: 1, containers: [{ name: 'it', image, ...more }] },
+];
+export const NONE = /^$/;
+export const INVITED = { 'poolsync.io/provider': 'lan' };

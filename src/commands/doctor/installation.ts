@@ -1,0 +1,43 @@
+// Checks that the load balancer and its CRDs are installed, and that poolsync has the permissions that it needs.
+import type { Config } from '../../config/config.ts';
+import { failed, type Finding, ok, skipped } from '../../core/finding.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import type { Target } from '../../targets/contract.ts';
+import { checkPermissions, requiredPermissions, type ServiceAccount } from './permissions.ts';
+import { attempt, Unavailable, workloads } from './probes.ts';
+
+export async function checkInstallation(
+  client: KubeClient,
+  config: Config,
+  origin: string,
+  account: ServiceAccount | undefined,
+): Promise<Finding[]> {
+  const { target } = config;
+  const permissions = requiredPermissions(config, origin);
+  const [deployments, crds, granted] = await Promise.all([
+    workloads(client, 'Deployment', target.namespace),
+    checkCrds(client, target),
+    checkPermissions(client, permissions, account, { namespace: target.namespace, name: 'poolsync' }),
+  ]);
+  const allocator =
+    deployments instanceof Unavailable
+      ? [skipped(target.type, deployments)]
+      : target.checks.allocator(target, deployments);
+  return [...allocator, ...crds, ...granted];
+}
+
+/** Looks for the CRDs through API discovery, which needs no permission. */
+async function checkCrds(client: KubeClient, { resources, type }: Target): Promise<Finding[]> {
+  const custom = resources.filter(({ apiVersion }) => apiVersion.includes('/'));
+  if (custom.length === 0) return [];
+  const missing: string[] = [];
+  for (const { apiVersion, plural, kind } of custom) {
+    const served = await attempt(client.get<{ resources: { name: string }[] }>(`/apis/${apiVersion}`));
+    if (served instanceof Unavailable) return [skipped('crds', served)];
+    if (!served?.resources.some(({ name }) => name === plural)) missing.push(`${kind} (${apiVersion})`);
+  }
+  if (missing.length === 0) return [ok('crds', `${custom.map(({ kind }) => kind).join(', ')} are installed.`)];
+  return [
+    failed('crds', `No CRD serves ${missing.join(', ')}.`, `Install ${type} with its CRDs, or correct target.type.`),
+  ];
+}

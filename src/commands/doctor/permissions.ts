@@ -1,0 +1,120 @@
+// The RBAC permissions that `run` needs, who lacks them, and how to grant them.
+import type { Config } from '../../config/config.ts';
+import { append } from '../../core/collections.ts';
+import { UsageError } from '../../core/errors.ts';
+import { failed, type Finding, orElse, skipped } from '../../core/finding.ts';
+import { type KubeClient, pathOf } from '../../kube/client.ts';
+import { CONFIG_MAP, EVENT, type Kind, NAMESPACE } from '../../kube/cluster.ts';
+import { LEASE, LEASE_NAME } from '../../kube/lease.ts';
+import { may, type Permission } from '../../kube/permissions.ts';
+import { LEDGER_NAME } from '../../ledger/store.ts';
+import { attempt, Unavailable } from './probes.ts';
+
+const SERVICE_ACCOUNT: Kind = { apiVersion: 'v1', kind: 'ServiceAccount', plural: 'serviceaccounts' };
+const REVIEWS = '/apis/authorization.k8s.io/v1';
+
+/** Every permission that `run` needs under this config. `configOrigin` is what `--config` names. */
+export function requiredPermissions({ target, leaderElection }: Config, configOrigin: string): Permission[] {
+  const [, configNamespace, configName] = /^configmap:(.+)\/(.+)$/.exec(configOrigin) ?? [];
+  return [
+    ...target.resources.flatMap((resource) => may(['list', 'watch'], resource, resource.namespace, resource.name)),
+    ...may(['get'], NAMESPACE, undefined, 'kube-system'),
+    ...may(['get', 'list', 'watch', 'patch', 'create'], CONFIG_MAP, target.namespace, LEDGER_NAME),
+    ...(leaderElection ? may(['get', 'create', 'patch'], LEASE, target.namespace, LEASE_NAME) : []),
+    ...may(['create'], EVENT),
+    ...(configName ? may(['get'], CONFIG_MAP, configNamespace, configName) : []),
+    ...target.permissions,
+  ];
+}
+
+export interface ServiceAccount {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+/** Reads the value of `--as`. Throws a UsageError. */
+export function parseServiceAccount(typed: string): ServiceAccount {
+  const [, namespace, name] =
+    /^(?:system:serviceaccount:)?([a-z0-9-]+)[/:]([a-z0-9][a-z0-9.-]*)$/.exec(typed.trim()) ?? [];
+  if (!namespace || !name) throw new UsageError('--as: name a ServiceAccount as NAMESPACE/NAME');
+  return { namespace, name };
+}
+
+/**
+ * Checks the permissions of `named`, the ServiceAccount that `--as` names. Without one it checks the caller's and,
+ * unless the caller is a ServiceAccount itself, those of `shipped`, the one that the manifests install.
+ */
+export async function checkPermissions(
+  client: KubeClient,
+  permissions: readonly Permission[],
+  named: ServiceAccount | undefined,
+  shipped: ServiceAccount,
+): Promise<Finding[]> {
+  const account = named ?? shipped;
+  const who = `ServiceAccount ${account.namespace}/${account.name}`;
+  const caller = named ? undefined : await callerName(client);
+  const own = caller === undefined ? [] : await review(client, permissions, caller, undefined);
+  if (caller?.startsWith('system:serviceaccount:')) return own;
+
+  const object = await attempt(client.get(pathOf(SERVICE_ACCOUNT, account.namespace, account.name)));
+  const hint = 'Install poolsync, or name the one that it runs as with --as NAMESPACE/NAME.';
+  if (!object && named) return [failed('rights', `There is no ${who}.`, hint)];
+  if (!object) return [...own, skipped('rights', { message: `Not checked: there is no ${who}.`, fix: hint })];
+  if (object instanceof Unavailable && !named) return [...own, skipped('rights', object)];
+
+  const user = `system:serviceaccount:${account.namespace}:${account.name}`;
+  const groups = ['system:authenticated', 'system:serviceaccounts', `system:serviceaccounts:${account.namespace}`];
+  const theirs = await review(client, permissions, who, { user, groups });
+  // The controller runs as the ServiceAccount, so what the caller lacks is no fault of the installation.
+  const isSettled = theirs.every(({ status }) => status !== 'skipped');
+  return [
+    ...theirs,
+    ...own.map((each): Finding => (isSettled && each.status === 'failed' ? { ...each, status: 'warning' } : each)),
+  ];
+}
+
+async function callerName(client: KubeClient): Promise<string> {
+  const reply = await attempt(
+    client.post<{ status: { userInfo: { username: string } } }>(
+      '/apis/authentication.k8s.io/v1/selfsubjectreviews',
+      {},
+    ),
+  );
+  if (reply instanceof Unavailable) return 'The current user';
+  const { username } = reply.status.userInfo;
+  return username.startsWith('system:') ? username : `User ${username}`;
+}
+
+/** Asks the API server which of the permissions `subject` has. Without a subject it asks about the caller. */
+async function review(
+  client: KubeClient,
+  permissions: readonly Permission[],
+  who: string,
+  subject: { user: string; groups: string[] } | undefined,
+): Promise<Finding[]> {
+  const path = `${REVIEWS}/${subject ? '' : 'self'}subjectaccessreviews`;
+  const ask = (resourceAttributes: Permission): Promise<{ status: { allowed: boolean } }> =>
+    client.post(path, { spec: { ...subject, resourceAttributes } });
+  const answers = await attempt(Promise.all(permissions.map(ask)));
+  if (answers instanceof Unavailable)
+    return [skipped('rights', { message: `${who}: ${answers.message}`, fix: answers.fix })];
+  return permissionFindings(
+    who,
+    permissions.filter((_, index) => !answers[index]?.status.allowed),
+  );
+}
+
+/** One finding for each resource, with the RBAC rule that grants what is missing. */
+function permissionFindings(who: string, missing: readonly Permission[]): Finding[] {
+  const byObject = new Map<string, Permission[]>();
+  for (const permission of missing) append(byObject, JSON.stringify({ ...permission, verb: '' }), permission);
+  const findings = [...byObject.values()].map((permissions) => {
+    const { group, resource, namespace, name } = permissions[0] as Permission;
+    const verbs = [...new Set(permissions.map(({ verb }) => verb))].join(', ');
+    const what = [resource, name && `named ${name}`, namespace && `in ${namespace}`].filter(Boolean).join(' ');
+    const rule = `{apiGroups: ["${group}"], resources: [${resource}], ${name ? `resourceNames: [${name}], ` : ''}verbs: [${verbs}]}`;
+    const role = namespace ? `a Role in ${namespace}` : 'a ClusterRole';
+    return failed('rights', `${who} may not ${verbs} ${what}.`, `Add ${rule} to ${role} that is bound to it.`);
+  });
+  return orElse(findings, 'rights', `${who} has every right that \`run\` needs.`);
+}

@@ -1,0 +1,10 @@
+import { expect, test } from 'vitest';
+import { kubernetesVersion } from '../../../src/commands/doctor/versions.ts';
+
+test.each([
+  ['v1.9.11', 'failed'],
+  ['v1.22.17', 'failed'],
+  ['v1.23.0+k3s1', 'ok'],
+  ['v1.34.3-eks-1', 'ok'],
+  ['v1.100.0', 'warning'],
+])('Kubernetes %s is %s', (version, status) => expect(kubernetesVersion(version).status).toBe(status));

@@ -1,0 +1,29 @@
+import { expect, test } from 'vitest';
+import { metalLbChecks } from '../../../src/targets/metallb/checks.ts';
+import type { Json } from '../../support/api.ts';
+import { contextOf, deployed, INVITED, NONE, pool, problemsIn } from '../../support/check-context.ts';
+
+test.each([
+  ['quay.io/metallb/controller:v0.14.9', {}, NONE],
+  ['quay.io/metallb/controller:v0.14.8', {}, /warning: .*ignores annotations/],
+  ['mirror:5000/bitnami/metallb-controller:0.15.2-debian-12@sha256:1', {}, NONE],
+  ['quay.io/metallb/controller:v0.9.6', {}, /failed: MetalLB 0.9.6 is older/],
+  ['mirror:5000/metallb/controller@sha256:0.1', {}, /warning: .* names no version/],
+  ['quay.io/metallb/speaker:v0.14.9', {}, /warning: No Deployment/],
+  ['quay.io/metallb/controller:v0.14.9', { args: ['--lb-class', 'mine'] }, /failed: .*loadBalancerClass to mine/],
+])('%s %j', (image, more, expected) => {
+  expect(problemsIn(metalLbChecks.allocator(contextOf({}).target, deployed(image, more)))).toMatch(expected);
+});
+
+const declared = (settings: Json) => ({ pools: [{ name: 'a', provider: 'lan', ...settings }] });
+const everything = { kind: 'BGPAdvertisement', metadata: { name: 'all' }, spec: {} };
+test.each([
+  ['a declared pool', declared({}), [], NONE],
+  ['advertise: none', declared({ advertise: 'none' }), [], /Nothing advertises pool a/],
+  ["somebody's advertisement", declared({ advertise: 'none' }), [everything], NONE],
+  ['an annotated pool', {}, [pool('b', ['10.0.0.0/30'], { annotations: INVITED })], /poolsync.io\/advertise/],
+  ['keep with autoAssign', declared({ keep: ['192.0.2.9'] }), [], /keeps 192.0.2.9 .* autoAssign: false/],
+  ['keep without', declared({ keep: ['192.0.2.9'], autoAssign: false }), [], NONE],
+])('%s', (_, document, objects, expected) => {
+  expect(problemsIn(metalLbChecks.traps(contextOf(document, objects)))).toMatch(expected);
+});
