@@ -2,11 +2,11 @@
 // Declares the commands and their flags. Each command loads its own code when it runs, so that `--help` stays quick.
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
+import type { ExposeFlags } from '../commands/expose/expose.ts';
 import { messageOf, UsageError } from '../core/errors.ts';
 import { keepHeapSmall } from './heap.ts';
 import type {
   DoctorOptions,
-  ExposeOptions,
   ListOptions,
   ReleaseOptions,
   ReportOptions,
@@ -131,7 +131,7 @@ program
       'poolsync expose endpoints.yaml --name dns --port 53 --protocol UDP --selector app=dns | kubectl apply -f -',
     ),
   )
-  .action(perform<ExposeOptions>(async () => (await import('./expose.ts')).expose));
+  .action(perform<ExposeFlags>(async () => (await import('./expose.ts')).expose));
 
 const blocks = program.command('blocks').description("list, release or take over the blocks under poolsync's tags");
 

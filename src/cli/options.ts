@@ -10,15 +10,6 @@ export interface RunFlags extends CommonOptions, RunOptions {
   readonly logLevel: string;
 }
 
-export interface ExposeOptions extends CommonOptions {
-  readonly name: string;
-  readonly port: string;
-  readonly selector: string[];
-  readonly namespace?: string;
-  readonly target?: string;
-  readonly protocol?: string;
-}
-
 export interface DoctorOptions extends ReportOptions {
   readonly as?: string;
 }

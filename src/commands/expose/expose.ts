@@ -1,0 +1,47 @@
+// What `poolsync expose` makes of a list of externalEndpoints. It needs no cluster and no config.
+import { keyPath, refuse, validate } from '../../schema/validate.ts';
+import { choice } from '../../schema/values.ts';
+import { parseYaml } from '../../schema/yaml.ts';
+import { portClashes, readEndpoints } from './endpoints.ts';
+import { DIALECTS, serviceFor, toManifest } from './services.ts';
+import { readWorkload, type WorkloadFlags } from './workload.ts';
+
+export interface ExposeFlags extends WorkloadFlags {
+  readonly target?: string;
+}
+
+/**
+ * Returns the Services as YAML, and notes on the entries that have no effect. Throws a UsageError.
+ * `read` is called only once the flags are valid, so that a bad flag is reported without waiting for standard input.
+ */
+export async function exposeEndpoints(
+  options: ExposeFlags,
+  origin: string,
+  read: () => Promise<string>,
+): Promise<{ manifests: string; notes: string[] }> {
+  const workload = readWorkload(options);
+  const dialect = DIALECTS[validate(choice('metallb', 'kube-vip'), options.target ?? 'metallb', '--target')];
+  const { endpoints, replaced } = readEndpoints(parseYaml(await read(), origin), origin);
+
+  const mistakes = [
+    ...endpoints
+      .filter(({ pool }) => dialect.namesPool && pool === undefined)
+      .map(({ path }) => ({ path: [...path, 'ipAddressPool'], message: "is missing: add the pool's name" })),
+    ...portClashes(endpoints, `${workload.port}/${workload.protocol}`),
+  ];
+  if (mistakes.length > 0) refuse(origin, mistakes);
+
+  const note = (path: PropertyKey[], message: string): string => `${origin}: ${keyPath(path)}: ${message}`;
+  const notes = [
+    ...replaced.map(({ path, name }) => note(path, `is left out, because ${name} is listed again further down`)),
+    ...endpoints
+      .filter(({ pool, addresses }) => !dialect.namesPool && pool !== undefined && addresses.length === 0)
+      .map(({ path }) =>
+        note(path, "ipAddressPool and sharedIP have no effect: kube-vip goes by the Service's namespace"),
+      ),
+  ];
+  return {
+    manifests: endpoints.map((endpoint) => toManifest(serviceFor(endpoint, workload, dialect))).join(''),
+    notes,
+  };
+}
