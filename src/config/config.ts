@@ -4,7 +4,7 @@ import type { Environment, Provider } from '../providers/contract.ts';
 import { PROVIDER_TYPES } from '../providers/registry.ts';
 import { isSchedule } from './schedule.ts';
 import type { Target } from '../targets/contract.ts';
-import { TARGET_TYPES } from '../targets/registry.ts';
+import { ADDRESS_ANNOTATIONS, TARGET_TYPES } from '../targets/registry.ts';
 import type { PoolInput } from '../core/pool-settings.ts';
 import { poolSection, validatePool } from './pool.ts';
 import { refuse, validate } from '../schema/validate.ts';
@@ -59,12 +59,10 @@ export function configSection(
   });
 }
 
-const CPEM_VARIABLES = ['METAL_API_KEY', 'METAL_PROJECT_ID', 'METAL_METRO_NAME'];
-
-/** The document that stands in for a missing config file. */
+/** Stands in for a missing config file: one provider of each type that the environment defines, named after its type. */
 export function impliedDocument(environment: Environment): unknown {
-  const hasMetal = CPEM_VARIABLES.some((name) => environment[name]);
-  return hasMetal ? { providers: { 'equinix-metal': { type: 'equinix-metal' } } } : {};
+  const implied = PROVIDER_TYPES.filter(({ impliedBy = [] }) => impliedBy.some((name) => environment[name]));
+  return { providers: Object.fromEntries(implied.map(({ type }) => [type, { type }])) };
 }
 
 /** Throws a UsageError. `origin` names the document in messages. */
@@ -72,7 +70,7 @@ export function readConfig(document: unknown, origin: string, environment: Envir
   const top = validate(configSection(z.unknown(), z.unknown()), document ?? {}, origin);
 
   const [targetType, targetSettings] = typedSection(TARGET_TYPES, top.target, origin, ['target']);
-  const target = targetType.create(targetSettings);
+  const target = targetType.create(targetSettings, ADDRESS_ANNOTATIONS);
 
   const providers = new Map<string, Provider>();
   for (const [name, value] of Object.entries(top.providers)) {

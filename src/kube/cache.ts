@@ -4,7 +4,7 @@ import type { KubeClient } from './client.ts';
 import { KubeError, type Cluster, type Resource, type Write } from './cluster.ts';
 import { Watch, WATCH_TIMINGS, type WatchListener } from './watch.ts';
 
-export interface MirrorOptions extends WatchListener {
+export interface CacheOptions extends WatchListener {
   /** Aborts writes. */
   readonly signal?: AbortSignal;
   readonly timings?: Partial<typeof WATCH_TIMINGS>;
@@ -12,10 +12,10 @@ export interface MirrorOptions extends WatchListener {
 
 export class Cache implements Cluster {
   readonly #client: KubeClient;
-  readonly #options: MirrorOptions;
+  readonly #options: CacheOptions;
   readonly #watches: ReadonlyMap<Resource, Watch>;
 
-  constructor(client: KubeClient, resources: readonly Resource[], options: MirrorOptions) {
+  constructor(client: KubeClient, resources: readonly Resource[], options: CacheOptions) {
     const timings = { ...WATCH_TIMINGS, ...options.timings };
     this.#client = client;
     this.#options = options;
@@ -64,7 +64,7 @@ export class Cache implements Cluster {
 
   #watchOf(resource: Resource): Watch {
     const watch = this.#watches.get(resource);
-    if (!watch) throw new Error(`${resource.plural} are not mirrored`);
+    if (!watch) throw new Error(`${resource.plural} are not cached`);
     return watch;
   }
 }

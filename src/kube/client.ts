@@ -42,7 +42,7 @@ export function pathOf(kind: Kind, namespace?: string, name?: string): string {
 }
 
 function segment(name: string): string {
-  // These survive encoding, and would address the collection or its parent.
+  // URL encoding leaves these names as they are, and they would address the collection or its parent.
   if (['', '.', '..'].includes(name)) throw new KubeError(`"${name}" is no valid name for a Kubernetes object`);
   return encodeURIComponent(name);
 }

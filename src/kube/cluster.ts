@@ -13,7 +13,7 @@ export interface Kind {
   readonly plural: string;
 }
 
-/** A set of objects to mirror: all of a kind, those of one namespace, or the one with a name. */
+/** A set of objects to cache: all of a kind, those of one namespace, or the one with a name. */
 export interface Resource<T = unknown> extends Kind {
   readonly namespace?: string;
   readonly name?: string;
@@ -39,7 +39,7 @@ export type Write = { readonly kind: Kind; readonly namespace: string; readonly 
 );
 
 export interface ClusterView {
-  /** The records of a mirrored resource. The same array is returned until one of them changes. */
+  /** The records of a cached resource. The same array is returned until one of them changes. */
   records<T>(resource: Resource<T>): readonly T[];
 }
 

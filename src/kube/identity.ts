@@ -5,7 +5,7 @@ import { type Kind, KubeError, type KubeObject, NAMESPACE } from './cluster.ts';
 export interface ClusterIdentity {
   /** The UID of the kube-system Namespace. */
   readonly id: string;
-  /** Of its Service ranges, where the API server tells. */
+  /** The IP families of the cluster's Service CIDRs; empty if the API server does not tell. */
   readonly families: readonly Family[];
 }
 

@@ -25,7 +25,7 @@ interface Lease extends KubeObject {
 
 /** Serves one term: after `lost` or `release`, make a new one. */
 export class Election {
-  /** As last seen. */
+  /** The identity in the Lease when it was last read. */
   holder: string | undefined;
   /** Resolves once somebody else is seen to hold the Lease, or to have held it since we did. */
   readonly lost: Promise<void>;
@@ -35,7 +35,7 @@ export class Election {
   readonly #target: { kind: Kind; namespace: string; name: string };
   readonly #ended = new AbortController();
   #lose = (): void => undefined;
-  #rival: { spec: string; since: number } | undefined;
+  #otherHolder: { spec: string; since: number } | undefined;
   #term: { transitions: number; renewedAt: number } | undefined;
   #mayHold = false;
   #trouble: string | undefined;
@@ -104,7 +104,7 @@ export class Election {
     signal.addEventListener('abort', cancel);
     try {
       const lease = await readLease(this.#client, this.#options.namespace, attempt.signal);
-      if (this.#observe(lease)) await this.#claim(lease, attempt.signal);
+      if (this.#observe(lease)) await this.#acquireOrRenew(lease, attempt.signal);
       this.#trouble = undefined;
     } catch (error) {
       if (!attempt.signal.aborted) throw error;
@@ -115,24 +115,25 @@ export class Election {
     }
   }
 
-  /** Takes note of the record, and says whether we may write our name in it. */
+  /** Notes who holds the Lease, and returns whether this process may acquire or renew it. */
   #observe(lease: Lease | undefined): boolean {
     this.holder = lease?.spec?.holderIdentity || undefined;
-    const heldByRival = this.holder !== undefined && this.holder !== this.#options.identity;
+    const heldByOther = this.holder !== undefined && this.holder !== this.#options.identity;
     if (this.#term) {
-      if (!heldByRival && (!lease || transitionsOf(lease) === this.#term.transitions)) return true;
+      if (!heldByOther && (!lease || transitionsOf(lease) === this.#term.transitions)) return true;
       this.#ended.abort();
       this.#lose();
       return false;
     }
-    // A rival whose Lease was deleted does not know it yet, so its time still runs.
-    if (lease && !heldByRival) this.#rival = undefined;
+    // If the Lease was deleted, its last holder may not have noticed and may still act, so its lease time is waited out.
+    if (lease && !heldByOther) this.#otherHolder = undefined;
     const spec = JSON.stringify(lease?.spec ?? null);
-    if ((heldByRival || this.#rival) && this.#rival?.spec !== spec) this.#rival = { spec, since: performance.now() };
-    return !this.#rival || performance.now() - this.#rival.since >= this.#timings.leaseMs;
+    if ((heldByOther || this.#otherHolder) && this.#otherHolder?.spec !== spec)
+      this.#otherHolder = { spec, since: performance.now() };
+    return !this.#otherHolder || performance.now() - this.#otherHolder.since >= this.#timings.leaseMs;
   }
 
-  async #claim(lease: Lease | undefined, signal: AbortSignal): Promise<void> {
+  async #acquireOrRenew(lease: Lease | undefined, signal: AbortSignal): Promise<void> {
     const now = new Date().toISOString().replace('Z', '000Z');
     const transitions = this.#term?.transitions ?? (lease ? transitionsOf(lease) + 1 : 0);
     const spec = {
@@ -154,7 +155,7 @@ export class Election {
     try {
       await this.#client.write(write, signal);
     } catch (error) {
-      // Somebody was quicker, or deleted it. The next look tells which.
+      // Another process wrote the Lease first, or deleted it. The next read tells which.
       if (hasStatus(error, 409) || (lease && hasStatus(error, 404))) return;
       throw error;
     }

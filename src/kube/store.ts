@@ -10,9 +10,9 @@ export interface Entry {
   readonly record: unknown;
 }
 
-/** The methods that take news return whether a record changed. */
+/** Each method that takes a list, an event or a write returns whether a record changed. */
 export class Store {
-  /** How far lists and events have brought us. Only our own writes can be ahead of it. */
+  /** The resourceVersion of the last list or event. Only records from our own writes can be newer. */
   version = '';
   readonly #resource: Resource;
   readonly #writtenSinceListBegan = new Set<string>();

@@ -9,7 +9,7 @@ import { KubeError } from './cluster.ts';
 import type { Credentials } from './credentials.ts';
 
 export interface Request {
-  /** Completes "cannot ...". */
+  /** The request in words, for an error that starts with "cannot", such as "list services". */
   readonly what: string;
   readonly method: 'GET' | 'POST' | 'PATCH' | 'DELETE';
   readonly path: string;
@@ -47,7 +47,7 @@ export class Transport {
     const expireIn = (ms: number): NodeJS.Timeout =>
       setTimeout(() => {
         exchange.abort(new Error(`timed out after ${ms / 1000} s`));
-        // What silenced this connection has probably silenced its neighbours.
+        // A fault that made this connection time out has probably broken the idle ones too.
         this.#credentials.closeIdleSockets();
       }, ms);
     // AbortSignal.any would leak on signals that live as long as the process.
@@ -115,7 +115,7 @@ export class Transport {
     try {
       return await new Promise((resolve, reject) => outgoing.on('response', resolve).on('error', reject).end(body));
     } catch (error) {
-      // The server had closed this idle connection. Each try uses one up, so this ends.
+      // The server had closed this idle connection. Each retry discards one such connection, so the retries end.
       if (request.method === 'GET' && outgoing.reusedSocket) return this.#respond(request, signal);
       throw error;
     }
@@ -139,7 +139,7 @@ async function refusalOf(request: Request, response: IncomingMessage): Promise<K
   let message = body?.message ?? `HTTP ${String(status)} ${response.statusMessage ?? ''}`;
   if (status === 401) message = 'the API server refused the credentials; log in again or renew the token';
   if (status === 404) message = request.ifMissing ?? message;
-  // Admission webhooks answer 403 as well, and no right would help there.
+  // Admission webhooks answer 403 as well, and no RBAC permission would help there.
   const missing = status === 403 && /cannot (\w+) resource "(.+?)"/.exec(message);
   if (missing) message += `; grant "${String(missing[1])}" on "${String(missing[2])}" in a Role or ClusterRole`;
   const retryAfterMs = Number(response.headers['retry-after']) * 1000;

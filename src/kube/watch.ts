@@ -20,7 +20,7 @@ export interface WatchListener {
   onTrouble(message: string): void;
 }
 
-/** A stream that ends sooner than this did not work. */
+/** A watch that ends sooner than this counts as failed. */
 const BRIEF_MS = 1000;
 
 export class Watch {
@@ -78,7 +78,8 @@ export class Watch {
   }
 
   async #list(): Promise<void> {
-    // Events that overtook the list would be undone by it.
+    // The watch pauses during a list. Otherwise an event could give a Service 192.0.2.10, and the list's older copy
+    // of that Service would then take it away.
     this.#pause();
     this.store.beginList();
     const { items, version } = await this.#client
@@ -122,7 +123,7 @@ export class Watch {
     }
   }
 
-  /** A resumed watch never says when it has caught up, so only a new list ends the doubt. */
+  /** A resumed watch never says when it has caught up, so the records count as stale until a new list. */
   #broken(error: unknown, failures: number, longestMs: number): void {
     if (this.#stopped.signal.aborted) return;
     const before = this.staleness;

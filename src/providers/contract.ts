@@ -94,6 +94,8 @@ export interface ProviderType<Settings = unknown> {
   readonly type: string;
   /** The provider's section of the config, with its `type` key. */
   readonly settings: z.ZodType<Settings>;
+  /** When there is no config file, any of these environment variables defines a provider of this type. */
+  readonly impliedBy?: readonly string[];
   /** Needs neither credentials nor the network. Throws a UsageError that names the key and the fix. */
   create(settings: Settings, environment: Environment): Provider;
 }

@@ -1,7 +1,7 @@
 import type * as z from 'zod';
 import { UsageError } from '../core/errors.ts';
 
-const MOST_MISTAKES_SHOWN = 10;
+const MAX_ERRORS_SHOWN = 10;
 
 export function keyPath(path: readonly PropertyKey[]): string {
   return path
@@ -9,10 +9,10 @@ export function keyPath(path: readonly PropertyKey[]): string {
     .join('');
 }
 
-/** One line per mistake: the file, the key and the fix. */
-export function refuse(origin: string, mistakes: readonly { path: readonly PropertyKey[]; message: string }[]): never {
-  const lines = mistakes
-    .slice(0, MOST_MISTAKES_SHOWN)
+/** One line per error: the file, the key and the fix. */
+export function refuse(origin: string, errors: readonly { path: readonly PropertyKey[]; message: string }[]): never {
+  const lines = errors
+    .slice(0, MAX_ERRORS_SHOWN)
     .map(({ path, message }) => [origin, keyPath(path), message].filter(Boolean).join(': '));
   throw new UsageError(lines.join('\n'));
 }

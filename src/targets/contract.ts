@@ -1,4 +1,4 @@
-// A target is pure: it reads records, models its allocator, and describes writes for the executor to make.
+// A target is pure: it reads records, models its allocator, and describes writes for the applier to make.
 import type * as z from 'zod';
 import type { Address, Family } from '../addresses/address.ts';
 import type { Range } from '../addresses/range.ts';
@@ -25,7 +25,19 @@ export interface TargetType<Settings = unknown> {
   /** The `target` section of the config, with its `type` key. */
   readonly settings: z.ZodType<Settings>;
   readonly poolKeys?: TargetPoolKeys;
-  create(settings: Settings): Target;
+  /** The annotations by which a Service asks this load balancer for particular addresses. */
+  readonly addressAnnotations: readonly string[];
+  readonly dialect: Dialect;
+  /** `addressAnnotations` are those of all load balancers, to be passed to `readService`. */
+  create(settings: Settings, addressAnnotations: readonly string[]): Target;
+}
+
+/** How `poolsync expose` writes a Service for one load balancer. */
+export interface Dialect {
+  /** Whether a Service names its pool. If not, it names no sharing key either. */
+  readonly namesPool: boolean;
+  /** `addresses` are joined by commas. An annotation whose value is undefined is left out. */
+  annotations(request: { pool?: string; sharingKey?: string; addresses?: string }): Record<string, string | undefined>;
 }
 
 /** Pool settings that only one load balancer has. Each must be optional. */
@@ -64,7 +76,7 @@ export interface CheckContext {
 
 export interface Observation {
   readonly services: readonly Service[];
-  /** Every entry of anybody's pool, in force or not. */
+  /** The entries of all pools, managed or not, including those that the load balancer ignores. */
   readonly listings: readonly { readonly pool: string; readonly range: Range }[];
   /** The pools that carry a poolsync annotation. */
   readonly annotated: readonly string[];
@@ -77,14 +89,14 @@ export interface Observation {
 export interface PoolObject {
   readonly ref: ObjectRef;
   readonly exists: boolean;
-  /** It carries our label. */
+  /** Whether the object carries poolsync's managed-by label. */
   readonly ours: boolean;
-  /** It is somebody else's, and poolsync may use it only if an annotation invites it to. */
+  /** Somebody else made the object, so poolsync adds to it only if it has the poolsync.io/provider annotation. */
   readonly needsInvitation: boolean;
-  /** Whether it can do without entries when it is not ours. */
+  /** Whether poolsync may take the last entry out of a pool that somebody else made. */
   readonly mayBeEmptied: boolean;
   readonly annotations: Readonly<Record<string, string>>;
-  /** The tool that would reset it, if any. */
+  /** The GitOps tool that manages the object and would undo poolsync's writes, if any. */
   readonly gitOpsTool: string | undefined;
   /** In list order. */
   readonly entries: readonly Range[];
@@ -93,13 +105,14 @@ export interface PoolObject {
 export interface PoolPolicy extends PoolSettings {
   /** Whether poolsync creates and owns the pool, as opposed to writing only entries into the user's. */
   readonly declared: boolean;
-  /** Why it must not grow, whatever the demand. */
+  /** Why the pool must not grow, whatever the demand. */
   readonly lockedBy: Cause | undefined;
 }
 
 /** The entries that managed pools would have. Pools left out are as they are now. */
 export type Layout = ReadonlyMap<string, readonly Range[]>;
 
+/** What the load balancer's allocator would do with the observed Services, and how to write its pools. */
 export interface Model {
   /** Why more addresses of this family could not help. */
   whyNotGrow(pool: string, family: Family): Cause | undefined;
@@ -116,17 +129,17 @@ export interface Model {
   conditions(publications: readonly Publication[]): Condition[];
   /** Why the allocator ignores changes to its pools, and so may still assign what has been taken out. */
   readonly frozenBy?: Cause;
-  /** Orders stop when free addresses go unclaimed for this long. */
+  /** Orders stop when the allocator leaves Services waiting beside free addresses for this long. */
   readonly patienceMs: number;
 }
 
 export interface Demand {
   readonly anyAddress: readonly AnyAddressRequest[];
-  /** Waiting for fixed addresses that are in no pool. */
+  /** Services that wait for fixed addresses which are in no pool. */
   readonly fixed: readonly FixedRequest[];
-  /** Waiting for fixed addresses that are theirs to take. */
+  /** Services whose fixed addresses are in a pool and free, so that only the allocator has yet to act. */
   readonly readyFixed: readonly ReadyFixedRequest[];
-  /** Waiting, and more addresses would not help. */
+  /** Services that wait for a reason which more addresses would not cure. */
   readonly stuck: readonly (Cause & { readonly service: Service })[];
   /** Free addresses of the pool, less those in `without`. */
   free(pool: string, family: Family, without?: RangeSet): number;
@@ -156,12 +169,13 @@ export interface AnyAddressRequest {
   readonly nudge?: Nudge;
 }
 
+/** A change to a waiting Service that makes the allocator try it again. */
 export interface Nudge {
   /** Differs once the Service has been nudged. */
   readonly mark: string;
   /** Whether it was nudged with the pool as it is now, for a process that did not see that happen. */
   readonly current: boolean;
-  /** Due whenever there is room, whatever came before. */
+  /** The nudge is due whenever the pool has a free address, however recently the Service was nudged. */
   readonly urgent: boolean;
   change(now: number): Change;
 }
@@ -177,10 +191,11 @@ export interface FixedRequest {
   readonly addresses: readonly Address[];
   /** The pools from which it could take them, best first. */
   readonly pools: readonly string[];
-  /** The pool in which its other address lies idle. */
+  /** For a dual-stack Service with one of its two addresses already in a pool: that pool. */
   readonly halfIn?: string;
 }
 
+/** What the planner has decided that one pool should hold. */
 export interface Publication {
   readonly policy: PoolPolicy;
   /** The entries of ours that the pool should have, in order. */
@@ -189,13 +204,13 @@ export interface Publication {
   readonly written: RangeSet;
   /** Whether the pool began with an entry of ours. */
   readonly created: boolean;
-  /** Keep Services that take any address out, if possible, while the owner of a fixed one collects it. */
+  /** A fixed address in the pool awaits its Service. If the target can, it keeps other Services out until then. */
   readonly reserved: boolean;
 }
 
 /** Writes that are made in order, and stop at the first that fails. */
 export interface Change {
-  /** Failures back off by this. */
+  /** Changes with the same key share one back-off after a failure. */
   readonly key: string;
   /** The pools whose entries it writes. */
   readonly pools: readonly string[];

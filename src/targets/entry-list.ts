@@ -21,10 +21,10 @@ export function editEntries(
   { entries, written }: Pick<Publication, 'entries' | 'written'>,
   format: (range: Range) => Entry[],
 ): Entry[] {
-  const wanted = new RangeSet(entries);
+  const desired = new RangeSet(entries);
   const edited = live.flatMap((entry) =>
-    entry.range && written.covers(entry.range) && !wanted.covers(entry.range)
-      ? wanted.inside(entry.range).flatMap(format)
+    entry.range && written.covers(entry.range) && !desired.covers(entry.range)
+      ? desired.inside(entry.range).flatMap(format)
       : [entry],
   );
   const present = new RangeSet(rangesOf(edited));

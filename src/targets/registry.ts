@@ -4,3 +4,13 @@ import { metalLb } from './metallb/target.ts';
 
 /** The first is the default. */
 export const TARGET_TYPES: readonly TargetType[] = [metalLb, kubeVip];
+
+/**
+ * Every annotation by which a Service asks for an address. Those of other load balancers count too, so that a block
+ * is not released while a cluster moves from one to another.
+ */
+export const ADDRESS_ANNOTATIONS: readonly string[] = [
+  ...TARGET_TYPES.flatMap(({ addressAnnotations }) => addressAnnotations),
+  // Cilium is no target, so it has no folder.
+  'lbipam.cilium.io/ips',
+];

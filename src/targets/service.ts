@@ -19,17 +19,7 @@ export interface Service {
   readonly mentioned: readonly Address[];
 }
 
-export const KUBE_VIP_ADDRESSES = 'kube-vip.io/loadbalancerIPs';
-
-const ADDRESS_ANNOTATIONS = [
-  'metallb.io/loadBalancerIPs',
-  'metallb.universe.tf/loadBalancerIPs',
-  KUBE_VIP_ADDRESSES,
-  'kube-vip.io/requestedIP',
-  'lbipam.cilium.io/ips',
-];
-
-// Shared between records, of which there may be tens of thousands.
+// Records share these arrays to save memory, since there may be tens of thousands of Services.
 const NONE: readonly never[] = [];
 const FAMILY_LISTS: Record<string, readonly Family[]> = { '4': [4], '6': [6], '4,6': [4, 6], '6,4': [6, 4] };
 
@@ -37,7 +27,7 @@ export function sharedFamilies(families: readonly Family[]): readonly Family[] {
   return FAMILY_LISTS[families.join()] ?? NONE;
 }
 
-/** Reads what it can: a mistyped request may be corrected, so its address must still be there. */
+/** Lenient on purpose: the user may correct a request like "192.0.2.10;", so its address must not be released. */
 export function addressesIn(texts: readonly (string | undefined)[]): readonly Address[] {
   const items = texts.flatMap((text) => (text ? text.split(/[\s,;/"'[\]]+/) : []));
   const addresses = new Set(items.map(parseAddress).filter((address) => address !== undefined));
@@ -51,6 +41,7 @@ export function shownAddresses(object: V1Service): readonly Address[] {
 export function readService(
   object: V1Service,
   held: readonly Address[],
+  addressAnnotations: readonly string[],
   previous: Service | undefined,
   now: number,
 ): Service {
@@ -60,7 +51,7 @@ export function readService(
     ...(object.status?.loadBalancer?.ingress ?? []).map(({ ip }) => ip),
     ...(spec.externalIPs ?? []),
     spec.loadBalancerIP,
-    ...ADDRESS_ANNOTATIONS.map((name) => metadata.annotations?.[name]),
+    ...addressAnnotations.map((name) => metadata.annotations?.[name]),
   ]);
   const hasMoved = previous?.held.some((address) => !held.includes(address));
   return {

@@ -58,7 +58,7 @@ test('text that looks like a number stays as it was typed', () => {
   expect(pools[0]).toMatchObject({ labels: { release: '1.10', agent: '007', size: '1e3' }, minFree: 2, blockSize: 8 });
 });
 
-describe('a mistake names the file, the key and the fix', () => {
+describe('an error names the file, the key and the fix', () => {
   test.for([
     [withPool('minfree: 1'), 'pools[0]: unknown key "minfree": write it as "minFree"'],
     ['relaseGrace: 1m', 'unknown key "relaseGrace": use one of: target, providers, pools, releaseGrace'],
@@ -106,7 +106,7 @@ describe('a mistake names the file, the key and the fix', () => {
 
 describe('annotations', () => {
   test('are the same settings in kebab case', () => {
-    const { settings, allowGitOps, mistakes } = readAnnotations({
+    const { settings, allowGitOps, errors } = readAnnotations({
       'poolsync.io/provider': 'lan',
       'poolsync.io/min-free': ' 2',
       'poolsync.io/release-after': 'Never',
@@ -115,7 +115,7 @@ describe('annotations', () => {
       'poolsync.io/advertisement': '{interfaces: [eth1]}',
       'poolsync.io/allow-gitops': 'True',
     });
-    expect({ allowGitOps, mistakes }).toEqual({ allowGitOps: true, mistakes: [] });
+    expect({ allowGitOps, errors }).toEqual({ allowGitOps: true, errors: [] });
     expect(settings).toEqual({
       provider: 'lan',
       minFree: 2,

@@ -79,9 +79,9 @@ export function readEndpoints(document: unknown, origin: string): { endpoints: E
 export function portClashes(endpoints: readonly Endpoint[], port: string): { path: PropertyKey[]; message: string }[] {
   return endpoints.flatMap(({ name, path, addresses }, index) =>
     addresses.flatMap((fixed) => {
-      const rival = endpoints.slice(0, index).find((other) => other.addresses.includes(fixed));
-      if (!rival) return [];
-      const clash = `${name} and ${rival.name} (${keyPath(rival.path)}) both want port ${port} on ${formatAddress(fixed)}`;
+      const earlier = endpoints.slice(0, index).find((other) => other.addresses.includes(fixed));
+      if (!earlier) return [];
+      const clash = `${name} and ${earlier.name} (${keyPath(earlier.path)}) both want port ${port} on ${formatAddress(fixed)}`;
       return [{ path, message: `${clash}: give one of them another address` }];
     }),
   );

@@ -2,8 +2,10 @@
 import { keyPath, refuse, validate } from '../../schema/validate.ts';
 import { choice } from '../../schema/values.ts';
 import { parseYaml } from '../../schema/yaml.ts';
+import type { TargetType } from '../../targets/contract.ts';
+import { TARGET_TYPES } from '../../targets/registry.ts';
 import { portClashes, readEndpoints } from './endpoints.ts';
-import { DIALECTS, serviceFor, toManifest } from './services.ts';
+import { serviceFor, toManifest } from './services.ts';
 import { readWorkload, type WorkloadFlags } from './workload.ts';
 
 export interface ExposeFlags extends WorkloadFlags {
@@ -20,16 +22,16 @@ export async function exposeEndpoints(
   read: () => Promise<string>,
 ): Promise<{ manifests: string; notes: string[] }> {
   const workload = readWorkload(options);
-  const dialect = DIALECTS[validate(choice('metallb', 'kube-vip'), options.target ?? 'metallb', '--target')];
+  const { title, dialect } = readTargetFlag(options.target);
   const { endpoints, replaced } = readEndpoints(parseYaml(await read(), origin), origin);
 
-  const mistakes = [
+  const errors = [
     ...endpoints
       .filter(({ pool }) => dialect.namesPool && pool === undefined)
       .map(({ path }) => ({ path: [...path, 'ipAddressPool'], message: "is missing: add the pool's name" })),
     ...portClashes(endpoints, `${workload.port}/${workload.protocol}`),
   ];
-  if (mistakes.length > 0) refuse(origin, mistakes);
+  if (errors.length > 0) refuse(origin, errors);
 
   const note = (path: PropertyKey[], message: string): string => `${origin}: ${keyPath(path)}: ${message}`;
   const notes = [
@@ -37,11 +39,18 @@ export async function exposeEndpoints(
     ...endpoints
       .filter(({ pool, addresses }) => !dialect.namesPool && pool !== undefined && addresses.length === 0)
       .map(({ path }) =>
-        note(path, "ipAddressPool and sharedIP have no effect: kube-vip goes by the Service's namespace"),
+        note(path, `ipAddressPool and sharedIP have no effect: ${title} goes by the Service's namespace`),
       ),
   ];
   return {
     manifests: endpoints.map((endpoint) => toManifest(serviceFor(endpoint, workload, dialect))).join(''),
     notes,
   };
+}
+
+/** The target that `--target` names, or the default one. */
+function readTargetFlag(typed: string | undefined): TargetType {
+  const names = TARGET_TYPES.map(({ type }) => type) as [string, ...string[]];
+  const name = validate(choice(...names), typed ?? names[0], '--target');
+  return TARGET_TYPES[names.indexOf(name)] as TargetType;
 }

@@ -2,27 +2,9 @@
 import type { V1Service } from '@kubernetes/client-node';
 import { Document, Scalar, visit } from 'yaml';
 import { familyOf, formatAddress } from '../../addresses/address.ts';
-import { KUBE_VIP_ADDRESSES } from '../../targets/service.ts';
+import type { Dialect } from '../../targets/contract.ts';
 import type { Endpoint } from './endpoints.ts';
 import type { Workload } from './workload.ts';
-
-export interface Dialect {
-  /** Whether a Service names its pool. If not, it names no sharing key either. */
-  readonly namesPool: boolean;
-  annotations(endpoint: Endpoint, addresses: string | undefined): Record<string, string | undefined>;
-}
-
-export const DIALECTS = {
-  metallb: {
-    namesPool: true,
-    annotations: ({ pool, sharingKey }, addresses) => ({
-      'metallb.io/address-pool': pool,
-      'metallb.io/allow-shared-ip': sharingKey,
-      'metallb.io/loadBalancerIPs': addresses,
-    }),
-  },
-  'kube-vip': { namesPool: false, annotations: (_, addresses) => ({ [KUBE_VIP_ADDRESSES]: addresses }) },
-} as const satisfies Record<string, Dialect>;
 
 /** MetalLB gives a fixed address only to a Service whose cluster IPs are of the same families. */
 function familiesOf({ addresses }: Endpoint): { ipFamilyPolicy?: string; ipFamilies?: string[] } {
@@ -34,7 +16,7 @@ export function serviceFor(endpoint: Endpoint, workload: Workload, dialect: Dial
   const { namespace, port, protocol, selector } = workload;
   const name = `${workload.name}-${endpoint.name}`;
   const addresses = endpoint.addresses.map(formatAddress).join(',') || undefined;
-  const annotations = Object.entries(dialect.annotations(endpoint, addresses)).flatMap(([key, value]) =>
+  const annotations = Object.entries(dialect.annotations({ ...endpoint, addresses })).flatMap(([key, value]) =>
     value === undefined ? [] : [[key, value] as const],
   );
   return {

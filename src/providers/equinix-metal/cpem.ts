@@ -5,6 +5,8 @@ import type { Block } from '../contract.ts';
 import { failed, type Finding, warning } from '../../core/finding.ts';
 import { findContainer, variableOf, type Workload } from '../../kube/workloads.ts';
 
+/** CPEM is configured by these, so poolsync can take its place with the same environment. */
+export const CPEM_VARIABLES = ['METAL_API_KEY', 'METAL_PROJECT_ID', 'METAL_METRO_NAME'];
 export const CPEM_LABEL = ['cloud-provider', 'equinix-metal'] as const;
 const CPEM_TAG = 'usage=cloud-provider-equinix-metal-auto';
 

@@ -2,11 +2,13 @@ import { RangeSet } from '../../addresses/range-set.ts';
 import type { ProviderType } from '../contract.ts';
 import { RESERVED_IN_SUBNET } from '../subnet.ts';
 import { EquinixMetalApi } from './api.ts';
+import { CPEM_VARIABLES } from './cpem.ts';
 import { readApiKey, resolveAccount, type Settings, settingsSchema } from './settings.ts';
 
 export const equinixMetal: ProviderType<Settings> = {
   type: 'equinix-metal',
   settings: settingsSchema,
+  impliedBy: CPEM_VARIABLES,
   create: (settings, environment) => {
     const account = resolveAccount(settings, environment);
     const sizes =

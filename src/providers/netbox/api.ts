@@ -9,11 +9,11 @@ import {
 } from '../contract.ts';
 import { requiredAtStart } from '../credentials.ts';
 import type { HttpClient } from '../http.ts';
-import { claim, type Ground, resume } from './claims.ts';
+import { reserve, resume, type Scope } from './reserve.ts';
 import { NetBoxClient } from './client.ts';
 import { adoptable, blockOf, ownerIn, type Prefix, replaceOwner } from './records.ts';
 
-interface Options extends Ground {
+interface Options extends Scope {
   readonly exclude: readonly Range[];
   readonly http: HttpClient;
   /** Throws a ProviderError. */
@@ -52,7 +52,7 @@ export class NetBoxApi implements ProviderApi {
 
   /** One at a time, or our own orders would all choose the same gap. */
   order(order: Order, signal: AbortSignal): Promise<Block> {
-    const block = this.#lastOrder.then(() => claim(this.#connect(signal), this.#options, order));
+    const block = this.#lastOrder.then(() => reserve(this.#connect(signal), this.#options, order));
     this.#lastOrder = block.catch(() => undefined);
     return block;
   }

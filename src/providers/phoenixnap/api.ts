@@ -29,7 +29,7 @@ const BLOCKS = '/ips/v1/ip-blocks';
 const TAGS = '/tag-manager/v1/tags';
 const BLOCKS_PER_NETWORK = 10;
 const LISTED_WITHIN_MS = 120_000;
-/** The description does not say what a missing block answers. */
+/** phoenixNAP's API description does not say which status a missing block gets. */
 const PERHAPS_MISSING = [400, 404];
 
 const networkSchema = z.object({
@@ -70,8 +70,8 @@ export class PhoenixNapApi implements ProviderApi {
     const network = await this.#readNetwork(publicNetworkID, signal);
     const listed = await this.list([], signal);
     // No `await` between counting and taking a place, so that parallel orders see each other.
-    const obstacle = this.#obstacle(network, listed);
-    if (obstacle) throw new ProviderError(obstacle.fault, `${obstacle.message}: ${obstacle.fix}`);
+    const problem = this.#whyNotOrder(network, listed);
+    if (problem) throw new ProviderError(problem.fault, `${problem.message}: ${problem.fix}`);
     this.#recentOrders.set(owner.order, Infinity);
     try {
       const tags = [...ownerTags(taggable(owner)), `network=${publicNetworkID}`].map(toTag);
@@ -122,12 +122,12 @@ export class PhoenixNapApi implements ProviderApi {
 
   async warnings(_addressesInUse: number, signal: AbortSignal): Promise<ProviderWarning[]> {
     const network = await this.#readNetwork(this.#settings.publicNetworkID, signal);
-    const obstacle = this.#obstacle(network, await this.list([], signal));
-    return obstacle ? [{ message: obstacle.message, fix: obstacle.fix }] : [];
+    const problem = this.#whyNotOrder(network, await this.list([], signal));
+    return problem ? [{ message: problem.message, fix: problem.fix }] : [];
   }
 
   /** Why a new block could not join the network, and so must not be bought. */
-  #obstacle(network: Network, listed: Block[]): (ProviderWarning & { fault: 'refused' | 'exhausted' }) | undefined {
+  #whyNotOrder(network: Network, listed: Block[]): (ProviderWarning & { fault: 'refused' | 'exhausted' }) | undefined {
     const name = `phoenixNAP: public network ${this.#settings.publicNetworkID}`;
     if (network.location !== this.#settings.location) {
       const message = `${name} is in ${network.location}, not ${this.#settings.location}`;

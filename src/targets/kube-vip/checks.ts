@@ -12,8 +12,9 @@ import {
   readConfigMap,
   winningKey,
 } from './config-map.ts';
-import type { KubeVipService } from './service.ts';
-import { idOf, KUBE_VIP_ADDRESSES, quote } from '../service.ts';
+import { whyMalformed } from './failures.ts';
+import { KUBE_VIP_ADDRESSES, type KubeVipService } from './service.ts';
+import { idOf, quote } from '../service.ts';
 import { failed, type Finding, ok, orElse, warning } from '../../core/finding.ts';
 import { isOlder } from '../../core/versions.ts';
 import { findContainer, flagOf, variableOf, versionOf } from '../../kube/workloads.ts';
@@ -89,13 +90,8 @@ function keyTraps({ policies }: CheckContext, configMap: ConfigMapRecord, key: P
         `Move its addresses to cidr-${key.pool}, or remove it.`,
       ),
     ];
-  const malformed = key.entries.find(({ range }) => !range);
-  if (malformed) {
-    const message = `kube-vip cannot read ${quote(malformed.text)} in ${key.key}, which fails the whole key.`;
-    return [
-      failed(CHECK, message, 'Write only CIDRs or only first-last ranges, with commas and no blanks or newline.'),
-    ];
-  }
+  const malformed = whyMalformed(key);
+  if (malformed) return [failed(CHECK, malformed.message, malformed.fix)];
   if (key.entries.length > 0 || policies.managed.some(({ name }) => name === key.pool)) return [];
   return [
     warning(CHECK, `${key.key} is empty, and kube-vip does not fall back on another key.`, 'Fill it, or remove it.'),

@@ -1,10 +1,11 @@
-// kube-vip-cloud-provider never checks a fixed address, and does not see all of them.
+// Addresses that kube-vip-cloud-provider can give out twice. It counts only the annotation of a Service that it has
+// labelled: if A sets spec.loadBalancerIP to 192.0.2.10 and has no label yet, B can be given 192.0.2.10 too.
 import { type Address, formatAddress } from '../../addresses/address.ts';
 import type { RangeSet } from '../../addresses/range-set.ts';
 import { type Condition, conditionOn } from '../../core/condition.ts';
-import { idOf, KUBE_VIP_ADDRESSES, refTo } from '../service.ts';
+import { idOf, refTo } from '../service.ts';
 import { GLOBAL } from './config-map.ts';
-import type { KubeVipService } from './service.ts';
+import { KUBE_VIP_ADDRESSES, type KubeVipService } from './service.ts';
 
 /** 0.0.0.0 asks for a lease, and any number of Services may hold it. */
 const DHCP: Address = 0n;
@@ -46,16 +47,18 @@ export function clashConditions(
   );
   return unseen.flatMap(({ service, address }): Condition[] => {
     const scope = refTo(service);
-    const rival = assigned.find((other) => other !== service && other.held.includes(address));
-    if (rival) {
-      const message = `Its address ${formatAddress(address)} was also given to ${idOf(rival)}. Unless they are meant to share it, move one of them.`;
-      return [conditionOn(scope, { reason: 'AddressClash', message })];
+    const holder = assigned.find((other) => other !== service && other.held.includes(address));
+    if (holder) {
+      const message = `Its address ${formatAddress(address)} was also given to ${idOf(holder)}.`;
+      const fix = 'Unless they are meant to share it, move one of them.';
+      return [conditionOn(scope, { reason: 'AddressClash', message, fix })];
     }
     // The allocator is about to label a Service that sets the annotation alone.
     const isAboutToBeSeen = !service.labelled && service.specAddress === undefined && service.held.includes(address);
     if (!handWritten.has(address) || (isAboutToBeSeen && (pool === GLOBAL || pool === service.namespace))) return [];
-    const message = `Its address ${formatAddress(address)} lies in a hand-written entry of pool ${pool}, where kube-vip takes it for free. Take it out of that entry, or ask for it by the ${KUBE_VIP_ADDRESSES} annotation alone.`;
-    return [conditionOn(scope, { reason: 'AddressUnprotected', message })];
+    const message = `Its address ${formatAddress(address)} lies in a hand-written entry of pool ${pool}, where kube-vip takes it for free.`;
+    const fix = `Take it out of that entry, or ask for it by the ${KUBE_VIP_ADDRESSES} annotation alone.`;
+    return [conditionOn(scope, { reason: 'AddressUnprotected', message, fix })];
   });
 }
 
@@ -65,7 +68,8 @@ export function mismatchConditions(services: readonly KubeVipService[]): Conditi
     .map((service) =>
       conditionOn(refTo(service), {
         reason: 'AddressMismatch',
-        message: `Its spec.loadBalancerIP says ${formatAddress(service.specAddress as Address)}, but kube-vip follows the ${KUBE_VIP_ADDRESSES} annotation, which says ${service.held.map(formatAddress).join(',')}. Both are kept until you make them agree.`,
+        message: `Its spec.loadBalancerIP says ${formatAddress(service.specAddress as Address)}, but kube-vip follows the ${KUBE_VIP_ADDRESSES} annotation, which says ${service.held.map(formatAddress).join(',')}.`,
+        fix: 'Both are kept until you make them agree.',
       }),
     );
 }

@@ -13,7 +13,7 @@ export interface PoolKey {
   readonly key: string;
   readonly pool: string;
   readonly value: string;
-  /** The value decides this, not the key's name. */
+  /** The allocator tells CIDRs from ranges by the value, whatever the key is called. */
   readonly isCidrList: boolean;
   readonly entries: readonly Entry[];
 }
@@ -70,7 +70,7 @@ export function ownKey(configMap: ConfigMapRecord, pool: string): PoolKey | unde
   return key?.pool === pool ? key : undefined;
 }
 
-/** A new key must win, and a new cidr-global would hide every range-<namespace>. */
+/** The key to create for a pool. It must take effect, yet hide no other: cidr-global would hide every range-<namespace>. */
 export function newKeyName({ keys }: ConfigMapRecord, pool: string): string {
   return keys.has(`cidr-${GLOBAL}`) ? `cidr-${pool}` : `range-${pool}`;
 }

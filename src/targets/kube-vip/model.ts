@@ -3,9 +3,8 @@ import { RangeSet } from '../../addresses/range-set.ts';
 import { append, cached } from '../../core/collections.ts';
 import type { ObjectRef } from '../../core/object-ref.ts';
 import type { Change, Demand, Layout, Model, PoolPolicy, Publication, AnyAddressRequest } from '../contract.ts';
-import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
+import type { Cause, Condition } from '../../core/condition.ts';
 import { countAddresses, PLENTY, rangesOf } from '../entry-list.ts';
-import { idOf, KUBE_VIP_ADDRESSES, quote, refTo } from '../service.ts';
 import { clashConditions, inScope, mismatchConditions, unseenBy } from './clashes.ts';
 import {
   afterTrimming,
@@ -16,6 +15,7 @@ import {
   usesDhcp,
   winningKey,
 } from './config-map.ts';
+import { AllocatorFailures, blockedBy } from './failures.ts';
 import { fingerprint, nudgeFor } from './nudge.ts';
 import { isTrapped, type KubeVipService, type Request } from './service.ts';
 import { configMapChanges } from './writer.ts';
@@ -33,8 +33,7 @@ export class KubeVipModel implements Model {
   readonly #state: KubeVipState;
   readonly #managed: ReadonlySet<string>;
   readonly #kept: readonly Address[];
-  readonly #unreadable: readonly KubeVipService[];
-  readonly #culprits = cached((pool: string) => this.#unreadable.filter((service) => inScope(pool, service)));
+  readonly #failures: AllocatorFailures;
   readonly #unseen = cached((pool: string) => unseenBy(pool, this.#state.services));
   readonly #holders = cached((pool: string) => this.#state.services.filter((service) => inScope(pool, service)));
   readonly #taken = cached((pool: string) => RangeSet.of(this.#holders(pool).flatMap(({ held }) => held)));
@@ -45,22 +44,25 @@ export class KubeVipModel implements Model {
     this.#state = state;
     this.#managed = new Set(policies.map(({ name }) => name));
     this.#kept = policies.flatMap(({ keep }) => keep);
-    this.#unreadable = state.services.filter(({ unreadable }) => unreadable !== undefined);
+    this.#failures = new AllocatorFailures(state.configMap, state.services);
   }
 
   whyNotGrow(pool: string, family: Family): Cause | undefined {
-    return this.#unwritableValue(pool, family) ?? this.#lastingBlocker(pool);
+    return this.#failures.unwritableValue(pool, family) ?? this.#lastingFailure(pool);
   }
 
   whyNotPublish(pool: string, entry: { first: Address }): Cause | undefined {
-    return this.#unwritableValue(pool, familyOf(entry.first));
+    return this.#failures.unwritableValue(pool, familyOf(entry.first));
   }
 
   smallestEntry(): number {
     return 1;
   }
 
-  /** The owner of a kept address needs no pool, and nothing would stop it from doubling another holder. */
+  /**
+   * kube-vip never checks a fixed address. Were the kept 192.0.2.10 in the pool, it could go to any Service, and the
+   * Service that asks for it later would get it too. A fixed address needs no pool, so it is left out.
+   */
   leaveOut(pool: string): RangeSet {
     return RangeSet.of([...this.#kept, ...this.#unseen(pool).map(({ address }) => address)]);
   }
@@ -83,33 +85,34 @@ export class KubeVipModel implements Model {
 
     const joinable: Demand['joinable'] = (pool, family) =>
       family === 4 && hasAddresses(pool, 4) ? this.#portsInUse(pool) : [];
-    // Room that is only planned does not count, or a namespace would lose its own pool to another's order.
+    // Only addresses that the global pool has now count. If planned ones did, a namespace would be served from an
+    // order meant for the global pool, and its own pool would never be created.
     const globalHasRoom = cached((family: Family) => free(GLOBAL, family) > 0);
     const fitsGlobal = ({ families, sharing }: Omit<AnyAddressRequest, 'tiers'>): boolean =>
       families.some(globalHasRoom) ||
       (sharing !== undefined &&
         joinable(GLOBAL, 4, '').some((taken) => sharing.ports.every((port) => !taken.has(port))));
 
-    const wants: AnyAddressRequest[] = [];
+    const anyAddress: AnyAddressRequest[] = [];
     const stuck: Demand['stuck'][number][] = [];
     for (const service of this.#state.services) {
       if (!service.request) continue;
       const pool = this.#poolOf(service);
-      const lasting = this.#lastingBlocker(pool);
+      const lasting = this.#lastingFailure(pool);
       if (lasting) {
         stuck.push({ service, ...lasting });
         continue;
       }
       const hasKey = pool === GLOBAL || ownKey(this.#state.configMap, pool) !== undefined || hasAddresses(pool);
-      const want = this.#want(service, service.request, pool);
-      const tiers = !hasKey && this.#fallsBack(service) && fitsGlobal(want) ? [[pool], [GLOBAL]] : [[pool]];
-      const culprit = isTrapped(service) ? undefined : this.#culprits(pool)[0];
-      wants.push({ ...want, tiers, blockedBy: culprit && blockedBy(culprit) });
+      const request = this.#request(service, service.request, pool);
+      const tiers = !hasKey && this.#fallsBack(service) && fitsGlobal(request) ? [[pool], [GLOBAL]] : [[pool]];
+      const unreadable = isTrapped(service) ? undefined : this.#failures.unreadableIn(pool)[0];
+      anyAddress.push({ ...request, tiers, blockedBy: unreadable && blockedBy(unreadable) });
     }
-    // The Service with the empty annotation must get the room, or the others stay blocked.
-    wants.sort((a, b) => Number(b.nudge?.urgent) - Number(a.nudge?.urgent));
+    // A Service with an empty address annotation fails all other allocations, so it gets free addresses first.
+    anyAddress.sort((a, b) => Number(b.nudge?.urgent) - Number(a.nudge?.urgent));
     return {
-      anyAddress: wants,
+      anyAddress,
       stuck,
       // A fixed address needs no pool: kube-vip announces whatever a Service asks for.
       fixed: [],
@@ -129,12 +132,10 @@ export class KubeVipModel implements Model {
       const handWritten = new RangeSet(rangesOf(ownKey(configMap, name)?.entries ?? [])).without(written);
       return clashConditions(name, this.#unseen(name), handWritten, services);
     });
-    const culprits = this.#unreadable.filter((service) => !isTrapped(service));
-    const blockers = culprits.map((culprit) => conditionOn(refTo(culprit), blockedBy(culprit)));
-    return [...clashes, ...mismatchConditions(services), ...blockers];
+    return [...clashes, ...mismatchConditions(services), ...this.#failures.conditions()];
   }
 
-  #want(service: KubeVipService, request: Request, pool: string): Omit<AnyAddressRequest, 'tiers'> {
+  #request(service: KubeVipService, request: Request, pool: string): Omit<AnyAddressRequest, 'tiers'> {
     const { families, policy } = request;
     const isSharing = allowsSharing(this.#state.configMap, service.namespace);
     return {
@@ -147,47 +148,24 @@ export class KubeVipModel implements Model {
     };
   }
 
-  /** What fails every allocation from the pool, and would however far it grew. */
-  #lastingBlocker(pool: string): Cause | undefined {
-    const culprit = this.#culprits(pool).find((other) => !isTrapped(other) || this.#poolOf(other) !== pool);
-    return this.#malformedValue(pool) ?? (culprit && blockedBy(culprit));
+  /** Why every allocation from the pool fails, in a way that more addresses would not cure. */
+  #lastingFailure(pool: string): Cause | undefined {
+    const unreadable = this.#failures
+      .unreadableIn(pool)
+      .find((other) => !isTrapped(other) || this.#poolOf(other) !== pool);
+    return this.#failures.malformedValue(pool) ?? (unreadable && blockedBy(unreadable));
   }
 
   /** Until its own key exists, a namespace is served from the global pool, if that works. */
   #fallsBack(service: KubeVipService): boolean {
-    return !this.#malformedValue(GLOBAL) && this.#culprits(GLOBAL).every((other) => other === service);
-  }
-
-  #unwritableValue(pool: string, family: Family): Cause | undefined {
-    const key = ownKey(this.#state.configMap, pool);
-    if (!key || !usesDhcp(key, family)) return this.#malformedValue(pool);
-    return {
-      reason: 'Dhcp',
-      message: `${key.key} holds the DHCP value 0.0.0.0/32, which adding to it would turn off.`,
-    };
+    return (
+      !this.#failures.malformedValue(GLOBAL) && this.#failures.unreadableIn(GLOBAL).every((other) => other === service)
+    );
   }
 
   #poolOf({ namespace }: KubeVipService): string {
     return this.#managed.has(namespace) ? namespace : (winningKey(this.#state.configMap, namespace)?.pool ?? GLOBAL);
   }
-
-  readonly #malformedValue = cached((pool: string): Cause | undefined => {
-    const key = ownKey(this.#state.configMap, pool);
-    const entry = key?.entries.find(({ range }) => !range);
-    if (!key || !entry) return undefined;
-    return {
-      reason: 'InvalidPool',
-      message: `kube-vip cannot read ${quote(entry.text)} in ${key.key}, which fails the whole key. Write only CIDRs or only first-last ranges, with commas and no blanks or newline.`,
-    };
-  });
-}
-
-function blockedBy(culprit: KubeVipService): Cause {
-  const fix = isTrapped(culprit)
-    ? 'poolsync clears it once there is room for that Service.'
-    : 'Make it addresses with a comma and no blank between them, or remove it.';
-  const message = `kube-vip fails every allocation while ${idOf(culprit)} has ${KUBE_VIP_ADDRESSES}: ${quote(culprit.unreadable ?? '')}. ${fix}`;
-  return { reason: 'AllocatorBlocked', message };
 }
 
 /** A holder without ports makes its address unshareable. */

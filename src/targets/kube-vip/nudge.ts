@@ -2,10 +2,10 @@
 import { createHash } from 'node:crypto';
 import { SERVICE } from '../../kube/cluster.ts';
 import type { Change, Nudge } from '../contract.ts';
-import { idOf, KUBE_VIP_ADDRESSES } from '../service.ts';
-import { isTrapped, type KubeVipService, NUDGE, type Request } from './service.ts';
+import { idOf } from '../service.ts';
+import { isTrapped, KUBE_VIP_ADDRESSES, type KubeVipService, NUDGE, type Request } from './service.ts';
 
-/** Names a pool's value inside the nudge, so that a restart does not repeat it. */
+/** A hash of the pool's value, kept in the nudge annotation so that a restarted controller does not nudge again. */
 export function fingerprint(value: string): string {
   return createHash('sha256').update(value).digest('hex').slice(0, 8);
 }
@@ -19,7 +19,8 @@ export function nudgeFor(service: KubeVipService, request: Request, pool: string
     urgent: isRecovery,
     change: (now): Change => {
       const annotations = { [NUDGE]: `${poolFingerprint}-${now}`, ...(isRecovery && { [KUBE_VIP_ADDRESSES]: null }) };
-      // Conditional, because waking the allocator for a Service that it has just served can change the address.
+      // The resourceVersion makes the patch fail if the Service has changed. The allocator may have given it 192.0.2.10
+      // since it was read; woken again with its old copy of the Service, it would replace that with 192.0.2.11.
       const body = { metadata: { resourceVersion, annotations } };
       const reason = isRecovery ? `cleared its empty ${KUBE_VIP_ADDRESSES} annotation` : 'the pool has room for it now';
       return {

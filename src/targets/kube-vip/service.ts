@@ -2,8 +2,9 @@
 import type { V1Service } from '@kubernetes/client-node';
 import { type Address, type Family, parseAddress } from '../../addresses/address.ts';
 import { type Resource, SERVICE } from '../../kube/cluster.ts';
-import { addressesIn, KUBE_VIP_ADDRESSES, readService, type Service, sharedFamilies } from '../service.ts';
+import { addressesIn, readService, type Service, sharedFamilies } from '../service.ts';
 
+export const KUBE_VIP_ADDRESSES = 'kube-vip.io/loadbalancerIPs';
 export const NUDGE = 'poolsync.io/nudge';
 
 export interface KubeVipService extends Service {
@@ -30,7 +31,10 @@ export function isTrapped({ unreadable, request }: KubeVipService): boolean {
   return unreadable === '' && request !== undefined;
 }
 
-export function serviceResource(loadBalancerClass: string | undefined): Resource<KubeVipService> {
+export function serviceResource(
+  loadBalancerClass: string | undefined,
+  addressAnnotations: readonly string[],
+): Resource<KubeVipService> {
   return {
     ...SERVICE,
     read: (object: V1Service, previous, now) => {
@@ -42,7 +46,7 @@ export function serviceResource(loadBalancerClass: string | undefined): Resource
         spec.type === 'LoadBalancer' && spec.loadBalancerClass === loadBalancerClass && !metadata.deletionTimestamp;
       // An empty status means nothing: kube-vip fills it only once the Service has endpoints.
       const isWaiting = isHandled && !annotation && !spec.loadBalancerIP;
-      return Object.assign(readService(object, addressesIn([annotation]), previous, now), {
+      return Object.assign(readService(object, addressesIn([annotation]), addressAnnotations, previous, now), {
         resourceVersion: isWaiting ? (metadata.resourceVersion ?? '') : '',
         labelled,
         unreadable: labelled && !isReadable ? annotation : undefined,

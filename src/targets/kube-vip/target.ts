@@ -7,7 +7,7 @@ import { rangesOf } from '../entry-list.ts';
 import { kubeVipChecks } from './checks.ts';
 import { configMapResource, GLOBAL, ownKey, readConfigMap } from './config-map.ts';
 import { KubeVipModel, type KubeVipState } from './model.ts';
-import { serviceResource } from './service.ts';
+import { KUBE_VIP_ADDRESSES, serviceResource } from './service.ts';
 
 interface Settings {
   readonly namespace: string;
@@ -24,8 +24,10 @@ export const kubeVip: TargetType<Settings> = {
     configMap: objectName.default('kubevip').describe('The ConfigMap that kube-vip-cloud-provider reads'),
     loadBalancerClass: text.optional().describe('The class that kube-vip-cloud-provider handles in class mode'),
   }),
-  create({ namespace, configMap: name, loadBalancerClass }): Target {
-    const services = serviceResource(loadBalancerClass);
+  addressAnnotations: [KUBE_VIP_ADDRESSES, 'kube-vip.io/requestedIP'],
+  dialect: { namesPool: false, annotations: ({ addresses }) => ({ [KUBE_VIP_ADDRESSES]: addresses }) },
+  create({ namespace, configMap: name, loadBalancerClass }, addressAnnotations): Target {
+    const services = serviceResource(loadBalancerClass, addressAnnotations);
     const configMaps = configMapResource(namespace, name);
     return {
       type: 'kube-vip',

@@ -38,13 +38,13 @@ function newValues(configMap: ConfigMapRecord, publication: Publication): [strin
   const home = ownKey(configMap, pool) ?? { key: name, pool, value: '', isCidrList: false, entries: [] };
   if (home.entries.some(({ range }) => !range)) return [];
 
-  // A key that somebody's newer key now hides gives up our entries, so that none stands twice.
+  // If somebody adds cidr-shop, it hides range-shop. Our entries move to the new key, and must leave the hidden one.
   const hidden = [...configMap.keys.values()].filter((key) => key.pool === pool && key !== home);
   return [home, ...hidden].flatMap((key): [string, string | null][] => {
     const wanted = key === home ? publication : { ...publication, entries: [] };
     const entries = editEntries(key.entries, wanted, (range) => format(key, range));
     if (sameEntries(entries, key.entries)) return [];
-    // An empty key would still win, and fail every allocation.
+    // The allocator would still pick an empty key, and fail every allocation from it.
     const isRemoved = entries.length === 0 && (publication.created || key !== home);
     return [[key.key, isRemoved ? null : entries.map(({ text }) => text).join(',')]];
   });

@@ -35,11 +35,11 @@ export function selects({ spec }: Advertisement, pool: PoolShape): boolean {
 }
 
 export interface Advertising {
-  /** Ours, as they are. */
+  /** The advertisements that poolsync has made for the pool. */
   readonly existing: readonly AdvertisementRecord[];
-  /** Ours, as it should be while the pool exists. */
-  readonly wanted: Advertisement | undefined;
-  /** Everybody's that will select the pool. */
+  /** The advertisement that poolsync should keep while the pool exists. */
+  readonly desired: Advertisement | undefined;
+  /** All advertisements that will select the pool, whoever made them. */
   readonly inForce: readonly Advertisement[];
   readonly heldBack: Cause | undefined;
 }
@@ -53,27 +53,31 @@ export function advertisingOf(
   const name = `poolsync-${pool.name}`;
   const existing = all.filter((each) => each.ours && each.name === name);
   const others = all.filter((each) => !existing.includes(each) && selects(each, pool));
-  const outcome = (wanted: Advertisement | undefined, heldBack?: string): Advertising => ({
+  const outcome = (desired: Advertisement | undefined, heldBack?: { message: string; fix: string }): Advertising => ({
     existing,
-    wanted,
-    inForce: wanted ? [...others, wanted] : others,
-    heldBack: heldBack === undefined ? undefined : { reason: 'SettingHeldBack', message: heldBack },
+    desired,
+    inForce: desired ? [...others, desired] : others,
+    heldBack: heldBack && { reason: 'SettingHeldBack', ...heldBack },
   });
 
-  // Advertisements add up, so an unasked one of ours would defeat the limits of somebody else's.
+  // MetalLB applies every advertisement that selects a pool. If the user's own limits the pool to some nodes, a default
+  // one from poolsync would announce it from all of them.
   const isImplied = policy.advertisement !== undefined || (policy.declared && others.length === 0);
   const protocol = policy.advertise ?? (isImplied ? 'l2' : 'none');
   if (protocol === 'none') return outcome(undefined);
   if (all.some((each) => !each.ours && each.name === name && each.protocol === protocol)) {
-    return outcome(existing[0], `Somebody else's advertisement is named ${name}. Rename it, or set advertise: none.`);
+    return outcome(existing[0], {
+      message: `Somebody else's advertisement is named ${name}.`,
+      fix: 'Rename it, or set advertise: none.',
+    });
   }
-  const wanted = { protocol, name, spec: { ...policy.advertisement, ipAddressPools: [pool.name] } };
-  const misfit = entries.find((entry) => !holdsBlockOf(entry, aggregateSize(wanted, familyOf(entry.first))));
-  if (!misfit) return outcome(wanted);
-  return outcome(
-    existing[0],
-    `The aggregation length of pool ${pool.name} is held back, because every speaker would reject its entry ${formatRange(misfit)}. Raise the length.`,
-  );
+  const desired = { protocol, name, spec: { ...policy.advertisement, ipAddressPools: [pool.name] } };
+  const misfit = entries.find((entry) => !holdsBlockOf(entry, aggregateSize(desired, familyOf(entry.first))));
+  if (!misfit) return outcome(desired);
+  return outcome(existing[0], {
+    message: `The aggregation length of pool ${pool.name} is held back, because every speaker would reject its entry ${formatRange(misfit)}.`,
+    fix: 'Raise the length.',
+  });
 }
 
 /** How many addresses one announced route covers. Speakers reject the whole config if an entry is smaller. */

@@ -1,5 +1,6 @@
 // Which pools MetalLB lets a Service use, and in what order it tries them.
 import type { V1LabelSelector } from '@kubernetes/client-node';
+import { type Address, endsIn0Or255 } from '../../addresses/address.ts';
 import type { Labels, NamespaceRecord, PoolShape } from './objects.ts';
 import type { MetalLbService } from './service.ts';
 
@@ -28,7 +29,7 @@ export function rulesOf(shape: PoolShape, allNamespaces: readonly NamespaceRecor
   const { namespaces = [], namespaceSelectors = [], serviceSelectors = [] } = shape.serviceAllocation ?? {};
   const selected = allNamespaces.filter(({ labels }) => namespaceSelectors.some((each) => matches(each, labels)));
   const allowed = new Set([...namespaces, ...selected.map(({ name }) => name)]);
-  // Selectors that match no namespace read as "any" for explicit requests, yet keep the pool from being picked.
+  // When the namespace selectors match no namespace, MetalLB lets any Service name the pool, but never picks it itself.
   const isUnreachable = namespaceSelectors.length > 0 && allowed.size === 0 && serviceSelectors.length === 0;
   return {
     ...shape,
@@ -55,4 +56,8 @@ export function automaticTiers(pools: readonly PoolRules[], service: MetalLbServ
   return [true, false].map((isPinned) =>
     eligible.filter((pool) => (pool.serviceAllocation !== undefined) === isPinned).map(({ name }) => name),
   );
+}
+
+export function isAvoided(pool: PoolShape, address: Address): boolean {
+  return pool.avoidBuggyIPs && endsIn0Or255(address);
 }

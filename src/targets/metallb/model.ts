@@ -1,15 +1,16 @@
-import { compareAddresses, type Family, familyOf } from '../../addresses/address.ts';
-import { formatRange, overlaps, type Range } from '../../addresses/range.ts';
+import { type Family, familyOf } from '../../addresses/address.ts';
+import { formatRange, type Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { cached } from '../../core/collections.ts';
 import type { ObjectRef } from '../../core/object-ref.ts';
 import type { Change, Demand, Layout, Model, PoolPolicy, Publication } from '../contract.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { countAddresses, rangesOf } from '../entry-list.ts';
-import { nameSome, quote } from '../service.ts';
+import { nameSome } from '../service.ts';
 import { advertisingOf, aggregateSize, holdsBlockOf } from './advertisement.ts';
 import { demandOf } from './demand.ts';
 import { byPreference, type PoolRules, rulesOf } from './eligibility.ts';
+import { invalidPool } from './invalid-pools.ts';
 import { type AdvertisementRecord, type NamespaceRecord, POOL, type PoolRecord } from './objects.ts';
 import type { MetalLbService } from './service.ts';
 import { declaredShape } from './shape.ts';
@@ -28,7 +29,7 @@ export function poolRef({ namespace, pools }: MetalLbState, name: string): Objec
 }
 
 export class MetalLbModel implements Model {
-  /** MetalLB looks at every Service again whenever a pool changes, so it needs no watching. */
+  /** MetalLB retries every Service whenever a pool changes, so poolsync never has to conclude that it is stuck. */
   readonly patienceMs = Infinity;
   readonly frozenBy: Cause | undefined;
 
@@ -38,7 +39,7 @@ export class MetalLbModel implements Model {
   /** In order of preference. */
   readonly #rules: ReadonlyMap<string, PoolRules>;
   readonly #heldBack: Condition[] = [];
-  readonly #traps = cached((pool: string) => cached((family: Family) => this.#twoFamilyTrap(pool, family)));
+  readonly #familyProblem = cached((pool: string) => cached((family: Family) => this.#whyNotAddFamily(pool, family)));
 
   constructor(state: MetalLbState, policies: readonly PoolPolicy[], clusterFamilies: readonly Family[]) {
     this.#state = state;
@@ -63,7 +64,7 @@ export class MetalLbModel implements Model {
   }
 
   whyNotGrow(pool: string, family: Family): Cause | undefined {
-    return this.frozenBy ?? this.#traps(pool)(family);
+    return this.frozenBy ?? this.#familyProblem(pool)(family);
   }
 
   whyNotPublish(pool: string, entry: Range): Cause | undefined {
@@ -71,10 +72,11 @@ export class MetalLbModel implements Model {
     const strict = this.#managed
       .get(pool)
       ?.advertising.inForce.find((each) => !holdsBlockOf(entry, aggregateSize(each, family)));
-    if (!strict) return this.#traps(pool)(family);
+    if (!strict) return this.#familyProblem(pool)(family);
     return {
       reason: 'AggregationLength',
-      message: `${formatRange(entry)} is smaller than the aggregation length of BGPAdvertisement ${strict.name} allows, so every speaker would reject it. Raise that length.`,
+      message: `${formatRange(entry)} is smaller than the aggregation length of BGPAdvertisement ${strict.name} allows, so every speaker would reject it.`,
+      fix: 'Raise that length.',
     };
   }
 
@@ -115,49 +117,29 @@ export class MetalLbModel implements Model {
   }
 
   /** In a pool of two families, MetalLB renumbers a PreferDualStack Service with one cluster IP over and over. */
-  #twoFamilyTrap(pool: string, family: Family): Cause | undefined {
+  #whyNotAddFamily(pool: string, family: Family): Cause | undefined {
     const reason = 'SingleStack';
     if (!this.#clusterFamilies.includes(family)) {
-      return { reason, message: `The cluster has no IPv${family}, so pool ${pool} gets no IPv${family} address.` };
+      return {
+        reason,
+        message: `The cluster has no IPv${family}, so pool ${pool} gets no IPv${family} address.`,
+        fix: '',
+      };
     }
     const addresses = new RangeSet(this.#liveRanges(pool));
     const rules = this.#rules.get(pool);
     if (!rules || addresses.size === 0n || addresses.only(family).size > 0n) return undefined;
-    const victims = this.#state.services.filter((service) => {
+    const renumbered = this.#state.services.filter((service) => {
       const { request, families, held } = service;
       if (request?.policy !== 'PreferDualStack' || families.length !== 1) return false;
       if (held.length > 0) return held.some((each) => addresses.has(each));
       return (request.pool === '' ? rules.automatic : request.pool === pool) && rules.admits(service);
     });
-    if (victims.length === 0) return undefined;
+    if (renumbered.length === 0) return undefined;
     return {
       reason,
-      message: `Adding IPv${family} to pool ${pool} would make MetalLB renumber ${nameSome(victims)} endlessly (PreferDualStack with one cluster IP). Make them SingleStack, or give them both families.`,
+      message: `Adding IPv${family} to pool ${pool} would make MetalLB renumber ${nameSome(renumbered)} endlessly (PreferDualStack with one cluster IP).`,
+      fix: 'Make them SingleStack, or give them both families.',
     };
   }
-}
-
-/** One invalid pool makes MetalLB ignore changes to all of them. An empty pool that we manage is ours to fill. */
-function invalidPool(pools: readonly PoolRecord[], unmanaged: readonly PoolRecord[]): Cause | undefined {
-  const invalid = (fault: string): Cause => ({
-    reason: 'InvalidPool',
-    message: `MetalLB ignores all pool changes while ${fault}. Correct that first.`,
-  });
-  const empty = unmanaged.find(({ entries }) => entries.length === 0);
-  if (empty) return invalid(`pool ${empty.name} has no addresses`);
-  const listed: { name: string; range: Range }[] = [];
-  for (const { name, entries } of pools) {
-    for (const { text, range } of entries) {
-      if (!range) return invalid(`pool ${name} holds ${quote(text)}, which is neither a CIDR nor a first-last range`);
-      listed.push({ name, range });
-    }
-  }
-  listed.sort((a, b) => compareAddresses(a.range.first, b.range.first));
-  for (const [index, { name, range }] of listed.entries()) {
-    const next = listed[index + 1];
-    if (next && overlaps(range, next.range)) {
-      return invalid(`${formatRange(range)} in pool ${name} overlaps ${formatRange(next.range)} in pool ${next.name}`);
-    }
-  }
-  return undefined;
 }

@@ -1,6 +1,7 @@
 // Reads a Service exactly as MetalLB does.
 import type { V1Service } from '@kubernetes/client-node';
 import { type Address, type Family, familyOf, parseAddress } from '../../addresses/address.ts';
+import type { Cause } from '../../core/condition.ts';
 import { type Resource, SERVICE } from '../../kube/cluster.ts';
 import { quote, readService, type Service, shownAddresses } from '../service.ts';
 
@@ -11,7 +12,7 @@ export interface Request {
   readonly pool: string;
   readonly fixed: readonly Address[] | undefined;
   /** Why MetalLB cannot read the fixed addresses. */
-  readonly malformed: string | undefined;
+  readonly malformed: Cause | undefined;
   readonly sharing: Sharing | undefined;
 }
 
@@ -27,12 +28,15 @@ export interface MetalLbService extends Service {
   readonly request: Request | undefined;
 }
 
-export function serviceResource(loadBalancerClass: string | undefined): Resource<MetalLbService> {
+export function serviceResource(
+  loadBalancerClass: string | undefined,
+  addressAnnotations: readonly string[],
+): Resource<MetalLbService> {
   return {
     ...SERVICE,
     read: (object: V1Service, previous, now) => {
       const isHandled = object.spec?.type === 'LoadBalancer' && object.spec.loadBalancerClass === loadBalancerClass;
-      return Object.assign(readService(object, shownAddresses(object), previous, now), {
+      return Object.assign(readService(object, shownAddresses(object), addressAnnotations, previous, now), {
         request: isHandled ? readRequest(object) : undefined,
       });
     },
@@ -40,7 +44,7 @@ export function serviceResource(loadBalancerClass: string | undefined): Resource
 }
 
 function readRequest({ metadata = {}, spec = {} }: V1Service): Request {
-  // The newer prefix wins by being present, even when it is empty.
+  // An annotation under metallb.io/ overrides the one under metallb.universe.tf/, even when its value is empty.
   const annotation = (name: string): string =>
     metadata.annotations?.[`metallb.io/${name}`] ?? metadata.annotations?.[`metallb.universe.tf/${name}`] ?? '';
   const fixed = readFixed(annotation('loadBalancerIPs'), spec.loadBalancerIP ?? '');
@@ -50,8 +54,8 @@ function readRequest({ metadata = {}, spec = {} }: V1Service): Request {
     labels: metadata.labels,
     policy: spec.ipFamilyPolicy ?? 'SingleStack',
     pool: annotation('address-pool'),
-    fixed: typeof fixed === 'string' ? undefined : fixed,
-    malformed: typeof fixed === 'string' ? fixed : undefined,
+    fixed: Array.isArray(fixed) ? fixed : undefined,
+    malformed: Array.isArray(fixed) ? undefined : fixed,
     sharing: key
       ? {
           key,
@@ -63,14 +67,23 @@ function readRequest({ metadata = {}, spec = {} }: V1Service): Request {
 }
 
 /** The addresses, or what is wrong with them. */
-function readFixed(annotation: string, field: string): Address[] | string | undefined {
-  if (annotation && field) return 'It sets both spec.loadBalancerIP and the loadBalancerIPs annotation. Remove one.';
+function readFixed(annotation: string, field: string): Address[] | Cause | undefined {
+  if (annotation && field) {
+    return misconfigured('It sets both spec.loadBalancerIP and the loadBalancerIPs annotation.', 'Remove one.');
+  }
   if (!annotation && !field) return undefined;
   const items = annotation ? annotation.split(',').map((item) => item.trim()) : [field];
   const addresses = items.map(parseAddress).filter((address) => address !== undefined);
   const families = new Set<Family>(addresses.map(familyOf));
   if (families.size === items.length) return addresses;
   return annotation
-    ? `Its loadBalancerIPs annotation ${quote(annotation)} is malformed. Give one address, or one IPv4 and one IPv6 address with a comma between them.`
-    : `Its spec.loadBalancerIP ${quote(field)} is not an IP address. Correct or remove it.`;
+    ? misconfigured(
+        `Its loadBalancerIPs annotation ${quote(annotation)} is malformed.`,
+        'Give one address, or one IPv4 and one IPv6 address with a comma between them.',
+      )
+    : misconfigured(`Its spec.loadBalancerIP ${quote(field)} is not an IP address.`, 'Correct or remove it.');
+}
+
+export function misconfigured(message: string, fix: string): Cause {
+  return { reason: 'Misconfigured', message, fix };
 }

@@ -1,4 +1,4 @@
-// What a declared pool should look like, short of evicting anybody.
+// The settings that a declared pool should have. A setting that would take the address from a Service is held back.
 import { endsIn0Or255 } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { isDeepStrictEqual } from 'node:util';
@@ -36,7 +36,8 @@ export function declaredShape(
     shape = { ...shape, [key]: live[key] };
     heldBack.push({
       reason: 'SettingHeldBack',
-      message: `The new ${key} of pool ${policy.name} is held back, because it would take the address from ${nameSome(evicted)}. Move those Services, or undo the setting.`,
+      message: `The new ${key} of pool ${policy.name} is held back, because it would take the address from ${nameSome(evicted)}.`,
+      fix: 'Move those Services, or undo the setting.',
     });
   };
   const rules = rulesOf(shape, namespaces);

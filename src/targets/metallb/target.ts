@@ -25,8 +25,17 @@ export const metalLb: TargetType<Settings> = {
       .describe("MetalLB's namespace; also holds the ledger and the Lease"),
     loadBalancerClass: text.optional().describe('The --lb-class that MetalLB was started with'),
   }),
-  create({ namespace, loadBalancerClass }): Target {
-    const services = serviceResource(loadBalancerClass);
+  addressAnnotations: ['metallb.io/loadBalancerIPs', 'metallb.universe.tf/loadBalancerIPs'],
+  dialect: {
+    namesPool: true,
+    annotations: ({ pool, sharingKey, addresses }) => ({
+      'metallb.io/address-pool': pool,
+      'metallb.io/allow-shared-ip': sharingKey,
+      'metallb.io/loadBalancerIPs': addresses,
+    }),
+  },
+  create({ namespace, loadBalancerClass }, addressAnnotations): Target {
+    const services = serviceResource(loadBalancerClass, addressAnnotations);
     const pools = poolResource(namespace);
     const advertisements = [advertisementResource('l2', namespace), advertisementResource('bgp', namespace)];
     return {

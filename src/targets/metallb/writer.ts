@@ -48,10 +48,10 @@ export function poolChanges(namespace: string, publication: Publication, pool: M
   }
 
   const shape = { ...pool.shape, autoAssign: pool.shape.autoAssign && !publication.reserved };
-  const advertisement = advertisementSteps(namespace, name, advertising.existing, advertising.wanted);
+  const advertisement = advertisementSteps(namespace, name, advertising.existing, advertising.desired);
   if (!live)
     return change(`pool ${name}`, [name], [creationStep(namespace, publication, shape, entries), ...advertisement]);
-  // Apart, so that a refused advertisement does not slow the pool down.
+  // Two changes, because each backs off alone: a refused advertisement must not delay writes to the pool.
   return [
     ...change(`pool ${name}`, [name], updateSteps(namespace, publication, live, shape, entries)),
     ...change(`advertisement ${name}`, [], advertisement),
@@ -94,7 +94,7 @@ function updateSteps(
     patch.push({ op: 'add', path: '/spec/addresses', value: entries.map(({ text }) => text) });
   }
   if (patch.length > 0) {
-    // MetalLB's status updates keep changing the resourceVersion, so the condition is on what we read instead.
+    // MetalLB's status updates keep changing the resourceVersion, so the patch tests the fields that were read instead.
     const conditions: JsonPatchStep[] = [
       { op: 'test', path: '/metadata/uid', value: live.uid },
       { op: 'test', path: '/spec/addresses', value: live.entries.map(({ text }) => text) },
@@ -125,7 +125,7 @@ function advertisementSteps(
   namespace: string,
   pool: string,
   existing: readonly AdvertisementRecord[],
-  wanted: Advertisement | undefined,
+  desired: Advertisement | undefined,
 ): Step[] {
   const step = ({ protocol, name }: Advertisement, reason: string, writeAt: (at: Place) => Write): Step => {
     const kind = ADVERTISEMENT_KINDS[protocol];
@@ -133,16 +133,21 @@ function advertisementSteps(
     const type = write.verb === 'create' || write.verb === 'delete' ? write.verb : 'update';
     return { write, actions: [{ type, pool, subject: `${kind.kind} ${name}`, reason }] };
   };
-  const current = existing.find(({ protocol }) => protocol === wanted?.protocol);
+  const current = existing.find(({ protocol }) => protocol === desired?.protocol);
   const steps: Step[] = [];
-  if (wanted && !current) {
-    const { apiVersion, kind } = ADVERTISEMENT_KINDS[wanted.protocol];
-    const body = { apiVersion, kind, metadata: { name: wanted.name, namespace, labels: OUR_LABEL }, spec: wanted.spec };
-    steps.push(step(wanted, 'it announces the pool', (at) => ({ ...at, verb: 'create', body })));
-  } else if (wanted && current && !isDeepStrictEqual(asStored(wanted), asStored(current))) {
-    const spec = { ...cleared(Object.keys(current.spec)), ...wanted.spec };
+  if (desired && !current) {
+    const { apiVersion, kind } = ADVERTISEMENT_KINDS[desired.protocol];
+    const body = {
+      apiVersion,
+      kind,
+      metadata: { name: desired.name, namespace, labels: OUR_LABEL },
+      spec: desired.spec,
+    };
+    steps.push(step(desired, 'it announces the pool', (at) => ({ ...at, verb: 'create', body })));
+  } else if (desired && current && !isDeepStrictEqual(asStored(desired), asStored(current))) {
+    const spec = { ...cleared(Object.keys(current.spec)), ...desired.spec };
     const body = { metadata: { resourceVersion: current.resourceVersion }, spec };
-    steps.push(step(wanted, 'it differed from the settings', (at) => ({ ...at, verb: 'merge', body })));
+    steps.push(step(desired, 'it differed from the settings', (at) => ({ ...at, verb: 'merge', body })));
   }
   for (const outdated of existing.filter((each) => each !== current)) {
     steps.push(step(outdated, 'it is no longer called for', (at) => deletion(at, outdated)));
@@ -156,7 +161,7 @@ function deletion(at: Place, { uid, resourceVersion }: { uid: string; resourceVe
   return { ...at, verb: 'delete', preconditions: { uid, resourceVersion } };
 }
 
-/** With the API server's defaults, which would otherwise look like a difference for ever. */
+/** The spec with the API server's defaults filled in. Without them, the stored object would never compare equal. */
 function asStored({ protocol, spec }: Advertisement): object {
   return protocol === 'bgp' ? { aggregationLength: 32, aggregationLengthV6: 128, ...spec } : spec;
 }

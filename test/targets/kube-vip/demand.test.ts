@@ -1,13 +1,13 @@
 import { describe, expect, test } from 'vitest';
 import { KUBE_VIP_ADDRESSES } from '../../support/allocators/kube-vip-rules.ts';
 import type { ServiceOptions } from '../../support/cluster.ts';
-import { holding, labelled, openDesk, type Setting } from './desk.ts';
+import { holding, labelled, createFixture, type Setting } from './fixture.ts';
 
 const HOUR = 3_600_000;
 const DUAL = ['10.0.0.16/28', 'fd00::100/120'];
 const waiting = (count: number) => Object.fromEntries(Array.from({ length: count }, (_, index) => [`s${index}`, {}]));
 const blocksFor = (setting: Setting) =>
-  openDesk({ pools: { global: { blockSize: 1 } }, ...setting })
+  createFixture({ pools: { global: { blockSize: 1 } }, ...setting })
     .run()
     .blocks();
 
@@ -45,13 +45,17 @@ describe('capacity', () => {
   });
 
   test('and both go back once they are idle', () => {
-    const desk = openDesk({ data: trimmed, services: { ...three, d: {} }, pools: { global: { blockSize: 1 } } }).run();
+    const fixture = createFixture({
+      data: trimmed,
+      services: { ...three, d: {} },
+      pools: { global: { blockSize: 1 } },
+    }).run();
     expect([
-      desk
+      fixture
         .remove('d')
         .run(24 * HOUR)
         .blocks(),
-      desk.data(),
+      fixture.data(),
     ]).toEqual([[], trimmed]);
   });
 
@@ -99,10 +103,13 @@ describe('demand', () => {
   });
 
   test('An address is assigned but status stays empty for an hour', () => {
-    const desk = openDesk({ services: { web: {} }, pools: { global: { blockSize: 1, releaseAfter: '1m' } } }).run();
-    desk.put('web', holding('10.0.0.16')).nudged.length = 0;
-    expect(desk.run(HOUR).restart().run().data()).toEqual({ 'range-global': '10.0.0.16-10.0.0.16' });
-    expect([desk.blocks(), desk.nudged, desk.waiting()]).toEqual([['10.0.0.16/32'], [], {}]);
+    const fixture = createFixture({
+      services: { web: {} },
+      pools: { global: { blockSize: 1, releaseAfter: '1m' } },
+    }).run();
+    fixture.put('web', holding('10.0.0.16')).nudged.length = 0;
+    expect(fixture.run(HOUR).restart().run().data()).toEqual({ 'range-global': '10.0.0.16-10.0.0.16' });
+    expect([fixture.blocks(), fixture.nudged, fixture.waiting()]).toEqual([['10.0.0.16/32'], [], {}]);
   });
 });
 
@@ -114,10 +121,10 @@ describe('fixed addresses', () => {
     ['externalIPs', { spec: { type: 'ClusterIP', externalIPs: ['10.0.0.17'] } }],
     ['another namespace', { ...labelled('10.0.0.17'), namespace: 'other' }],
   ])('one asked for through %s leaves our entry, keeps its block and comes back', (_, fixed) => {
-    const desk = openDesk({ services: { web: {} }, pools: { default: {} } }).run();
+    const fixture = createFixture({ services: { web: {} }, pools: { default: {} } }).run();
     const name = `${fixed.namespace ?? 'default'}/fixed`;
     expect(
-      desk
+      fixture
         .put(name, fixed)
         .remove('web')
         .run(24 * HOUR)
@@ -125,13 +132,13 @@ describe('fixed addresses', () => {
     ).toEqual({
       'range-default': '10.0.0.16-10.0.0.16,10.0.0.18-10.0.0.19',
     });
-    expect(desk.remove(name).run().data()['range-default']).toContain('10.0.0.17-10.0.0.17');
-    expect(desk.run(24 * HOUR).data()).toEqual({});
+    expect(fixture.remove(name).run().data()['range-default']).toContain('10.0.0.17-10.0.0.17');
+    expect(fixture.run(24 * HOUR).data()).toEqual({});
   });
 
   test('a new block avoids one', () => {
     const services = { fixed: { spec: { loadBalancerIP: '10.0.0.17' } }, web: {} };
-    expect(openDesk({ services }).run().blocks()).toEqual(['10.0.0.20/30']);
+    expect(createFixture({ services }).run().blocks()).toEqual(['10.0.0.20/30']);
   });
 
   test("one in the user's own entry is reported, unless kube-vip sees it", () => {
@@ -141,16 +148,19 @@ describe('fixed addresses', () => {
       seen: labelled('10.0.1.9'),
       soon: { annotations: { [KUBE_VIP_ADDRESSES]: '10.0.1.10' } },
     };
-    const desk = openDesk({ data, services }).run();
-    expect([desk.data(), desk.notices()]).toEqual([data, ['unseen: AddressUnprotected']]);
+    const fixture = createFixture({ data, services }).run();
+    expect([fixture.data(), fixture.conditions()]).toEqual([data, ['unseen: AddressUnprotected']]);
   });
 });
 
 describe('a malformed annotation', () => {
   test.each(['10.0.1.8, 10.0.1.9', 'lb.example.com', '10.0.1.8/32'])('%j stops orders, also for minFree', (text) => {
-    const desk = openDesk({ services: { culprit: labelled(text), web: {} }, pools: { global: { minFree: 1 } } }).run();
-    expect([desk.blocks(), desk.nudged, desk.waiting()]).toEqual([[], [], { web: 'AllocatorBlocked' }]);
-    expect(desk.notices()).toContain('culprit: AllocatorBlocked');
+    const fixture = createFixture({
+      services: { culprit: labelled(text), web: {} },
+      pools: { global: { minFree: 1 } },
+    }).run();
+    expect([fixture.blocks(), fixture.nudged, fixture.waiting()]).toEqual([[], [], { web: 'AllocatorBlocked' }]);
+    expect(fixture.conditions()).toContain('culprit: AllocatorBlocked');
   });
 
   test.each<[string, Setting]>([
@@ -158,7 +168,7 @@ describe('a malformed annotation', () => {
     ['its value', { data: { 'cidr-global': '10.0.1.8/30,x' }, services: { 'a/web': {} } }],
   ])('a namespace gets its own key when %s blocks a global one with room', (_, setting) => {
     expect(
-      openDesk({ ...setting, pools: { a: {} } })
+      createFixture({ ...setting, pools: { a: {} } })
         .run()
         .data()['cidr-a'],
     ).toBe('10.0.0.16-10.0.0.19');
@@ -169,26 +179,26 @@ describe('keep', () => {
   const pools = { global: { keep: ['10.0.0.17'] } };
 
   test('claims an address, and stands in no key, from which anybody could get it', () => {
-    const desk = openDesk({ pools, services: { any: {} } }).run();
-    expect([desk.blocks(), desk.data()]).toEqual([
+    const fixture = createFixture({ pools, services: { any: {} } }).run();
+    expect([fixture.blocks(), fixture.data()]).toEqual([
       ['10.0.0.17/32', '10.0.0.20/30'],
       { 'range-global': '10.0.0.20-10.0.0.23' },
     ]);
   });
 
   test('claims one that its owner holds already', () => {
-    const desk = openDesk({ pools, services: { owner: labelled('10.0.0.17') } }).run();
-    expect([desk.blocks(), desk.data()]).toEqual([['10.0.0.17/32'], undefined]);
+    const fixture = createFixture({ pools, services: { owner: labelled('10.0.0.17') } }).run();
+    expect([fixture.blocks(), fixture.data()]).toEqual([['10.0.0.17/32'], undefined]);
   });
 });
 
 test.for(['apps', 'shop'])('the namespace %s gets its own key, although the global one grows at once too', (name) => {
-  const desk = openDesk({ pools: { global: {}, [name]: {} }, services: { a: {}, [`${name}/b`]: {} } }).run();
-  expect(Object.keys(desk.data()).sort()).toEqual([`range-${name}`, 'range-global'].sort());
+  const fixture = createFixture({ pools: { global: {}, [name]: {} }, services: { a: {}, [`${name}/b`]: {} } }).run();
+  expect(Object.keys(fixture.data()).sort()).toEqual([`range-${name}`, 'range-global'].sort());
 });
 
 test('a Service that could share is told who blocks it, when the pool cannot grow for that one', () => {
-  const desk = openDesk({
+  const fixture = createFixture({
     data: { 'range-global': '10.0.1.1-10.0.1.1', 'allow-share-global': 'true' },
     pools: { global: { maxAddresses: 0 } },
     services: {
@@ -197,5 +207,5 @@ test('a Service that could share is told who blocks it, when the pool cannot gro
       sharer: { ports: [81] },
     },
   }).run();
-  expect(desk.warned()).toEqual({ trapped: 'CapReached', sharer: 'AllocatorBlocked' });
+  expect(fixture.warned()).toEqual({ trapped: 'CapReached', sharer: 'AllocatorBlocked' });
 });

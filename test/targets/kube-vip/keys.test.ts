@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { holding, openDesk } from './desk.ts';
+import { holding, createFixture } from './fixture.ts';
 
 const OURS = '10.0.0.16-10.0.0.19';
 const DAY = 86_400_000;
@@ -7,7 +7,7 @@ const full = { first: holding('10.0.0.8'), second: {} };
 
 describe('which key is written', () => {
   test('a missing ConfigMap is created, with our label and no owner', () => {
-    const { configMap } = openDesk({ services: { web: {} } }).run();
+    const { configMap } = createFixture({ services: { web: {} } }).run();
     expect(configMap.data).toEqual({ 'range-global': OURS });
     expect(configMap.metadata).toEqual({
       uid: expect.any(String),
@@ -18,7 +18,7 @@ describe('which key is written', () => {
   });
 
   test('without demand, nothing is created', () => {
-    expect(openDesk().run().configMap).toBeUndefined();
+    expect(createFixture().run().configMap).toBeUndefined();
   });
 
   test.each([
@@ -32,21 +32,21 @@ describe('which key is written', () => {
   ])('pool %s beside %j writes %j and nothing else', (pool, keys, written) => {
     const data = { ...keys, 'search-order': 'desc', note: ' mine\n' };
     const services = { 'a/first': holding('10.0.0.8'), [pool === 'a' ? 'a/second' : 'second']: {} };
-    const desk = openDesk({ data, services, pools: { [pool]: {} } }).run();
-    expect(desk.data()).toEqual({ ...data, ...written });
+    const fixture = createFixture({ data, services, pools: { [pool]: {} } }).run();
+    expect(fixture.data()).toEqual({ ...data, ...written });
   });
 
   test('our entries move to a key that wins when a new cidr-global hides theirs', () => {
-    const desk = openDesk({ services: { 'a/web': {} }, pools: { a: {} } }).run();
-    desk.put('a/web', holding('10.0.0.16')).configMap.data['cidr-global'] = '10.0.1.0/24';
-    expect(desk.run().data()).toEqual({ 'cidr-global': '10.0.1.0/24', 'cidr-a': OURS });
-    expect(desk.remove('a/web').run(DAY).data()).toEqual({ 'cidr-global': '10.0.1.0/24' });
+    const fixture = createFixture({ services: { 'a/web': {} }, pools: { a: {} } }).run();
+    fixture.put('a/web', holding('10.0.0.16')).configMap.data['cidr-global'] = '10.0.1.0/24';
+    expect(fixture.run().data()).toEqual({ 'cidr-global': '10.0.1.0/24', 'cidr-a': OURS });
+    expect(fixture.remove('a/web').run(DAY).data()).toEqual({ 'cidr-global': '10.0.1.0/24' });
   });
 
   test('a namespace pool stays empty while the global key has room, unless it has a minFree', () => {
     const setting = { data: { 'range-global': '10.0.0.8-10.0.0.9' }, services: { 'a/web': {} } };
     const blocksWith = (a: object) =>
-      openDesk({ ...setting, pools: { a } })
+      createFixture({ ...setting, pools: { a } })
         .run()
         .blocks();
     expect(blocksWith({})).toEqual([]);
@@ -55,8 +55,8 @@ describe('which key is written', () => {
 
   test('a full key that poolsync does not manage is left alone, and the global pool is not grown for it', () => {
     const data = { 'cidr-a': '10.0.0.8/32' };
-    const desk = openDesk({ data, services: { 'a/first': holding('10.0.0.8'), 'a/second': {} } }).run();
-    expect([desk.data(), desk.waiting()]).toEqual([data, { second: 'PoolUnmanaged' }]);
+    const fixture = createFixture({ data, services: { 'a/first': holding('10.0.0.8'), 'a/second': {} } }).run();
+    expect([fixture.data(), fixture.waiting()]).toEqual([data, { second: 'PoolUnmanaged' }]);
   });
 });
 
@@ -68,10 +68,10 @@ describe("the user's text", () => {
     ['range-global', '10.0.0.8/32', '10.0.0.8/32,10.0.0.16/30'],
     ['range-global', '', OURS],
   ])('%s: "%s" is appended to in its own syntax, and returns to what it was', (key, value, grown) => {
-    const desk = openDesk({ data: { [key]: value }, services: full }).run();
-    expect(desk.data()).toEqual({ [key]: grown });
-    expect(desk.remove('second').run(DAY).data()).toEqual({ [key]: value });
-    expect(desk.blocks()).toEqual([]);
+    const fixture = createFixture({ data: { [key]: value }, services: full }).run();
+    expect(fixture.data()).toEqual({ [key]: grown });
+    expect(fixture.remove('second').run(DAY).data()).toEqual({ [key]: value });
+    expect(fixture.blocks()).toEqual([]);
   });
 
   test.each([
@@ -84,29 +84,37 @@ describe("the user's text", () => {
     '10.0.0.8-fd00::1',
     '10.0.0.08/32',
   ])('%j, which kube-vip cannot read, is reported and causes no order', (value) => {
-    const desk = openDesk({ data: { 'cidr-global': value }, services: full, pools: { global: { minFree: 1 } } }).run();
-    expect([desk.data(), desk.blocks()]).toEqual([{ 'cidr-global': value }, []]);
-    expect(desk.waiting()).toEqual({ second: 'InvalidPool' });
+    const fixture = createFixture({
+      data: { 'cidr-global': value },
+      services: full,
+      pools: { global: { minFree: 1 } },
+    }).run();
+    expect([fixture.data(), fixture.blocks()]).toEqual([{ 'cidr-global': value }, []]);
+    expect(fixture.waiting()).toEqual({ second: 'InvalidPool' });
   });
 
   test('what the user adds to a key that we created outlasts our blocks', () => {
-    const desk = openDesk({ services: { web: {} } }).run();
-    desk.configMap.data['range-global'] += ',10.0.1.1-10.0.1.2';
-    expect(desk.remove('web').run(DAY).data()).toEqual({ 'range-global': '10.0.1.1-10.0.1.2' });
+    const fixture = createFixture({ services: { web: {} } }).run();
+    fixture.configMap.data['range-global'] += ',10.0.1.1-10.0.1.2';
+    expect(fixture.remove('web').run(DAY).data()).toEqual({ 'range-global': '10.0.1.1-10.0.1.2' });
   });
 
   test('the DHCP value serves everybody and is never added to', () => {
     const services = { first: holding('0.0.0.0'), second: {}, third: { families: ['IPv6' as const] } };
-    const desk = openDesk({ data: { 'cidr-global': '0.0.0.0/32' }, services, pools: { global: { minFree: 4 } } });
-    expect([desk.run().blocks(), desk.data()]).toEqual([[], { 'cidr-global': '0.0.0.0/32' }]);
+    const fixture = createFixture({
+      data: { 'cidr-global': '0.0.0.0/32' },
+      services,
+      pools: { global: { minFree: 4 } },
+    });
+    expect([fixture.run().blocks(), fixture.data()]).toEqual([[], { 'cidr-global': '0.0.0.0/32' }]);
   });
 
   test('Services that ask for DHCP in different namespaces do not clash', () => {
     const services = { 'a/first': holding('0.0.0.0'), 'b/second': holding('0.0.0.0') };
     expect(
-      openDesk({ data: { 'cidr-global': '0.0.0.0/32' }, services, pools: { a: {} } })
+      createFixture({ data: { 'cidr-global': '0.0.0.0/32' }, services, pools: { a: {} } })
         .run()
-        .notices(),
+        .conditions(),
     ).toEqual([]);
   });
 });
@@ -114,22 +122,22 @@ describe("the user's text", () => {
 describe('settings', () => {
   test("a Helm release's annotated ConfigMap is not grown until the user opts in", () => {
     const annotations = { 'poolsync.io/provider': 'lan', 'meta.helm.sh/release-name': 'kube-vip' };
-    const desk = openDesk({ data: {}, metadata: { annotations }, services: { web: {} }, pools: {} }).run();
-    expect([desk.blocks(), desk.waiting()]).toEqual([[], { web: 'ManagedByGitOps' }]);
-    desk.configMap.metadata.annotations['poolsync.io/allow-gitops'] = 'true';
-    expect(desk.run().data()).toEqual({ 'range-global': OURS });
+    const fixture = createFixture({ data: {}, metadata: { annotations }, services: { web: {} }, pools: {} }).run();
+    expect([fixture.blocks(), fixture.waiting()]).toEqual([[], { web: 'ManagedByGitOps' }]);
+    fixture.configMap.metadata.annotations['poolsync.io/allow-gitops'] = 'true';
+    expect(fixture.run().data()).toEqual({ 'range-global': OURS });
   });
 
   test("the config's settings win over the ConfigMap's annotations", () => {
     const annotations = { 'poolsync.io/block-size': '8', 'poolsync.io/min-free': '1' };
-    const desk = openDesk({ data: {}, metadata: { annotations }, pools: { global: { blockSize: 2 } } });
-    expect(desk.run().blocks()).toEqual(['10.0.0.16/31']);
+    const fixture = createFixture({ data: {}, metadata: { annotations }, pools: { global: { blockSize: 2 } } });
+    expect(fixture.run().blocks()).toEqual(['10.0.0.16/31']);
   });
 
   test.each([
     [{ global: { advertise: 'l2' } }, 'only MetalLB has this setting'],
     [{ 'a.b': {} }, 'must be "global" or the name of a namespace'],
   ])('%j is refused', (pools, message) => {
-    expect(() => openDesk({ pools })).toThrow(message);
+    expect(() => createFixture({ pools })).toThrow(message);
   });
 });

@@ -1,19 +1,20 @@
 import { describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { parseYaml } from '../../src/schema/yaml.ts';
-import { UsageError } from '../../src/core/errors.ts';
-import { readEndpoints } from '../../src/commands/expose/endpoints.ts';
-import { DIALECTS, serviceFor } from '../../src/commands/expose/services.ts';
-import { readWorkload } from '../../src/commands/expose/workload.ts';
-import { examplePath } from '../demo/examples.ts';
-import { runPoolsync } from '../support/poolsync.ts';
+import { parseYaml } from '../../../src/schema/yaml.ts';
+import { UsageError } from '../../../src/core/errors.ts';
+import { readEndpoints } from '../../../src/commands/expose/endpoints.ts';
+import { serviceFor } from '../../../src/commands/expose/services.ts';
+import { readWorkload } from '../../../src/commands/expose/workload.ts';
+import { examplePath } from '../../demo/examples.ts';
+import { runPoolsync } from '../../support/poolsync.ts';
+import { metalLb } from '../../../src/targets/metallb/target.ts';
 
 const FLAGS = { name: 'keystone', port: '5000', selector: ['service=keystone'] };
 const ENTRY = '{endpoint: internal, ipAddressPool: osp, loadBalancerIPs: [172.17.0.202]}';
 
 const read = (source: string) => readEndpoints(parseYaml(source, 'in.yaml'), 'in.yaml').endpoints;
 const servicesOf = (source: string) =>
-  read(source).map((endpoint) => serviceFor(endpoint, readWorkload(FLAGS), DIALECTS.metallb));
+  read(source).map((endpoint) => serviceFor(endpoint, readWorkload(FLAGS), metalLb.dialect));
 const withFields = (fields: string) => `[{endpoint: internal, ipAddressPool: osp, ${fields}}]`;
 
 describe('the list', () => {

@@ -1,6 +1,7 @@
 // NetBox lets overlapping prefixes in, and its locked allocator can neither skip an address nor take a given one. So a
-// block is claimed in three steps: create it marked as unchecked, look for anything that overlaps it, clear the mark.
-// Of two overlapping claims, the one committed later finds the other, so they cannot both pass. Both may give way.
+// block is reserved in three steps: create it marked as unchecked, look for anything that overlaps it, clear the mark.
+// If cluster A creates 192.0.2.0/29 while B creates 192.0.2.4/30, whichever NetBox commits later finds the other in its
+// check, so they cannot both pass. Both may find each other: then both delete their prefix and try again.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { familyOf } from '../../addresses/address.ts';
 import { covers, formatRange, type Range } from '../../addresses/range.ts';
@@ -13,8 +14,8 @@ import { blockOf, describeOwner, GIVEN_UP, type Prefix, stateOf, takenIn, UNCHEC
 const ATTEMPTS = 6;
 const PAUSE_MS = 400;
 
-/** Where blocks may be claimed. */
-export interface Ground {
+/** Where blocks may be reserved. */
+export interface Scope {
   readonly parents: readonly Range[];
   readonly space: RangeSet;
   readonly vrf?: string;
@@ -23,17 +24,17 @@ export interface Ground {
   readonly givenUp: Set<number>;
 }
 
-export async function claim(netbox: NetBoxClient, ground: Ground, order: Order): Promise<Block> {
-  const [vrf, tenant] = await Promise.all([netbox.idOf('vrf', ground.vrf), netbox.idOf('tenant', ground.tenant)]);
+export async function reserve(netbox: NetBoxClient, scope: Scope, order: Order): Promise<Block> {
+  const [vrf, tenant] = await Promise.all([netbox.idOf('vrf', scope.vrf), netbox.idOf('tenant', scope.tenant)]);
   const fields = { vrf, tenant, description: describeOwner(order.owner), comments: UNCHECKED, status: 'reserved' };
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
     // Once aborted, the next call says so.
     await sleep(Math.random() * attempt * PAUSE_MS, undefined, { signal: netbox.signal }).catch(() => undefined);
-    const { cidr, parent } = await findRoom(netbox, ground, vrf, order);
+    const { cidr, parent } = await findRoom(netbox, scope, vrf, order);
     // With `is_pool`, NetBox too counts the first and last address as usable.
     const created = await unlessTwin(netbox.create({ ...fields, prefix: formatRange(cidr), is_pool: true }));
     if (created === undefined) continue;
-    const settled = await settle(netbox, ground, created, parent).catch((error: unknown) => {
+    const settled = await settle(netbox, scope, created, parent).catch((error: unknown) => {
       throw new ProviderError('unclear', `${formatRange(cidr)} was created but not checked: ${messageOf(error)}`);
     });
     if (settled) return blockOf(settled, vrf);
@@ -41,31 +42,31 @@ export async function claim(netbox: NetBoxClient, ground: Ground, order: Order):
   throw new ProviderError('unavailable', `NetBox: others took the chosen prefix first, ${ATTEMPTS} times in a row`);
 }
 
-/** Finishes a claim that a crash or a lost reply cut short. */
-export async function resume(netbox: NetBoxClient, ground: Ground, block: Block): Promise<Block> {
-  const [vrf, prefix] = await Promise.all([netbox.idOf('vrf', ground.vrf), netbox.read(block.id)]);
+/** Finishes a reservation that a crash or a lost reply cut short. */
+export async function resume(netbox: NetBoxClient, scope: Scope, block: Block): Promise<Block> {
+  const [vrf, prefix] = await Promise.all([netbox.idOf('vrf', scope.vrf), netbox.read(block.id)]);
   if (prefix === undefined) return { ...block, state: 'denied' };
   if (stateOf(prefix) !== 'unattached') return blockOf(prefix, vrf);
-  const cidr = ground.parents.find((parent) => covers(parent, prefix.prefix));
-  const isAllowed = cidr !== undefined && prefix.vrf?.id === vrf && ground.space.covers(prefix.prefix);
+  const cidr = scope.parents.find((parent) => covers(parent, prefix.prefix));
+  const isAllowed = cidr !== undefined && prefix.vrf?.id === vrf && scope.space.covers(prefix.prefix);
   const settled =
-    isAllowed && !ground.givenUp.has(prefix.id)
-      ? await settle(netbox, ground, prefix, await netbox.parent(cidr, vrf))
-      : await giveUp(netbox, ground, prefix);
+    isAllowed && !scope.givenUp.has(prefix.id)
+      ? await settle(netbox, scope, prefix, await netbox.parent(cidr, vrf))
+      : await giveUp(netbox, scope, prefix);
   return settled ? blockOf(settled, vrf) : { ...block, state: 'denied' };
 }
 
 async function findRoom(
   netbox: NetBoxClient,
-  ground: Ground,
+  scope: Scope,
   vrf: number | undefined,
   { family, size, at, avoid }: Order,
 ): Promise<{ cidr: Range; parent: Prefix }> {
-  const parents = ground.parents.filter((parent) => familyOf(parent.first) === family);
+  const parents = scope.parents.filter((parent) => familyOf(parent.first) === family);
   for (const range of parents.filter((parent) => at === undefined || covers(parent, at))) {
     const parent = await netbox.parent(range, vrf);
     const taken = takenIn(range, await netbox.surroundings(at ?? range, parent));
-    const free = new RangeSet(ground.space.inside(at ?? range)).without(taken).without(avoid);
+    const free = new RangeSet(scope.space.inside(at ?? range)).without(taken).without(avoid);
     const cidr = at ? (free.covers(at) ? at : undefined) : free.firstBlock(BigInt(size));
     if (cidr) return { cidr, parent };
   }
@@ -74,23 +75,19 @@ async function findRoom(
 }
 
 /** The prefix once it has passed, or undefined once it is deleted. */
-async function settle(
-  netbox: NetBoxClient,
-  ground: Ground,
-  prefix: Prefix,
-  parent: Prefix,
-): Promise<Prefix | undefined> {
+async function settle(netbox: NetBoxClient, scope: Scope, prefix: Prefix, parent: Prefix): Promise<Prefix | undefined> {
   const taken = takenIn(parent.prefix, await netbox.surroundings(prefix.prefix, parent), prefix);
   const cleared = { status: 'active', comments: prefix.comments.replace(UNCHECKED, '') };
   const passed = taken.overlaps(prefix.prefix) ? undefined : await unlessTwin(netbox.update(prefix.id, cleared));
-  return passed ?? giveUp(netbox, ground, prefix);
+  return passed ?? giveUp(netbox, scope, prefix);
 }
 
 /**
- * The verdict is saved first, so that a DELETE that is held up cannot hit a prefix that a later check has let pass.
- * NetBox saves nothing on a prefix that has a twin, which leaves only our memory of it.
+ * Marks the prefix as given up, then deletes it. Without the mark, a DELETE of 192.0.2.4/30 could be delayed, a later
+ * check could let that prefix pass, and the DELETE would then remove a block that is in use.
+ * NetBox refuses to update a prefix that has a duplicate, so `givenUp` also remembers it in this process.
  */
-async function giveUp(netbox: NetBoxClient, { givenUp }: Ground, prefix: Prefix): Promise<Prefix | undefined> {
+async function giveUp(netbox: NetBoxClient, { givenUp }: Scope, prefix: Prefix): Promise<Prefix | undefined> {
   const marked = await unlessTwin(netbox.update(prefix.id, { status: GIVEN_UP }));
   if (marked && stateOf(marked) === 'ready') return marked;
   givenUp.add(prefix.id);

@@ -31,7 +31,7 @@ export interface Setting {
   target?: Json;
 }
 
-export function openDesk(setting: Setting = {}) {
+export function createFixture(setting: Setting = {}) {
   const { data, metadata, pools = { global: {} }, ranges = ['10.0.0.16-10.0.0.127'], target } = setting;
   const config = readConfig(
     {
@@ -48,7 +48,7 @@ export function openDesk(setting: Setting = {}) {
   let memory: Plan['memory'] | undefined;
 
   function records<T>(resource: Resource<T>): T[] {
-    if (resource.kind !== 'Service') return desk.configMap ? [resource.read(desk.configMap, undefined, now)] : [];
+    if (resource.kind !== 'Service') return fixture.configMap ? [resource.read(fixture.configMap, undefined, now)] : [];
     return [...services.values()].map((each) => (each.record = resource.read(each.object, each.record as T, now)));
   }
 
@@ -71,16 +71,16 @@ export function openDesk(setting: Setting = {}) {
       if (write.kind.kind === 'Service') {
         const service = services.get(`${write.namespace}/${write.name}`)!;
         service.object = patched(service.object, write.body);
-        desk.nudged.push(write.name);
+        fixture.nudged.push(write.name);
       } else {
-        desk.configMap = patched({ metadata: { uid: 'config-map' }, ...desk.configMap }, write.body);
+        fixture.configMap = patched({ metadata: { uid: 'config-map' }, ...fixture.configMap }, write.body);
       }
     }
     return last.changes.length + last.actions.length > 0;
   }
 
   const idOf = (name: string) => (name.includes('/') ? name : `default/${name}`);
-  const desk = {
+  const fixture = {
     configMap: (data && { metadata: { uid: 'config-map', ...metadata }, data }) as Json,
     /** The name of each Service written to, in order. */
     nudged: [] as string[],
@@ -89,15 +89,15 @@ export function openDesk(setting: Setting = {}) {
       const families: ServiceOptions['families'] = options.policy ? ['IPv4', 'IPv6'] : ['IPv4'];
       const object = patched(serviceManifest(name, { families, ...options }), { metadata: { uid: idOf(name) } });
       services.set(idOf(name), { ...services.get(idOf(name)), object });
-      return desk;
+      return fixture;
     },
     patch(name: string, patch: Json) {
       const service = services.get(idOf(name))!;
       service.object = patched(service.object, patch);
-      return desk;
+      return fixture;
     },
-    remove: (name: string) => (services.delete(idOf(name)), desk),
-    restart: () => ((memory = undefined), desk),
+    remove: (name: string) => (services.delete(idOf(name)), fixture),
+    restart: () => ((memory = undefined), fixture),
     /** Plans and applies whenever the controller would, for this long. */
     run(ms = 2000) {
       const end = now + ms;
@@ -106,9 +106,9 @@ export function openDesk(setting: Setting = {}) {
         if (!pass()) now = last!.requeueAt;
       }
       now = end;
-      return desk;
+      return fixture;
     },
-    data: () => desk.configMap?.data,
+    data: () => fixture.configMap?.data,
     annotations: (name: string) => services.get(idOf(name))!.object.metadata.annotations,
     blocks: () => last!.ledger.flatMap(({ blocks }) => blocks.map(({ cidr }) => formatRange(cidr!))),
     waiting: () => Object.fromEntries(last!.waiting.map(({ service, reason }) => [service.name, reason])),
@@ -117,8 +117,8 @@ export function openDesk(setting: Setting = {}) {
       Object.fromEntries(
         last!.waiting.flatMap(({ service, reason, isPassing }) => (isPassing ? [] : [[service.name, reason]])),
       ),
-    notices: () => last!.conditions.map(({ scope, reason }) => `${scope.name}: ${reason}`),
+    conditions: () => last!.conditions.map(({ scope, reason }) => `${scope.name}: ${reason}`),
   };
-  for (const [name, options] of Object.entries(setting.services ?? {})) desk.put(name, options);
-  return desk;
+  for (const [name, options] of Object.entries(setting.services ?? {})) fixture.put(name, options);
+  return fixture;
 }
