@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { ALLOW_GITOPS, annotationFor } from '../src/config/annotations.ts';
 import { ANNOTATABLE } from '../src/config/pool.ts';
+import { REASONS } from '../src/core/reasons.ts';
 
 const ROOT = join(import.meta.dirname, '..');
 const read = (path: string) => readFileSync(join(ROOT, path), 'utf8');
@@ -35,12 +36,7 @@ test.for(providers.additionalProperties.allOf.map(({ then }) => [then.properties
 );
 
 test('every cause is described', () => {
-  const source = ['plan', 'targets', 'reconcile', 'report']
-    .flatMap((folder) => filesIn(`src/${folder}`, '.ts'))
-    .map(read);
-  const causes = [...source.join().matchAll(/reason(?::| =) '([A-Z]\w+)'/g)].map(([, cause]) => cause!);
-  expect(causes).toContain('CapReached');
-  expect(missingFrom('docs/operating.md', causes)).toEqual([]);
+  expect(missingFrom('docs/operating.md', Object.keys(REASONS))).toEqual([]);
 });
 
 test('every link within the project leads somewhere', () => {

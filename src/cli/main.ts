@@ -142,7 +142,7 @@ blocks
   .addOption(clusterOption('of this cluster; needs no cluster').conflicts('all'))
   .addOption(outputOption())
   .addHelpText('after', examples('poolsync blocks list', 'poolsync blocks list --all -o json'))
-  .action(perform<ListOptions>(async () => (await import('./blocks-list.ts')).list));
+  .action(perform<ListOptions>(async () => (await import('./blocks.ts')).list));
 
 blocks
   .command('release')
@@ -163,7 +163,7 @@ blocks
       'poolsync blocks release --cluster-id 6f1c0e52-8a1d-4f0b-9d57-2c3b7a90e4d1',
     ),
   )
-  .action(perform<ReleaseOptions>(async () => (await import('./blocks-release.ts')).release));
+  .action(perform<ReleaseOptions>(async () => (await import('./blocks.ts')).release));
 
 blocks
   .command('take-over')
@@ -176,7 +176,7 @@ blocks
     'after',
     examples('poolsync blocks take-over --cluster-id 6f1c0e52-8a1d-4f0b-9d57-2c3b7a90e4d1 --pool public=edge'),
   )
-  .action(perform<TakeOverOptions>(async () => (await import('./blocks-take-over.ts')).takeOver));
+  .action(perform<TakeOverOptions>(async () => (await import('./blocks.ts')).takeOver));
 
 // A reader such as `head` may close the pipe early.
 process.stdout.on('error', () => process.exit());

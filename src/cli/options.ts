@@ -1,4 +1,7 @@
 // The flags of each command, as main.ts declares them.
+import type { ListRequest } from '../commands/blocks/list.ts';
+import type { ReleaseRequest } from '../commands/blocks/release.ts';
+import type { TakeOverRequest } from '../commands/blocks/take-over.ts';
 import type { CommonOptions } from '../commands/inspection.ts';
 import type { RunOptions } from '../controller/options.ts';
 
@@ -14,25 +17,12 @@ export interface DoctorOptions extends ReportOptions {
   readonly as?: string;
 }
 
-export interface ListOptions extends ReportOptions {
-  readonly all?: boolean;
-  readonly clusterId?: string;
-}
+export interface ListOptions extends ReportOptions, ListRequest {}
 
 export interface ConsentOptions extends ReportOptions {
   readonly yes?: boolean;
 }
 
-export interface ReleaseOptions extends ConsentOptions {
-  readonly leftover?: boolean;
-  readonly clusterId?: string;
-  readonly grace?: string;
-  readonly stopped?: boolean;
-  /** False after `--no-cluster`. */
-  readonly cluster: boolean;
-}
+export interface ReleaseOptions extends ConsentOptions, ReleaseRequest {}
 
-export interface TakeOverOptions extends ConsentOptions {
-  readonly clusterId: string;
-  readonly pool: string[];
-}
+export interface TakeOverOptions extends ConsentOptions, TakeOverRequest {}

@@ -6,8 +6,10 @@ import { Cache } from '../kube/cache.ts';
 import { LISTING } from '../providers/state.ts';
 import type { Ledger } from '../ledger/types.ts';
 import { ProviderWorker } from '../controller/provider-worker.ts';
-import { type Reporter, type Runtime, systemRuntime } from '../controller/runtime.ts';
-import { type Scope, scopeOf, Observer } from '../controller/observer.ts';
+import { type Runtime, systemRuntime } from '../controller/runtime.ts';
+import { Observer } from '../controller/observer.ts';
+import { type Scope, scopeOf } from '../controller/scope.ts';
+import type { Reporter } from '../report/reporter.ts';
 import { ConfigSource } from '../config/source.ts';
 
 /** The flags that every command takes. */
@@ -33,20 +35,17 @@ export interface Inspection {
   readonly scope: Scope;
   readonly cache: Cache;
   readonly observer: Observer;
-  /** Other names of `cache` and `observer`, which only the `blocks` commands use. */
-  readonly mirror: Cache;
-  readonly survey: Observer;
 }
 
 const ignore = (): void => undefined;
-const SILENT_REPORTER: Reporter = { planned: ignore, acted: ignore, called: ignore, hindered: ignore };
+export const SILENT_REPORTER: Reporter = { planned: ignore, acted: ignore, called: ignore, failed: ignore };
 
 export async function inspect(client: KubeClient, config: Config): Promise<Inspection> {
   const scope = scopeOf(config, await identify(client));
   const cache = new Cache(client, scope.resources, { onChange: ignore, onTrouble: ignore });
   await cache.load();
-  const observer = new Observer(scope, cache, runtimeOf(false), SILENT_REPORTER);
-  return { scope, cache, observer, mirror: cache, survey: observer };
+  const observer = new Observer(scope, cache, commandRuntime(false), SILENT_REPORTER);
+  return { scope, cache, observer };
 }
 
 /** The stored ledger, or an empty one if it is missing or unreadable. */
@@ -58,14 +57,14 @@ export function ledgerOf({ observer }: Inspection): Ledger {
 /** The signal for a command's provider calls. Nothing cancels them: they end with the process. */
 export const NEVER_ABORTED = new AbortController().signal;
 
-function runtimeOf(mayAct: boolean): Runtime {
+export function commandRuntime(mayAct: boolean): Runtime {
   return { ...systemRuntime, mayAct: () => mayAct, signal: () => NEVER_ABORTED, wake: ignore };
 }
 
 /** Lists every provider once, without a cluster. The worker of a provider that fails has an `outage` and no `listing`. */
 export async function listProviders({ providers, orderWindow, pools }: Config): Promise<ProviderWorker[]> {
   const workers = [...providers].map(
-    ([name, each]) => new ProviderWorker(name, each, orderWindow, runtimeOf(true), SILENT_REPORTER),
+    ([name, each]) => new ProviderWorker(name, each, orderWindow, commandRuntime(true), SILENT_REPORTER),
   );
   const list = (worker: ProviderWorker): Promise<void> => {
     const adoptTags = pools.flatMap((pool) =>

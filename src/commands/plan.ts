@@ -23,7 +23,7 @@ export async function previewPlan({ source, client }: Setup): Promise<{ report: 
     subject,
     reason,
   }));
-  const outages = [...observer.workers.values()].flatMap(({ outage }) => outage ?? []);
+  const outages = observer.workers.flatMap(({ outage }) => outage ?? []);
   return { report: { actions, ...problemReport(plan) }, outages };
 }
 

@@ -1,172 +1,159 @@
-// Observe, plan, apply: the one place that causes writes. The ledger goes first, conditionally, and the rest follows.
-import { type Cluster, KubeError, type Write } from '../kube/cluster.ts';
+// The one place that writes, for the controller and for `poolsync blocks`. The ledger goes first, conditionally, and
+// provider calls and pool changes follow only if that succeeds.
+import type { Action } from '../core/action.ts';
+import { conditionOn } from '../core/condition.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
-import { ledgerWrite } from '../ledger/store.ts';
-import type { Memory } from '../plan/draft.ts';
+import { type Cluster, KubeError, type Write } from '../kube/cluster.ts';
+import { ledgerWrite, type StoredLedger } from '../ledger/store.ts';
 import type { Ledger } from '../ledger/types.ts';
-import type { Plan } from '../plan/plan.ts';
+import { isRead, type ProviderCall } from '../providers/state.ts';
+import type { Reporter } from '../report/reporter.ts';
 import type { Change } from '../targets/contract.ts';
+import { type ProviderWorker, workerFor } from './provider-worker.ts';
 import { Retries } from './retries.ts';
-import type { Reporter, Runtime } from './runtime.ts';
-import { isRead, type Scope, Observer, UnreadableLedger } from './observer.ts';
+import type { Runtime } from './runtime.ts';
+import type { Scope } from './scope.ts';
 
 const CHANGES_AT_ONCE = 8;
-const FRESH_VIEW_GAP_MS = 1000;
-const REST_PER_LISTING = 5;
 const LEDGER = 'ledger';
-const FRESH_VIEW = 'fresh view';
 
-export interface PassOutcome {
-  /** When to pass again if nothing changes. */
-  readonly wakeAt: number;
-  /** Nothing more would happen without a change from outside, a long timer or a retry. */
-  readonly isSettled: boolean;
+export interface Work {
+  /** Left out, the stored ledger stays as it is. */
+  readonly ledger?: Ledger;
+  /** What has been done once the ledger is written. */
+  readonly actions: readonly Action[];
+  readonly calls: readonly ProviderCall[];
+  readonly changes: readonly Change[];
 }
 
-export interface Reconciler {
-  readonly observer: Observer;
-  /** Never rejects, short of a bug. Passes must not overlap. */
-  pass(): Promise<PassOutcome>;
+export interface Applied {
+  /** Whether the stored ledger is the one of this work. If not, nothing else was tried. */
+  readonly isRecorded: boolean;
+  /** Something was written, or found to be out of date, so the next plan will differ. */
+  readonly needsReplan: boolean;
+  /** Provider calls run in the background. This resolves when they have ended. */
+  readonly calls: Promise<unknown>;
 }
 
-export class Executor implements Reconciler {
-  readonly observer: Observer;
+export class Applier {
+  readonly retries: Retries;
   readonly #scope: Scope;
   readonly #cluster: Cluster;
+  readonly #workers: readonly ProviderWorker[];
   readonly #runtime: Runtime;
-  readonly #audience: Reporter;
-  readonly #retries: Retries;
-  #memory: Memory | undefined;
-  /** Stands in for a ledger that somebody deletes. It knows more than the providers' tags do. */
-  #lastLedger: Ledger | undefined;
-  #ledgerVersion: string | undefined;
-  #nextFreshAt = -Infinity;
+  readonly #reporter: Reporter;
+  #knownVersion: string | undefined;
 
-  constructor(scope: Scope, cluster: Cluster, runtime: Runtime, audience: Reporter) {
-    this.observer = new Observer(scope, cluster, runtime, audience);
-    this.#retries = new Retries(runtime);
+  constructor(
+    scope: Scope,
+    cluster: Cluster,
+    workers: readonly ProviderWorker[],
+    runtime: Runtime,
+    reporter: Reporter,
+  ) {
+    this.retries = new Retries(runtime);
     this.#scope = scope;
     this.#cluster = cluster;
+    this.#workers = workers;
     this.#runtime = runtime;
-    this.#audience = audience;
+    this.#reporter = reporter;
   }
 
-  async pass(): Promise<PassOutcome> {
-    if (!this.#runtime.mayAct() || this.#cluster.staleness() !== undefined)
-      return { wakeAt: Infinity, isSettled: false };
-    if (!this.#retries.isDue(LEDGER)) return this.#outcome(Infinity, true);
-    try {
-      let plan = this.#plan(false);
-      if (plan.needsRelist && (await this.#refresh())) plan = this.#plan(true);
-      this.#memory = plan.memory;
-      const hasWritten = await this.#apply(plan);
-      const freshAt = plan.needsRelist ? this.#nextFreshAt : Infinity;
-      const isSettled =
-        !hasWritten && !plan.isUnderWay && (!plan.needsRelist || this.#retries.get(FRESH_VIEW) !== undefined);
-      return this.#outcome(hasWritten ? 0 : Math.min(plan.requeueAt, freshAt), isSettled);
-    } catch (error) {
-      if (!(error instanceof UnreadableLedger)) throw error;
-      this.#lastLedger = undefined;
-      return { wakeAt: Infinity, isSettled: true };
-    }
+  /** False while a failed write of the ledger backs off. */
+  get isReady(): boolean {
+    return this.retries.isDue(LEDGER);
   }
 
-  #plan(isFresh: boolean): Plan {
-    const stored = this.observer.storedLedger();
-    if (stored && stored.fault === undefined) this.#lastLedger = stored.ledger;
-    if (stored?.version !== this.#ledgerVersion) for (const desk of this.observer.workers.values()) desk.distrust();
-    this.#ledgerVersion = stored?.version;
-    const unwritable = this.#retries.unwritablePools;
-    return this.observer.plan({ isFresh, unwritable, memory: this.#memory, ledger: this.#lastLedger });
+  /** To be called before planning. Whoever else has written the ledger may have released blocks that we last saw as ours. */
+  noticeOtherWriters(): void {
+    const version = this.#stored()?.version;
+    if (version !== this.#knownVersion) for (const worker of this.#workers) worker.distrust();
+    this.#knownVersion = version;
   }
 
-  async #refresh(): Promise<boolean> {
-    const startedAt = this.#runtime.now();
-    if (startedAt < this.#nextFreshAt) return false;
-    const isFresh = await this.#attempt(FRESH_VIEW, [], undefined, () => this.#cluster.refresh());
-    const now = this.#runtime.now();
-    // Listing every Service is costly, so it takes a small share of the time at most.
-    const gapMs = Math.max(FRESH_VIEW_GAP_MS, (now - startedAt) * REST_PER_LISTING);
-    this.#nextFreshAt = Math.max(now + gapMs, this.#retries.get(FRESH_VIEW)?.retryAt ?? 0);
-    return isFresh;
-  }
-
-  /** Returns whether anything was written, or found to be out of date. */
-  async #apply(plan: Plan): Promise<boolean> {
-    const write = ledgerWrite(this.#scope.config.target.namespace, this.observer.storedLedger(), plan.ledger);
-    // A change that is missing from the plan may only be waiting for a fresh view.
-    const keys = new Set([LEDGER, ...plan.changes.map(({ key }) => key)]);
-    this.#retries.retain(keys, plan.needsRelist ? this.#nextFreshAt : undefined);
-    const changes = plan.changes.filter(({ key }) => this.#retries.isDue(key));
-    const acts = plan.calls.filter((call) => !isRead(call));
-    void this.observer.read(plan.calls);
+  /** `relistAt` is given when changes that are missing from `work` may only be waiting for a fresh list at that time. */
+  async apply(work: Work, relistAt?: number): Promise<Applied> {
+    const write = work.ledger && ledgerWrite(this.#scope.config.target.namespace, this.#stored(), work.ledger);
+    this.retries.retain(new Set([LEDGER, ...work.changes.map(({ key }) => key)]), relistAt);
+    const changes = work.changes.filter(({ key }) => this.retries.isDue(key));
+    const acts = work.calls.filter((call) => !isRead(call));
+    const reads = this.#start(work.calls.filter(isRead));
 
     // Either way this proves that the plan was made from the current ledger, and not from an ousted leader's.
-    const isCurrent = write
-      ? await this.#attempt(LEDGER, [], write, () => this.#write(write))
+    const isRecorded = write
+      ? await this.attempt(LEDGER, () => this.#write(write), write)
       : (acts.length === 0 && changes.every(({ pools }) => pools.length === 0)) || (await this.#isLedgerUnchanged());
-    if (!write && isCurrent) this.#retries.succeeded(LEDGER);
-    if (write && isCurrent) {
-      this.#ledgerVersion = this.observer.storedLedger()?.version;
-      for (const action of plan.actions) this.#audience.acted(action);
+    if (!write && isRecorded) this.retries.succeeded(LEDGER);
+    if (write && isRecorded) {
+      this.#knownVersion = this.#stored()?.version;
+      for (const action of work.actions) this.#reporter.acted(action);
     }
-    if (!isCurrent || !this.#runtime.mayAct()) {
-      for (const call of acts) this.observer.workerOf(call).cancel(call);
-      return this.#retries.isDue(LEDGER);
+    if (!isRecorded || !this.#runtime.mayAct()) {
+      for (const call of acts) workerFor(call, this.#workers).cancel(call);
+      return { isRecorded, needsReplan: this.isReady, calls: reads };
     }
 
-    for (const call of acts) void this.observer.workerOf(call).call(call);
-    let hasWritten = write !== undefined;
+    const calls = Promise.all([reads, this.#start(acts)]);
+    let needsReplan = write !== undefined;
     for (let start = 0; start < changes.length; start += CHANGES_AT_ONCE) {
-      const outcomes = await Promise.all(
-        changes.slice(start, start + CHANGES_AT_ONCE).map((change) => this.#make(change)),
-      );
-      hasWritten ||= outcomes.includes(true);
+      const batch = changes.slice(start, start + CHANGES_AT_ONCE);
+      const outcomes = await Promise.all(batch.map((change) => this.#make(change)));
+      needsReplan ||= outcomes.includes(true);
     }
-    return hasWritten;
+    return { isRecorded, needsReplan, calls };
+  }
+
+  /** Runs a request to the API server, and resolves to whether it succeeded. A failure is reported, and backs `key` off. */
+  async attempt(
+    key: string,
+    request: () => Promise<void>,
+    write?: Write,
+    pools: readonly string[] = [],
+  ): Promise<boolean> {
+    try {
+      await request();
+      this.retries.succeeded(key);
+      return true;
+    } catch (error) {
+      const status = error instanceof KubeError ? error.status : undefined;
+      const { cause, count } = this.retries.failed(key, pools, error);
+      if (cause) this.#reporter.failed(conditionOn(this.#refOf(write), cause));
+      // The write may have happened, or lost to one that a hung watch has not shown.
+      if (write && (status === undefined || status >= 500 || count > 1)) await this.#reread(write);
+      return false;
+    }
+  }
+
+  #stored(): StoredLedger | undefined {
+    return this.#cluster.records(this.#scope.ledger)[0];
+  }
+
+  #start(calls: readonly ProviderCall[]): Promise<unknown> {
+    return Promise.all(calls.map((call) => workerFor(call, this.#workers).call(call)));
   }
 
   async #isLedgerUnchanged(): Promise<boolean> {
-    const version = this.observer.storedLedger()?.version;
-    const isRead = await this.#attempt(LEDGER, [], undefined, () => this.#cluster.refresh(this.#scope.ledger));
-    return isRead && this.observer.storedLedger()?.version === version;
+    const version = this.#stored()?.version;
+    const isListed = await this.attempt(LEDGER, () => this.#cluster.refresh(this.#scope.ledger));
+    return isListed && this.#stored()?.version === version;
   }
 
   #make(change: Change): Promise<boolean> {
     const { key, pools, steps } = change;
-    return this.#attempt(key, pools, steps[0]?.write, async () => {
+    const writeAll = async (): Promise<void> => {
       for (const { write, actions } of steps) {
         await this.#write(write);
-        for (const action of actions) this.#audience.acted(action);
+        for (const action of actions) this.#reporter.acted(action);
       }
-      this.#retries.made(change);
-    });
+      this.retries.made(change);
+    };
+    return this.attempt(key, writeAll, steps[0]?.write, pools);
   }
 
   #write(write: Write): Promise<void> {
     return this.#runtime.mayAct()
       ? this.#cluster.write(write)
       : Promise.reject(new KubeError('no longer the leader', 409));
-  }
-
-  async #attempt(
-    key: string,
-    pools: readonly string[],
-    write: Write | undefined,
-    work: () => Promise<void>,
-  ): Promise<boolean> {
-    try {
-      await work();
-      this.#retries.succeeded(key);
-      return true;
-    } catch (error) {
-      const status = error instanceof KubeError ? error.status : undefined;
-      const { cause, count } = this.#retries.failed(key, pools, error);
-      if (cause) this.#audience.hindered({ scope: this.#refOf(write), ...cause });
-      // The write may have happened, or lost to one that a hung watch has not shown.
-      if (write && (status === undefined || status >= 500 || count > 1)) await this.#reread(write);
-      return false;
-    }
   }
 
   async #reread({ kind, name }: Write): Promise<void> {
@@ -179,12 +166,5 @@ export class Executor implements Reconciler {
     const { namespace } = this.#scope.config.target;
     if (!write) return { apiVersion: 'v1', kind: 'Namespace', namespace, name: namespace };
     return { apiVersion: write.kind.apiVersion, kind: write.kind.kind, namespace: write.namespace, name: write.name };
-  }
-
-  #outcome(wakeAt: number, isSettled: boolean): PassOutcome {
-    return {
-      wakeAt: Math.min(wakeAt, this.#retries.nextAt),
-      isSettled: isSettled && !this.observer.isBusy && !this.#retries.hasConflicts,
-    };
   }
 }

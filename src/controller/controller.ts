@@ -11,11 +11,12 @@ import { identify } from '../kube/identity.ts';
 import { Election } from '../kube/lease.ts';
 import { Cache } from '../kube/cache.ts';
 import { DryRun } from './dry-run.ts';
-import { Executor, type Reconciler } from './applier.ts';
+import { Reconciler } from './reconciler.ts';
 import { Loop } from './loop.ts';
-import { type Reporter, type Runtime, systemRuntime } from './runtime.ts';
-import { type Scope, scopeOf } from './observer.ts';
+import { type Runtime, systemRuntime } from './runtime.ts';
+import { type Scope, scopeOf } from './scope.ts';
 import { EventRecorder } from '../report/event-recorder.ts';
+import type { Reporter } from '../report/reporter.ts';
 import type { Metrics } from '../report/metrics.ts';
 import { onSchedule } from '../config/schedule.ts';
 import type { RunOptions } from './options.ts';
@@ -41,7 +42,7 @@ export class Controller {
   /** Cuts off writes and provider calls. Replaced when a Lease that had lapsed turns out to be ours still. */
   #acting = new AbortController();
   readonly #ended = new AbortController();
-  #mirror: Cache | undefined;
+  #cache: Cache | undefined;
 
   constructor(parts: ControllerParts) {
     const { config, client, options, log } = parts;
@@ -58,28 +59,28 @@ export class Controller {
   }
 
   unreadiness(): string | undefined {
-    return this.#mirror ? this.#mirror.staleness() : 'the cluster has not been listed yet';
+    return this.#cache ? this.#cache.staleness() : 'the cluster has not been listed yet';
   }
 
   /** Resolves, once `stop` is aborted or `--once` has settled, to whether all went well. Rejects if the Lease is lost. */
   async run(stop: AbortSignal): Promise<boolean> {
     const { config, client, log, metrics } = this.#parts;
     const scope = scopeOf(config, await identify(client));
-    const mirror = new Cache(client, scope.resources, {
+    const cache = new Cache(client, scope.resources, {
       onChange: () => this.#loop.wake(),
       onTrouble: (message) => log.warn(message),
       signal: this.#ended.signal,
     });
     try {
-      await mirror.load();
-      this.#mirror = mirror;
-      mirror.watch();
-      return (await this.#becomeLeader(stop)) ? await this.#lead(scope, mirror, stop) : true;
+      await cache.load();
+      this.#cache = cache;
+      cache.watch();
+      return (await this.#becomeLeader(stop)) ? await this.#lead(scope, cache, stop) : true;
     } finally {
-      this.#mirror = undefined;
+      this.#cache = undefined;
       this.#acting.abort();
       this.#ended.abort();
-      mirror.stop();
+      cache.stop();
       metrics.standDown();
       await this.#election?.release();
     }
@@ -108,15 +109,15 @@ export class Controller {
     return true;
   }
 
-  async #lead(scope: Scope, mirror: Cache, stop: AbortSignal): Promise<boolean> {
+  async #lead(scope: Scope, cache: Cache, stop: AbortSignal): Promise<boolean> {
     const { config, options, log, metrics } = this.#parts;
-    const poolRef = (pool: string): ObjectRef => config.target.observe(mirror).pool(pool).ref;
-    const journal = new EventRecorder(log, poolRef, options.dryRun ? undefined : (write) => mirror.write(write));
-    const passes: Reconciler = new (options.dryRun ? DryRun : Executor)(
+    const poolRef = (pool: string): ObjectRef => config.target.observe(cache).pool(pool).ref;
+    const recorder = new EventRecorder(log, poolRef, options.dryRun ? undefined : (write) => cache.write(write));
+    const reconciler = new (options.dryRun ? DryRun : Reconciler)(
       scope,
-      mirror,
+      cache,
       this.#runtime(),
-      this.#audience(journal),
+      this.#reporter(recorder),
     );
 
     const lost = new AbortController();
@@ -124,15 +125,15 @@ export class Controller {
       for (const controller of [lost, this.#acting, this.#ended]) controller.abort();
     });
     const leadershipCheck = this.#election && setInterval(() => this.#checkLeadership(), LEADERSHIP_CHECK_MS);
-    const stopResync = options.once ? undefined : onSchedule(config.resync, () => passes.observer.resync());
+    const stopResync = options.once ? undefined : onSchedule(config.resync, () => reconciler.observer.resync());
     metrics.leader.set(options.dryRun ? 0 : 1);
     log.info({ cluster: scope.identity.id, target: config.target.type, dryRun: options.dryRun }, 'controller started');
 
     const over = AbortSignal.any([stop, lost.signal]);
     const finished = (async (): Promise<void> => {
-      await this.#loop.run(() => passes.pass(), over, options.once ?? false);
-      while (passes.observer.isBusy && !this.#acting.signal.aborted) await sleep(10);
-      await journal.flush();
+      await this.#loop.run(() => reconciler.pass(), over, options.once ?? false);
+      while (reconciler.observer.isBusy && !this.#acting.signal.aborted) await sleep(10);
+      await recorder.flush();
     })();
     try {
       await Promise.race([finished, aborted(over).then(() => sleep(DRAIN_MS))]);
@@ -142,7 +143,7 @@ export class Controller {
     }
     if (lost.signal.aborted)
       throw new Error(`lost the Lease to ${this.#election?.holder ?? 'another poolsync'}, and stopped acting`);
-    return !journal.hasFailures;
+    return !recorder.hasFailures;
   }
 
   #mayAct(): boolean {
@@ -173,17 +174,17 @@ export class Controller {
     };
   }
 
-  #audience(journal: EventRecorder): Reporter {
+  #reporter(recorder: EventRecorder): Reporter {
     const { metrics, options } = this.#parts;
-    const all: Reporter[] = [journal, metrics];
+    const all: Reporter[] = [recorder, metrics];
     return {
       planned: (plan, durationMs) => {
         this.#loop.noteWork(durationMs);
         for (const each of all) each.planned(plan, durationMs);
       },
-      acted: (action) => (options.dryRun ? [journal] : all).forEach((each) => each.acted(action)),
+      acted: (action) => (options.dryRun ? [recorder] : all).forEach((each) => each.acted(action)),
       called: (...call) => all.forEach((each) => each.called(...call)),
-      hindered: (notice) => all.forEach((each) => each.hindered(notice)),
+      failed: (condition) => all.forEach((each) => each.failed(condition)),
     };
   }
 }

@@ -1,12 +1,18 @@
 // Events only mark the state dirty. The first is answered at once; those that follow share a pass.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { PassOutcome } from './applier.ts';
 
 const SHORTEST_GAP_MS = 10;
 /** Planning takes at most a tenth of a core, however fast Services change. */
 const REST_PER_WORK = 9;
 /** Timers are kept by the wall clock, which can be set. */
 const LONGEST_SLEEP_MS = 60_000;
+
+export interface PassOutcome {
+  /** When to pass again if nothing changes. */
+  readonly wakeAt: number;
+  /** Nothing more would happen without a change from outside, a long timer or a retry. */
+  readonly isSettled: boolean;
+}
 
 export class Loop {
   #isDirty = true;

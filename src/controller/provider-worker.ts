@@ -1,10 +1,9 @@
 // Makes the calls to one provider in the background, so that a slow one holds nobody up, and keeps what they showed.
 
 import { backoffMs } from '../core/backoff.ts';
-import type { Cause } from '../core/condition.ts';
 import { messageOf } from '../core/errors.ts';
+import { STANDARD_FIXES } from '../core/reasons.ts';
 import {
-  DETACHING,
   isOwnedBy,
   type ProviderCall,
   type ProviderState,
@@ -12,14 +11,15 @@ import {
   type ObservedBlock,
 } from '../providers/state.ts';
 import { type Block, type Fault, type Provider, type ProviderApi, ProviderError } from '../providers/contract.ts';
-import type { Reporter, Runtime } from './runtime.ts';
+import type { Reporter } from '../report/reporter.ts';
+import type { Runtime } from './runtime.ts';
 
 const PASSING = { firstMs: 1000, longestMs: 30_000 };
 const LASTING = { firstMs: 2000, longestMs: 300_000 };
 const DETACH_POLL = { firstMs: 250, longestMs: 30_000 };
 const FORGET_AFTER_MS = 600_000;
 
-const FAULTS: Record<Fault, { reason: Cause['reason']; says: string }> = {
+const FAULTS: Record<Fault, { reason: keyof typeof STANDARD_FIXES; says: string }> = {
   unavailable: { reason: 'ProviderFailing', says: 'is failing' },
   unclear: { reason: 'ProviderFailing', says: 'is failing' },
   credentials: { reason: 'ProviderCredentials', says: 'does not accept its credentials' },
@@ -43,17 +43,17 @@ export class ProviderWorker implements ProviderState {
 
   readonly #orderWindow: number;
   readonly #runtime: Runtime;
-  readonly #audience: Reporter;
+  readonly #reporter: Reporter;
   /** Failures in a row. A listing that works says nothing about orders, so each kind of call counts its own. */
   readonly #failures = new Map<string, number>();
   #epoch = 0;
 
-  constructor(name: string, provider: Provider, orderWindow: number, runtime: Runtime, audience: Reporter) {
+  constructor(name: string, provider: Provider, orderWindow: number, runtime: Runtime, reporter: Reporter) {
     this.name = name;
     this.provider = provider;
     this.#orderWindow = orderWindow;
     this.#runtime = runtime;
-    this.#audience = audience;
+    this.#reporter = reporter;
   }
 
   /** Never rejects. */
@@ -68,7 +68,7 @@ export class ProviderWorker implements ProviderState {
       this.#noteFailure(call, failure);
     }
     this.busy.delete(call.subject);
-    this.#audience.called(call, this.#runtime.now() - startedAt, failure);
+    this.#reporter.called(call, this.#runtime.now() - startedAt, failure);
     this.#runtime.wake();
   }
 
@@ -81,8 +81,8 @@ export class ProviderWorker implements ProviderState {
   /** For when somebody else has written the ledger, and so may have released what we last saw. */
   distrust(): void {
     this.#epoch++;
-    for (const [id, sighting] of this.observed)
-      if (sighting.block) this.observed.set(id, { ...sighting, direct: false });
+    for (const [id, observed] of this.observed)
+      if (observed.block) this.observed.set(id, { ...observed, direct: false });
   }
 
   async #perform(api: ProviderApi, call: ProviderCall, signal: AbortSignal): Promise<void> {
@@ -108,7 +108,7 @@ export class ProviderWorker implements ProviderState {
         this.backoffs.delete(call.need);
         if (block.state === 'ready' || block.state === 'unattached') break;
         // Should this reservation vanish instead of being granted, the next try waits.
-        this.#setBack(call, call.need, new ProviderError('refused', `reservation ${block.id} was not granted at once`));
+        this.#backOff(call, call.need, new ProviderError('refused', `reservation ${block.id} was not granted at once`));
         return;
       }
       case 'attach':
@@ -119,10 +119,22 @@ export class ProviderWorker implements ProviderState {
         );
         this.backoffs.delete(call.subject);
         break;
+      case 'retag':
+        await this.#retag(api, call, signal);
+        break;
       case 'release':
         if (!(await this.#release(api, call, signal))) return;
     }
     this.#failures.delete(counterOf(call));
+  }
+
+  async #retag(api: ProviderApi, call: ProviderCall & { type: 'retag' }, signal: AbortSignal): Promise<void> {
+    const block = await api.get(call.subject, signal);
+    this.#see(call.subject, block, this.#epoch);
+    if (!block || !isOwnedBy(block, call.owner)) return;
+    const owner = { ...call.to, order: block.owner?.order || this.#runtime.newOrderId() };
+    await api.retag(block, owner, signal);
+    this.#see(call.subject, { ...block, owner }, this.#epoch);
   }
 
   /** Returns whether that is the end of it. */
@@ -135,7 +147,12 @@ export class ProviderWorker implements ProviderState {
     if ((await api.release(block, signal)) === 'detaching') {
       const until =
         this.#runtime.now() + backoffMs(this.#count(counterOf(call)), DETACH_POLL, () => this.#runtime.random());
-      this.backoffs.set(id, { reason: DETACHING, message: '', until });
+      this.backoffs.set(id, {
+        reason: 'Detaching',
+        message: `Block ${id} is being detached before its release.`,
+        fix: STANDARD_FIXES.Ordering,
+        until,
+      });
       this.observed.delete(id);
       return false;
     }
@@ -152,7 +169,7 @@ export class ProviderWorker implements ProviderState {
   /** What was learnt after the listing began is newer than the listing. */
   #noteListing(blocks: readonly Block[], at: number): void {
     const listed = new Map(blocks.map((block) => [block.id, block]));
-    for (const [id, sighting] of this.observed) if (sighting.at < at && !listed.has(id)) this.observed.delete(id);
+    for (const [id, observed] of this.observed) if (observed.at < at && !listed.has(id)) this.observed.delete(id);
     for (const [id, block] of listed) {
       const known = this.observed.get(id);
       const unclear = this.failedOrders.get(block.owner?.order ?? '');
@@ -173,7 +190,7 @@ export class ProviderWorker implements ProviderState {
     if (call.type === 'order') {
       this.#noteFailedOrder(call, error);
     } else if (call.type !== 'list') {
-      this.#setBack(call, call.subject, error);
+      this.#backOff(call, call.subject, error);
       // It may have happened all the same.
       if (call.type === 'release' && !isDefinite) this.observed.delete(call.subject);
     }
@@ -186,8 +203,8 @@ export class ProviderWorker implements ProviderState {
       isNew && (call.type === 'list' || call.type === 'order')
         ? this.#count(counter)
         : (this.#failures.get(counter) ?? 1);
-    const setback = this.#setbackFor(error, failures, PASSING);
-    this.outage = { ...setback, until: Math.max(setback.until, this.outage?.until ?? 0) };
+    const backoff = this.#backoffFor(error, failures, PASSING);
+    this.outage = { ...backoff, until: Math.max(backoff.until, this.outage?.until ?? 0) };
   }
 
   #noteFailedOrder(call: OrderCall, error: ProviderError): void {
@@ -198,30 +215,36 @@ export class ProviderWorker implements ProviderState {
       this.ceilings.set(need, Math.min(order.size / 2, this.ceilings.get(need) ?? Infinity));
     } else if (error.fault === 'exhausted' || error.fault === 'refused') {
       this.ceilings.delete(need);
-      this.#setBack(call, need, error);
+      this.#backOff(call, need, error);
     } else if (error.fault === 'unclear') {
       // Outlasts the window, so that another pool gets its turn when the order is given up.
-      const setback = this.#setbackFor(error, (this.#failures.get(counterOf(call)) ?? 0) + 1, PASSING);
-      this.backoffs.set(need, { ...setback, until: setback.until + this.#orderWindow });
+      const backoff = this.#backoffFor(error, (this.#failures.get(counterOf(call)) ?? 0) + 1, PASSING);
+      this.backoffs.set(need, { ...backoff, until: backoff.until + this.#orderWindow });
     }
   }
 
-  #setBack(call: ProviderCall, key: string, error: ProviderError): void {
+  #backOff(call: ProviderCall, key: string, error: ProviderError): void {
     if ((this.backoffs.get(key)?.until ?? 0) > this.#runtime.now()) return;
     const limits = error.fault === 'exhausted' || error.fault === 'refused' ? LASTING : PASSING;
-    const setback = this.#setbackFor(error, this.#count(counterOf(call)), limits);
+    const backoff = this.#backoffFor(error, this.#count(counterOf(call)), limits);
     const isTaken = error.fault === 'exhausted' && call.type === 'order' && call.order.at !== undefined;
-    const message = `Provider ${this.name} cannot give a fixed address: ${error.message}. Choose another address, or free it there.`;
-    this.backoffs.set(key, isTaken ? { ...setback, reason: 'AddressTaken', message } : setback);
+    const message = `Provider ${this.name} cannot give a fixed address: ${error.message}.`;
+    const fix = 'Choose another address, or free it there.';
+    this.backoffs.set(key, isTaken ? { ...backoff, reason: 'AddressTaken', message, fix } : backoff);
   }
 
-  #setbackFor(error: ProviderError, failures: number, limits: typeof PASSING): Backoff {
+  #backoffFor(error: ProviderError, failures: number, limits: typeof PASSING): Backoff {
     const { reason, says } = FAULTS[error.fault];
     const waitMs = Math.max(
       error.retryAfterMs ?? 0,
       backoffMs(failures, limits, () => this.#runtime.random()),
     );
-    return { reason, message: `Provider ${this.name} ${says}: ${error.message}`, until: this.#runtime.now() + waitMs };
+    return {
+      reason,
+      message: `Provider ${this.name} ${says}: ${error.message}`,
+      fix: STANDARD_FIXES[reason],
+      until: this.#runtime.now() + waitMs,
+    };
   }
 
   #count(counter: string): number {
@@ -229,6 +252,10 @@ export class ProviderWorker implements ProviderState {
     this.#failures.set(counter, failures);
     return failures;
   }
+}
+
+export function workerFor(call: ProviderCall, workers: readonly ProviderWorker[]): ProviderWorker {
+  return workers.find(({ name }) => name === call.provider) as ProviderWorker;
 }
 
 function counterOf(call: ProviderCall): string {

@@ -1,6 +1,7 @@
-// Which of the executor's writes are failing, and when each may be tried again.
+// Which of the applier's writes are failing, and when each may be tried again.
 import { backoffMs } from '../core/backoff.ts';
 import { messageOf } from '../core/errors.ts';
+import { STANDARD_FIXES } from '../core/reasons.ts';
 import { KubeError } from '../kube/cluster.ts';
 import type { Change } from '../targets/contract.ts';
 import type { Cause } from '../core/condition.ts';
@@ -15,7 +16,9 @@ export interface Failure {
   readonly count: number;
   readonly retryAt: number;
   readonly pools: readonly string[];
-  /** Missing while it is only a conflict. */
+  /** The write lost to somebody else's. */
+  readonly isConflict: boolean;
+  /** Missing for the first few conflicts. */
   readonly cause: Cause | undefined;
 }
 
@@ -29,16 +32,20 @@ export class Retries {
     this.#runtime = runtime;
   }
 
+  get all(): Failure[] {
+    return [...this.#failures.values()];
+  }
+
   get nextAt(): number {
-    return Math.min(...[...this.#failures.values()].map(({ retryAt }) => retryAt));
+    return Math.min(...this.all.map(({ retryAt }) => retryAt));
   }
 
   get hasConflicts(): boolean {
-    return [...this.#failures.values()].some(({ cause }) => !cause);
+    return this.all.some(({ cause }) => !cause);
   }
 
   get unwritablePools(): Map<string, Cause | undefined> {
-    return new Map([...this.#failures.values()].flatMap(({ pools, cause }) => pools.map((pool) => [pool, cause])));
+    return new Map(this.all.flatMap(({ pools, cause }) => pools.map((pool) => [pool, cause])));
   }
 
   get(key: string): Failure | undefined {
@@ -57,13 +64,16 @@ export class Retries {
     const { status, retryAfterMs = 0 } = error instanceof KubeError ? error : {};
     const count = (this.#failures.get(key)?.count ?? 0) + 1;
     // A JSON patch whose condition fails is answered with 422.
-    const isConflict = (status === 409 || status === 422 || status === 404) && count <= QUIET_CONFLICTS;
-    const cause: Cause | undefined = isConflict ? undefined : { reason: 'WriteFailed', message: messageOf(error) };
+    const isConflict = status === 409 || status === 422 || status === 404;
+    const cause: Cause | undefined =
+      isConflict && count <= QUIET_CONFLICTS
+        ? undefined
+        : { reason: 'WriteFailed', message: messageOf(error), fix: STANDARD_FIXES.WriteFailed };
     const waitMs = Math.max(
       retryAfterMs,
       backoffMs(count, RETRY, () => this.#runtime.random()),
     );
-    const failure = { count, pools, cause, retryAt: this.#runtime.now() + waitMs };
+    const failure = { count, pools, isConflict, cause, retryAt: this.#runtime.now() + waitMs };
     this.#failures.set(key, failure);
     return failure;
   }

@@ -15,13 +15,13 @@ export interface Condition {
 }
 
 /** A condition before it has a scope: one full pool is the cause of a condition on each Service that waits for it. */
-export type Cause = Pick<Condition, 'reason' | 'message'> & { readonly fix?: string };
+export type Cause = Pick<Condition, 'reason' | 'message' | 'fix'>;
 
-export function conditionOn(scope: ObjectRef, { reason, message, fix = '' }: Cause): Condition {
+export function conditionOn(scope: ObjectRef, { reason, message, fix }: Cause): Condition {
   return { reason, message, fix, severity: REASONS[reason], scope };
 }
 
 /** The message and the fix as one text, for an Event or a table cell. */
-export function textOf({ message, fix = '' }: Cause): string {
+export function textOf({ message, fix }: Cause): string {
   return fix === '' || Object.values<string>(STANDARD_FIXES).includes(fix) ? message : `${message} ${fix}`;
 }

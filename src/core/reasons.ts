@@ -81,3 +81,8 @@ export const STANDARD_FIXES = {
   ProviderRefused: 'Settle the refusal with the provider. poolsync keeps trying.',
   WriteFailed: 'Remove what refuses the write: a missing right, or a webhook that is down.',
 } as const satisfies Partial<Record<Reason, string>>;
+
+/** For a cause that was stored as one text. Any fix but a standard one is part of that text. */
+export function standardFixFor(reason: Reason): string {
+  return (STANDARD_FIXES as Partial<Record<Reason, string>>)[reason] ?? '';
+}

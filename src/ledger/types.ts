@@ -1,83 +1,90 @@
 // What poolsync remembers, because pool objects get overwritten and providers answer late. Times are Unix milliseconds.
 import type { Family } from '../addresses/address.ts';
-import type { Range } from '../addresses/range.ts';
+import { formatRange, type Range } from '../addresses/range.ts';
+import { sum } from '../core/collections.ts';
 import type { Cause } from '../core/condition.ts';
+import type { Origin } from '../providers/state.ts';
+import type { BlockState, Staged } from './lifecycle.ts';
 
 /** Blocks and open orders together. This many fit in a ConfigMap. */
 export const LEDGER_CAPACITY = 2500;
 
-export const BLOCK_STATES = [
-  'pending',
-  'denied',
-  'unattached',
-  /** Belongs in its pool. */
-  'active',
-  'withdrawn',
-  /** The provider may have been told to take it back. */
-  'releasing',
-  /** No longer ours, but Services still hold addresses of it. */
-  'gone',
-] as const;
-
 /** `ordered` from a provider, `carved` from ranges that nobody else records, or `adopted` from whoever reserved it. */
 export const BLOCK_KINDS = ['ordered', 'carved', 'adopted'] as const;
 
-export interface Origin {
-  /** The provider's name in the config. */
-  provider: string;
-  source: string;
+export interface BlockFields extends Origin {
+  readonly id: string;
+  readonly kind: (typeof BLOCK_KINDS)[number];
+  readonly family: Family;
+  /** Addresses billed. */
+  readonly size: number;
+  readonly cidr?: Range;
+  readonly usable: readonly Range[];
+  readonly order?: string;
 }
 
-export interface BlockRecord extends Origin {
-  id: string;
-  kind: (typeof BLOCK_KINDS)[number];
-  state: (typeof BLOCK_STATES)[number];
-  /** When it entered that state. */
-  since: number;
-  family: Family;
-  /** Addresses billed. */
-  size: number;
-  cidr?: Range;
-  usable: readonly Range[];
-  order?: string;
-  /** Since when an active block has been surplus, or a withdrawn one out of its pool. */
-  timer?: number;
-}
+export type BlockRecord<State extends BlockState = BlockState> = Staged<BlockFields, State>;
 
 /** An order that is about to be sent, or whose outcome is not known yet. */
 export interface Intent extends Origin {
-  order: string;
-  since: number;
-  family: Family;
-  size: number;
-  at?: Range;
+  readonly order: string;
+  readonly since: number;
+  readonly family: Family;
+  readonly size: number;
+  /** The very block that was asked for, if the order is for a fixed address. */
+  readonly at?: Range;
 }
 
 export interface PoolRecord {
-  name: string;
-  blocks: BlockRecord[];
-  intents: Intent[];
+  readonly name: string;
+  readonly blocks: readonly BlockRecord[];
+  readonly intents: readonly Intent[];
   /** What we wrote to the pool, in order. An entry is noted before it is written and until it is seen to be gone. */
-  entries: Range[];
+  readonly entries: readonly Range[];
   /** Whether the pool began with an entry of ours. */
-  created?: true;
-  /** The controller has no such pool any more. A command's config need not be the controller's. */
-  leftover?: true;
-  /** Since when the pool has been closed to others, so that a fixed address reaches its owner. */
-  reservedSince?: number;
-  /** What last kept it from growing, for commands that cannot ask the provider. */
-  trouble?: Cause;
+  readonly created: boolean;
+  /** The controller manages no such pool any more. It is stored because a command may be run with another config. */
+  readonly leftover: boolean;
+  /** Since when the pool has been closed to other Services, so that a fixed address reaches its owner. */
+  readonly reservedSince: number | undefined;
+  /** What last kept the pool from growing, for commands that cannot ask the provider. */
+  readonly lastFailure: Cause | undefined;
 }
 
 export type Ledger = readonly PoolRecord[];
 
-export function enter(block: BlockRecord, state: BlockRecord['state'], now: number): void {
-  block.state = state;
-  block.since = now;
-  delete block.timer;
+export function emptyRecord(name: string): PoolRecord {
+  const flags = { created: false, leftover: false, reservedSince: undefined, lastFailure: undefined };
+  return { name, blocks: [], intents: [], entries: [], ...flags };
 }
 
-/** Whether it counts against maxAddresses. */
+export function holdsAnything({ blocks, intents, entries }: PoolRecord): boolean {
+  return blocks.length + intents.length + entries.length > 0;
+}
+
+/** How many more blocks and orders fit. */
+export function roomIn(ledger: Ledger): number {
+  return LEDGER_CAPACITY - sum(ledger.map(({ blocks, intents }) => blocks.length + intents.length));
+}
+
+/** Every block, and every open order for a particular block. */
+export function recordedRanges(ledger: Ledger): Range[] {
+  return ledger.flatMap(({ blocks, intents }) => [
+    ...blocks.flatMap(({ cidr }) => cidr ?? []),
+    ...intents.flatMap(({ at }) => at ?? []),
+  ]);
+}
+
 export function isBilled({ kind, state }: BlockRecord): boolean {
   return kind !== 'adopted' && state !== 'denied' && state !== 'gone';
+}
+
+/** What counts against maxAddresses. */
+export function billedAddresses({ blocks, intents }: PoolRecord, family: Family): number {
+  const billed = blocks.filter(isBilled);
+  return sum([...billed, ...intents].filter((each) => each.family === family).map(({ size }) => size));
+}
+
+export function nameOf({ cidr, id }: BlockFields): string {
+  return cidr ? formatRange(cidr) : `reservation ${id}`;
 }

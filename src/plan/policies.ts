@@ -5,11 +5,12 @@ import { validatePool, withDefaults } from '../config/pool.ts';
 import type { PoolInput } from '../core/pool-settings.ts';
 import type { Observation, PoolObject, PoolPolicy } from '../targets/contract.ts';
 import type { Cause } from '../core/condition.ts';
+import { STANDARD_FIXES } from '../core/reasons.ts';
 
 export interface Policies {
   /** Those of the config in its order, then the annotated ones by name. */
   readonly managed: readonly PoolPolicy[];
-  /** Left exactly as they are. */
+  /** Pools with a mistake in their settings, which are left exactly as they are. */
   readonly disabled: ReadonlyMap<string, Cause>;
 }
 
@@ -38,6 +39,7 @@ function resolve(name: string, object: PoolObject, config: Config): PoolPolicy |
   const badAnnotation = (messages: readonly string[]): Cause => ({
     reason: 'BadAnnotation',
     message: `Pool ${name} is disabled, and keeps its addresses, until this is corrected: ${messages.join('; ')}`,
+    fix: STANDARD_FIXES.BadAnnotation,
   });
   if (errors.length > 0) return badAnnotation(errors);
 
@@ -45,7 +47,8 @@ function resolve(name: string, object: PoolObject, config: Config): PoolPolicy |
   if (configured && object.needsInvitation && !isInvited) {
     return {
       reason: 'NameTaken',
-      message: `Pool ${name} is declared, but somebody else's ${object.ref.kind} has that name. Rename one of them, or annotate it with ${PROVIDER_ANNOTATION} to let poolsync add to it.`,
+      message: `Pool ${name} is declared, but somebody else's ${object.ref.kind} has that name.`,
+      fix: `Rename one of them, or annotate it with ${PROVIDER_ANNOTATION} to let poolsync add to it.`,
     };
   }
   const providerName = configured?.provider ?? settings.provider;
@@ -69,6 +72,7 @@ function gitOpsGuard(name: string, { ref, needsInvitation }: PoolObject, tool: s
   const which = needsInvitation ? 'a pool of another name' : 'the pool';
   return {
     reason: 'ManagedByGitOps',
-    message: `Pool ${name} is not grown, because ${tool} manages its ${ref.kind} and may reset the addresses in it (spec.addresses, or the ConfigMap's key). Declare ${which} in poolsync's config instead, or make that tool ignore the field and add the annotation ${ALLOW_GITOPS}: "true".`,
+    message: `Pool ${name} is not grown, because ${tool} manages its ${ref.kind} and may reset the addresses in it (spec.addresses, or the ConfigMap's key).`,
+    fix: `Declare ${which} in poolsync's config instead, or make that tool ignore the field and add the annotation ${ALLOW_GITOPS}: "true".`,
   };
 }

@@ -86,6 +86,23 @@ export interface Provider {
   readonly pricePerAddress?: number;
   /** Missing when there is nobody to ask: blocks are then carved from `offer.space`, and the ledger is their record. */
   readonly api?: ProviderApi;
+  /** Chooses the blocks of a provider without an API. */
+  carve?(request: CarveRequest): Range[];
+}
+
+export interface CarveRequest {
+  /** What is free to be carved. */
+  readonly space: RangeSet;
+  /** How many usable addresses are needed. */
+  readonly needed: number;
+  /** The sizes of the blocks to carve first. */
+  readonly sizes: readonly number[];
+  readonly smallest: number;
+  readonly mostBlocks: number;
+  /** Less than the block's size if the allocator skips an address of it, such as one that ends in .255. */
+  usableIn(block: RangeSet): number;
+  /** The further blocks that the pool's limits allow for `missing` addresses, beside blocks of the `carved` sizes. */
+  sizesFor(missing: number, carved: readonly number[]): number[];
 }
 
 export type Environment = Readonly<Record<string, string | undefined>>;

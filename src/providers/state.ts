@@ -1,7 +1,14 @@
 // What the planner is told about a provider, and what it may ask of one.
 import type { Block, Order, Owner, Provider } from './contract.ts';
 import type { Cause } from '../core/condition.ts';
-import type { Origin } from '../ledger/types.ts';
+
+/** Where a block or an order came from. */
+export interface Origin {
+  /** The provider's name in the config. */
+  readonly provider: string;
+  /** The provider's account, which outlives a change of that name. */
+  readonly source: string;
+}
 
 export interface ObservedBlock {
   /** Undefined when it is confirmed gone. */
@@ -11,6 +18,7 @@ export interface ObservedBlock {
   readonly direct: boolean;
 }
 
+/** A call that failed, or the pause between two steps of a release, which has the reason `Detaching`. */
 export interface Backoff extends Cause {
   /** No new try before this time. */
   readonly until: number;
@@ -38,15 +46,17 @@ export interface ProviderState {
 
 export const LISTING = 'listing';
 
-/** The reason of a setback that is only the pause between two steps of a release. */
-export const DETACHING = 'Detaching';
-
 /** `subject` is LISTING, an order's id or a block's id. */
 export type ProviderCall = { readonly provider: string; readonly subject: string } & (
   | { readonly type: 'list'; readonly adoptTags: readonly (readonly string[])[] }
   | { readonly type: 'read' }
   | { readonly type: 'attach'; readonly block: Block }
   | { readonly type: 'release'; readonly owner: Pick<Owner, 'cluster' | 'pool'> }
+  | {
+      readonly type: 'retag';
+      readonly owner: Pick<Owner, 'cluster' | 'pool'>;
+      readonly to: Pick<Owner, 'cluster' | 'pool'>;
+    }
   | {
       readonly type: 'order';
       readonly order: Order;
@@ -57,7 +67,11 @@ export type ProviderCall = { readonly provider: string; readonly subject: string
     }
 );
 
-/** The facts about a provider that has not been asked anything. */
+export function isRead({ type }: ProviderCall): boolean {
+  return type === 'list' || type === 'read';
+}
+
+/** The state of a provider that has not been asked anything. */
 export function initialState(name: string, provider: Provider): ProviderState {
   return {
     name,
@@ -69,6 +83,10 @@ export function initialState(name: string, provider: Provider): ProviderState {
     backoffs: new Map(),
     ceilings: new Map(),
   };
+}
+
+export function originOf({ name, provider }: ProviderState): Origin {
+  return { provider: name, source: provider.source };
 }
 
 /** The provider through which a block can be reached, even if it has been renamed. */

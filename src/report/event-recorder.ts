@@ -7,10 +7,9 @@ import { type EventContent, eventWrite } from '../kube/events.ts';
 import type { ProviderCall } from '../providers/state.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { ProviderError } from '../providers/contract.ts';
-import type { Reporter } from '../controller/runtime.ts';
-import type { Notice } from '../targets/contract.ts';
+import type { Reporter } from './reporter.ts';
+import { type Condition, conditionOn, textOf } from '../core/condition.ts';
 import type { Action } from '../core/action.ts';
-import { refTo } from '../targets/service.ts';
 import { ACTION_WORDS, describeAction } from './wording.ts';
 
 /** A cause that comes back after this long is told again. */
@@ -40,10 +39,7 @@ export class EventRecorder implements Reporter {
   }
 
   planned({ waiting, conditions }: Plan): void {
-    for (const { service, isPassing, ...cause } of waiting) {
-      if (!isPassing) this.#warn({ scope: refTo(service), ...cause });
-    }
-    for (const notice of conditions) this.#warn(notice);
+    for (const each of [...waiting, ...conditions]) if (each.severity !== 'info') this.#warn(each);
 
     const now = Date.now();
     for (const [key, foundAt] of this.#told) if (foundAt < now - FORGET_AFTER_MS) this.#told.delete(key);
@@ -77,9 +73,9 @@ export class EventRecorder implements Reporter {
     }
   }
 
-  hindered(notice: Notice): void {
+  failed(condition: Condition): void {
     this.hasFailures = true;
-    this.#warn(notice, 'error');
+    this.#warn(condition, 'error');
   }
 
   /** Resolves once the Events raised so far have been sent. */
@@ -87,22 +83,24 @@ export class EventRecorder implements Reporter {
     return this.#outbox;
   }
 
-  #warn(notice: Notice, level: 'warn' | 'error' = 'warn'): void {
-    const key = keyOf(notice);
+  #warn(condition: Condition, level: 'warn' | 'error' = 'warn'): void {
+    const { scope, reason } = condition;
+    const message = textOf(condition);
+    const key = keyOf({ scope, reason, message });
     if (!this.#isNew(key)) return;
-    const { scope, reason, message } = notice;
     const object = `${scope.kind} ${scope.namespace}/${scope.name}`;
     // The failed call has its own line, however many pools and Services feel it.
     this.#log[isProviderFault(reason) ? 'debug' : level]({ reason }, `${object}: ${message}`);
-    this.#send(key, { ...notice, type: 'Warning' });
+    this.#send(key, { scope, reason, message, type: 'Warning' });
   }
 
   #noteRestore(pool: string): void {
     const times = [...(this.#restoredAt.get(pool) ?? []), Date.now()].slice(-OVERWRITES_WORTH_A_WARNING);
     this.#restoredAt.set(pool, times);
     if (times.filter((time) => time > Date.now() - FORGET_AFTER_MS).length < OVERWRITES_WORTH_A_WARNING) return;
-    const message = `Something overwrites pool ${pool} repeatedly, which can renumber Services each time. Find the tool that applies it, and make it leave the addresses alone.`;
-    this.#warn({ scope: this.#poolRef(pool), reason: 'PoolOverwritten', message });
+    const message = `Something overwrites pool ${pool} repeatedly, which can renumber Services each time.`;
+    const fix = 'Find the tool that applies it, and make it leave the addresses alone.';
+    this.#warn(conditionOn(this.#poolRef(pool), { reason: 'PoolOverwritten', message, fix }));
   }
 
   #isNew(key: string): boolean {

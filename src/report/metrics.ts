@@ -2,8 +2,8 @@ import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { ProviderCall } from '../providers/state.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { ProviderError } from '../providers/contract.ts';
-import type { Reporter } from '../controller/runtime.ts';
-import type { Notice } from '../targets/contract.ts';
+import type { Reporter } from './reporter.ts';
+import type { Condition } from '../core/condition.ts';
 import type { Action } from '../core/action.ts';
 
 export class Metrics implements Reporter {
@@ -15,7 +15,7 @@ export class Metrics implements Reporter {
   readonly #orders = this.#counter('orders_total', 'Blocks ordered or carved', ['pool']);
   readonly #releases = this.#counter('releases_total', 'Blocks handed back', ['pool']);
   readonly #restores = this.#counter('restores_total', 'Times that missing entries were put back', ['pool']);
-  readonly #hindrances = this.#counter(
+  readonly #kubernetesErrors = this.#counter(
     'kubernetes_errors_total',
     'Failed writes, and passes stopped by an unreadable ledger',
     ['reason'],
@@ -106,8 +106,8 @@ export class Metrics implements Reporter {
     else if (operation === 'list') this.#lastListing.setToCurrentTime({ provider });
   }
 
-  hindered({ reason }: Notice): void {
-    this.#hindrances.inc({ reason });
+  failed({ reason }: Condition): void {
+    this.#kubernetesErrors.inc({ reason });
   }
 
   /** A process that does not act knows nothing current about pools. */

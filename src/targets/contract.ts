@@ -13,11 +13,6 @@ import type { Action } from '../core/action.ts';
 import type { Cause, Condition } from '../core/condition.ts';
 import type { Service } from './service.ts';
 
-/** A lasting state that somebody should know of. */
-export interface Notice extends Cause {
-  readonly scope: ObjectRef;
-}
-
 export interface TargetType<Settings = unknown> {
   readonly type: string;
   /** The load balancer's name in messages. */
@@ -131,6 +126,35 @@ export interface Model {
   readonly frozenBy?: Cause;
   /** Orders stop when the allocator leaves Services waiting beside free addresses for this long. */
   readonly patienceMs: number;
+  /** For an allocator that does not notice new room by itself. `memory` is what the last call returned. */
+  nudges?(step: QueueStep, memory: unknown): Nudges;
+}
+
+/** The Services that wait, as they are followed from pass to pass. */
+export interface Queue {
+  /** By UID: since when a pool has had room for the Service. Undefined while none has. */
+  readonly readySince: ReadonlyMap<string, number | undefined>;
+  /** Whether a Service has stopped waiting since the last pass, and when that last happened. */
+  readonly hasProgress: boolean;
+  readonly progressAt: number;
+}
+
+export interface QueueStep {
+  readonly now: number;
+  readonly observation: Observation;
+  /** Every address that any Service holds, shows or asks for. */
+  readonly mentioned: RangeSet;
+  readonly demand: Demand;
+  readonly queue: Queue;
+  readonly previous: Queue | undefined;
+}
+
+export interface Nudges {
+  readonly changes: readonly Change[];
+  readonly memory: unknown;
+  readonly requeueAt: number;
+  /** A nudge is only waiting for its moment. */
+  readonly isUnderWay: boolean;
 }
 
 export interface Demand {

@@ -4,7 +4,7 @@ import { formatRange } from '../../src/addresses/range.ts';
 import { keepHeapSmall } from '../../src/cli/heap.ts';
 import { readConfig } from '../../src/config/config.ts';
 import { initialState } from '../../src/providers/state.ts';
-import { carvedRecord } from '../../src/plan/records.ts';
+import { carvedRecord } from '../../src/ledger/records.ts';
 import { planInMemory } from '../plan/in-memory.ts';
 
 const FIRST = parseAddress('10.0.0.0')!;

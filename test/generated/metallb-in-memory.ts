@@ -58,7 +58,7 @@ class Rehearsal extends Stage {
   }
 
   planned({ waiting }: Plan) {
-    for (const { service, isPassing } of waiting) if (!isPassing) this.recording.explained.add(service.uid);
+    for (const { service, severity } of waiting) if (severity !== 'info') this.recording.explained.add(service.uid);
   }
 
   state(): oracle.State {

@@ -13,22 +13,22 @@ async function load(client: KubeClient, resources: Resource[], timings: MirrorOp
   const troubles: string[] = [];
   /** The first resource's records at each onChange. */
   const changes: (readonly unknown[])[] = [];
-  const mirror: Cache = new Cache(client, resources, {
-    onChange: () => changes.push(mirror.records(resources[0]!)),
+  const cache: Cache = new Cache(client, resources, {
+    onChange: () => changes.push(cache.records(resources[0]!)),
     onTrouble: (message) => troubles.push(message),
     timings,
   });
-  onTestFinished(() => mirror.stop());
-  await mirror.load();
+  onTestFinished(() => cache.stop());
+  await cache.load();
   changes.length = 0;
   const shows = (...records: unknown[]) =>
-    eventually(() => expect([mirror.records(resources[0]!), mirror.staleness()]).toEqual([records, undefined]));
+    eventually(() => expect([cache.records(resources[0]!), cache.staleness()]).toEqual([records, undefined]));
   return {
-    mirror,
+    cache,
     troubles,
     changes,
     shows,
-    goesStale: () => eventually(() => expect(mirror.staleness()).toBeDefined()),
+    goesStale: () => eventually(() => expect(cache.staleness()).toBeDefined()),
   };
 }
 
@@ -36,18 +36,18 @@ async function watching(timings: MirrorOptions['timings'] = {}) {
   const context = await setup({ pageSize: 2 });
   await context.put('a');
   const loaded = await load(context.client, [context.maps], timings);
-  loaded.mirror.watch();
+  loaded.cache.watch();
   await eventually(() => expect(context.proxy.openWatches()).toBe(1));
   return { ...context, ...loaded };
 }
 
 describe('records', () => {
   test('follow the server in a stable order, and only real changes count', async () => {
-    const { api, mapsPath, mirror, maps, put, shows, changes } = await watching();
-    const before = mirror.records(maps);
+    const { api, mapsPath, cache, maps, put, shows, changes } = await watching();
+    const before = cache.records(maps);
     await api.patch(`${mapsPath}/a`, { metadata: { labels: { unread: 'yes' } } });
-    await mirror.refresh();
-    expect(mirror.records(maps)).toBe(before);
+    await cache.refresh();
+    expect(cache.records(maps)).toBe(before);
     await put('c');
     await put('b');
     await api.delete(`${mapsPath}/a`);
@@ -70,14 +70,14 @@ describe('records', () => {
       }),
     };
     await put('a');
-    const { mirror, changes } = await load(client, [versions]);
+    const { cache, changes } = await load(client, [versions]);
     const [{ metadata }] = await put('a', '2');
-    await mirror.refresh();
-    expect(mirror.records(versions)).toEqual([{ birth: 1, resourceVersion: metadata.resourceVersion }]);
+    await cache.refresh();
+    expect(cache.records(versions)).toEqual([{ birth: 1, resourceVersion: metadata.resourceVersion }]);
     expect(changes).toEqual([]);
     await api.delete(`${mapsPath}/a`);
     await put('a');
-    await mirror.refresh();
+    await cache.refresh();
     expect(changes).toMatchObject([[{ birth: 2 }]]);
   });
 
@@ -85,36 +85,36 @@ describe('records', () => {
     const { cluster, maps, put, grant } = await setup();
     await grant({ apiGroups: [''], resources: ['configmaps'], resourceNames: ['a'], verbs: ['list', 'watch'] });
     const client = clientFor(cluster.writeKubeconfig(cluster.poolsyncToken));
-    const { mirror, shows } = await eventually(() => load(client, [{ ...maps, name: 'a' }]));
-    mirror.watch();
+    const { cache, shows } = await eventually(() => load(client, [{ ...maps, name: 'a' }]));
+    cache.watch();
     await put('b');
     await put('a');
     await shows('a=1');
   });
 
   test('a list that fails on a later page changes nothing, and is tried again', async () => {
-    const { proxy, mirror, maps, put, shows } = await watching();
+    const { proxy, cache, maps, put, shows } = await watching();
     proxy.seizeWatches();
     for (const name of 'bc') await put(name);
     proxy.inject(({ url }) => url.searchParams.has('continue'), refuse(500));
-    await expect(mirror.refresh()).rejects.toMatchObject({ status: 500 });
-    expect(mirror.records(maps)).toEqual(['a=1']);
-    expect(mirror.staleness()).toMatch(/cannot list configmaps/);
+    await expect(cache.refresh()).rejects.toMatchObject({ status: 500 });
+    expect(cache.records(maps)).toEqual(['a=1']);
+    expect(cache.staleness()).toMatch(/cannot list configmaps/);
     await shows('a=1', 'b=1', 'c=1');
   });
 
   test('a refresh does not settle for a list that had already begun', async () => {
-    const { proxy, mirror, maps, put } = await watching();
+    const { proxy, cache, maps, put } = await watching();
     const held = heldReply();
     proxy.inject(isList, held.fault);
     proxy.inject(isWatch, () => {}, Infinity);
-    const early = mirror.refresh();
+    const early = cache.refresh();
     await held.answered;
     await put('b');
-    const late = mirror.refresh(maps);
+    const late = cache.refresh(maps);
     held.deliver();
     await Promise.all([early, late]);
-    expect(mirror.records(maps)).toEqual(['a=1', 'b=1']);
+    expect(cache.records(maps)).toEqual(['a=1', 'b=1']);
   });
 });
 
@@ -128,14 +128,14 @@ describe('a watch', () => {
     ['carries a line that is no JSON', (response) => response.write('<html>\n')],
     ['carries a 410', (response) => response.end(gone)],
   ])('that %s leaves the view stale until a list has caught up', async (_name, fault) => {
-    const { proxy, put, mirror, shows, goesStale } = await watching({ timeoutSeconds: 1, graceMs: 500 });
+    const { proxy, put, cache, shows, goesStale } = await watching({ timeoutSeconds: 1, graceMs: 500 });
     const held = heldReply();
     proxy.inject(isList, held.fault);
     proxy.seizeWatches(fault);
     await put('b');
     await goesStale();
     await held.answered;
-    expect(mirror.staleness()).toBeDefined();
+    expect(cache.staleness()).toBeDefined();
     held.deliver();
     await shows('a=1', 'b=1');
     await put('c');
@@ -173,10 +173,10 @@ describe('a watch', () => {
   });
 
   test('makes no more requests once stopped', async () => {
-    const { proxy, mirror, goesStale } = await watching();
+    const { proxy, cache, goesStale } = await watching();
     proxy.seizeWatches((response) => response.destroy());
     await goesStale();
-    mirror.stop();
+    cache.stop();
     await sleep(100);
     const requests = proxy.seen.length;
     await sleep(500);
@@ -185,8 +185,8 @@ describe('a watch', () => {
 
   test('survives a restart of the API server', async () => {
     const { cluster, maps, put } = await setup();
-    const { mirror, shows, goesStale, troubles } = await load(clientFor(cluster.kubeconfig), [maps]);
-    mirror.watch();
+    const { cache, shows, goesStale, troubles } = await load(clientFor(cluster.kubeconfig), [maps]);
+    cache.watch();
     await cluster.stopApiServer();
     await goesStale();
     await cluster.startApiServer();
@@ -200,29 +200,29 @@ describe('a write', () => {
   test('shows at once in each resource that covers it', async () => {
     const { client, maps, namespace, create, merge, remove } = await setup();
     const resources = [maps, { ...maps, name: 'a' }, { ...maps, name: 'b' }, { ...maps, namespace: 'default' }];
-    const { mirror, changes } = await load(client, resources);
-    const all = () => resources.map((resource) => mirror.records(resource));
-    await mirror.write(create('a'));
-    await mirror.write(merge('a', '2'));
-    await mirror.write(merge('a', '2'));
-    await mirror.write({ kind: EVENT, namespace, name: 'e', verb: 'create', body: { involvedObject: { namespace } } });
+    const { cache, changes } = await load(client, resources);
+    const all = () => resources.map((resource) => cache.records(resource));
+    await cache.write(create('a'));
+    await cache.write(merge('a', '2'));
+    await cache.write(merge('a', '2'));
+    await cache.write({ kind: EVENT, namespace, name: 'e', verb: 'create', body: { involvedObject: { namespace } } });
     expect(all()).toEqual([['a=2'], ['a=2'], [], []]);
     expect(changes).toHaveLength(2);
-    await mirror.write(remove('a'));
+    await cache.write(remove('a'));
     expect(all()).toEqual([[], [], [], []]);
   });
 
   test.each(['merge', 'delete'])('by %s is not undone by older events', async (verb) => {
     const { api, client, proxy, maps, mapsPath, put, merge, remove } = await setup();
     await put('a');
-    const { mirror, changes, shows } = await load(client, [maps]);
+    const { cache, changes, shows } = await load(client, [maps]);
     const held = heldReply();
     proxy.inject(isWatch, held.fault);
-    mirror.watch();
+    cache.watch();
     await held.answered;
     await api.delete(`${mapsPath}/a`);
     await put('a', 'old');
-    await mirror.write(verb === 'merge' ? merge('a', 'new') : remove('a'));
+    await cache.write(verb === 'merge' ? merge('a', 'new') : remove('a'));
     held.deliver();
     await put('z');
     const written = verb === 'merge' ? ['a=new'] : [];
@@ -233,28 +233,28 @@ describe('a write', () => {
   test('is not undone by an older list', async () => {
     const { client, proxy, maps, put, create, merge } = await setup();
     await put('a');
-    const { mirror } = await load(client, [maps]);
+    const { cache } = await load(client, [maps]);
     const held = heldReply();
     proxy.inject(isList, held.fault);
-    const refreshed = mirror.refresh();
+    const refreshed = cache.refresh();
     await held.answered;
-    await mirror.write(merge('a', '2'));
-    await mirror.write(create('b'));
+    await cache.write(merge('a', '2'));
+    await cache.write(create('b'));
     held.deliver();
     await refreshed;
-    expect(mirror.records(maps)).toEqual(['a=2', 'b=1']);
+    expect(cache.records(maps)).toEqual(['a=2', 'b=1']);
   });
 
   test('whose answer is late does not bring back what was deleted since', async () => {
-    const { api, proxy, mirror, maps, mapsPath, merge, shows } = await watching();
+    const { api, proxy, cache, maps, mapsPath, merge, shows } = await watching();
     const held = heldReply();
     proxy.inject(isWrite, held.fault);
-    const written = mirror.write(merge('a', '2'));
+    const written = cache.write(merge('a', '2'));
     await held.answered;
     await api.delete(`${mapsPath}/a`);
     await shows();
     held.deliver();
     await written;
-    expect(mirror.records(maps)).toEqual([]);
+    expect(cache.records(maps)).toEqual([]);
   });
 });

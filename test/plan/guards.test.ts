@@ -4,7 +4,7 @@ import { formatRange, parseRange } from '../../src/addresses/range.ts';
 import { readConfig } from '../../src/config/config.ts';
 import { initialState } from '../../src/providers/state.ts';
 import { LEDGER_CAPACITY } from '../../src/ledger/types.ts';
-import { carvedRecord } from '../../src/plan/records.ts';
+import { carvedRecord } from '../../src/ledger/records.ts';
 import { planInMemory } from './in-memory.ts';
 
 const HOUR = 3_600_000;

@@ -1,6 +1,6 @@
 // One planning pass over records in memory, on an IPv4 cluster whose providers have not been asked anything.
 import type { Config } from '../../src/config/config.ts';
-import type { PlanInput } from '../../src/plan/draft.ts';
+import type { PlanInput } from '../../src/plan/context.ts';
 import { initialState } from '../../src/providers/state.ts';
 import { plan } from '../../src/plan/plan.ts';
 

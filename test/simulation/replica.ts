@@ -1,9 +1,9 @@
-// One poolsync process: the real executor and planner, reaching the simulated world through calls that can fail.
+// One poolsync process: the real reconciler and planner, reaching the simulated world through calls that can fail.
 import { isDeepStrictEqual } from 'node:util';
 import { type Cluster, KubeError, type Resource, type Write } from '../../src/kube/cluster.ts';
 import { type ProviderApi, ProviderError } from '../../src/providers/contract.ts';
-import { Executor } from '../../src/controller/applier.ts';
-import { scopeOf } from '../../src/controller/observer.ts';
+import { Reconciler } from '../../src/controller/reconciler.ts';
+import { scopeOf } from '../../src/controller/scope.ts';
 import type { Json } from '../support/api.ts';
 import { CLUSTER_ID, type Stage } from './stage.ts';
 import { transcript } from './transcript.ts';
@@ -19,7 +19,7 @@ export class Replica implements Cluster {
   brokenUntil = 0;
 
   #world: Stage;
-  #executor: Executor;
+  #reconciler: Reconciler;
   #resources: readonly Resource[];
   #views = new Map<Resource, Map<string, { object: Json; record: unknown }>>();
   #isDirty = false;
@@ -42,17 +42,17 @@ export class Replica implements Cluster {
     };
     this.#resources = scope.resources;
     const events = transcript.isOn ? transcript.eventRecorder(scope.config.target, this, clock) : undefined;
-    this.#executor = new Executor(scope, this, runtime, {
+    this.#reconciler = new Reconciler(scope, this, runtime, {
       planned: (plan) => (world.planned(plan), events?.planned(plan)),
       acted: (action) => {
         world.note(`poolsync: ${action.type} ${action.pool} ${action.subject}: ${action.reason}`, action.type);
         events?.acted(action);
       },
       called: (call) => transcript.add(clock.now, 'call', call),
-      hindered: (notice) => events?.hindered(notice),
+      failed: (condition) => events?.failed(condition),
     });
     for (const resource of scope.resources) this.#sync(resource);
-    const resync = () => this.isAlive && (this.#executor.observer.resync(), clock.after(RESYNC_MS, resync));
+    const resync = () => this.isAlive && (this.#reconciler.observer.resync(), clock.after(RESYNC_MS, resync));
     resync();
   }
 
@@ -119,7 +119,7 @@ export class Replica implements Cluster {
     this.#cancelTimer = this.#world.clock.after(Math.max(10, ms), async () => {
       if (!this.isAlive) return;
       [this.#isDirty, this.#isPassing] = [false, true];
-      const { wakeAt } = await this.#executor.pass().catch((error) => (this.#world.audit.fail(error.stack), never));
+      const { wakeAt } = await this.#reconciler.pass().catch((error) => (this.#world.audit.fail(error.stack), never));
       this.#isPassing = false;
       this.#passIn(this.#isDirty ? 0 : wakeAt - this.#world.clock.now);
     });

@@ -54,23 +54,23 @@ test('the promises hold through churn and faults, and it settles afterwards', { 
 test.for([
   {
     safeguard: 'intent-record',
-    file: 'src/plan/ordering.ts',
-    from: /pool\.book\.intents\.push\(/,
-    to: 'void (',
+    file: 'src/plan/grow/orders.ts',
+    from: /\[\.\.\.record\.intents, intent\]/,
+    to: 'record.intents',
     breach: /bought twice|past maxAddresses/,
   },
   {
     safeguard: 'fresh-list-before-release',
-    file: 'src/plan/retirement.ts',
-    from: /\|\| !draft\.isConfirmed\(\)\) return true;/,
-    to: ') return true;',
+    file: 'src/plan/shrink/release.ts',
+    from: /if \(!context\.isFresh\)/,
+    to: 'if (false)',
     breach: /released block-\d+, which service-\d+ uses/,
   },
   {
     safeguard: 'fresh-list-before-withdrawal',
-    file: 'src/plan/draft.ts',
-    from: /return this\.input\.isFresh;/,
-    to: 'this.needsFreshView = false; return true;',
+    file: 'src/plan/shrink/withdraw.ts',
+    from: /const \{ now, isFresh \} = context;/,
+    to: 'const { now } = context; const isFresh = true;',
     breach: /from the settled Service|which service-\d+ uses/,
   },
   {

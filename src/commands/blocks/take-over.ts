@@ -1,69 +1,76 @@
-// Which of a lost cluster's blocks go to which pool here, and what speaks against it.
-import { familyOf } from '../../addresses/address.ts';
-import { sizeOf } from '../../addresses/range.ts';
-import { poolSection } from '../../config/pool.ts';
-import { validate } from '../../schema/validate.ts';
-import { unknownName } from '../../schema/values.ts';
-import { formatDuration } from '../../core/durations.ts';
+// `poolsync blocks take-over`: retags a lost cluster's blocks. This cluster's controller then finds them by their tags,
+// and they enter its ledger as any block found again does.
+import type { Applier } from '../../controller/applier.ts';
+import { type ProviderWorker, workerFor } from '../../controller/provider-worker.ts';
 import { UsageError } from '../../core/errors.ts';
-import { providerOf } from '../../providers/state.ts';
-import { billedAddresses } from '../../plan/limits.ts';
-import { isManaged } from '../../plan/policies.ts';
-import { type Books, poolsListing } from './books.ts';
-import type { Item } from './inventory.ts';
+import { isOwnedBy, type ProviderCall } from '../../providers/state.ts';
+import { applierFor, applyNow } from '../applying.ts';
+import { inspect, listProviders, type Setup } from '../inspection.ts';
+import { listBlocks } from './listed-blocks.ts';
+import { type Proposal, rowOf, type Verdict } from './proposal.ts';
+import { checkListings, readSnapshot, type Remark } from './reading.ts';
+import { type Transfer, transfers } from './transfers.ts';
 
-export interface Transfer {
-  readonly item: Item;
-  readonly to: string;
-  readonly isRefused: boolean;
-  /** What will become of it, or why nothing will. */
-  readonly reason: string;
+export interface TakeOverRequest {
+  readonly clusterId: string;
+  readonly pool: string[];
 }
 
-/** `pools` are names or `OLD=NEW`; none means all. Throws a UsageError. */
-export function transfers(books: Books, items: readonly Item[], pools: readonly string[]): Transfer[] {
-  const known = [...new Set(items.map(({ pool }) => pool))];
-  const renaming = new Map(
-    pools.map((typed) => {
-      const [from = '', to = from] = typed.split(/=(.*)/).map((name) => name.trim());
-      if (!known.includes(from)) throw new UsageError(`--pool: ${unknownName('pool', from, known)}`);
-      return [from, validate(poolSection, { name: to, provider: 'any' }, `--pool ${typed}`).name];
-    }),
-  );
-  const added = new Map<string, number>();
-  return items.flatMap((item): Transfer[] => {
-    const to = pools.length === 0 ? item.pool : renaming.get(item.pool);
-    if (to === undefined) return [];
-    const refusal = objection(books, item, to, added);
-    return [{ item, to, isRefused: refusal !== undefined, reason: refusal ?? prospect(books, to) }];
-  });
+export async function proposeTakeOver(
+  { source, client }: Setup,
+  { clusterId: lost, pool: pools }: TakeOverRequest,
+  remark: Remark,
+): Promise<Proposal> {
+  const config = await source.load();
+  source.requireProviders(config);
+  const inspection = await inspect(client(), config);
+  const cluster = inspection.scope.identity.id;
+  if (lost === cluster)
+    throw new UsageError('--cluster-id names this very cluster: `poolsync blocks list --all` shows the others');
+
+  const providers = await listProviders(config);
+  const isComplete = checkListings(providers, remark);
+  const items = listBlocks(providers).filter((item) => item.cluster === lost);
+  const planned = transfers(await readSnapshot(inspection, providers), items, pools);
+  const applier = applierFor(inspection, providers);
+  return {
+    verdicts: planned.map(verdictOn),
+    isComplete,
+    carryOut: async () => {
+      const verdicts: Verdict[] = [];
+      for (const each of planned) {
+        verdicts.push({ ...verdictOn(each), ...(!each.isRefused && (await retag(applier, providers, each, cluster))) });
+      }
+      return verdicts;
+    },
+  };
 }
 
-/** `added` counts the addresses that earlier transfers bring, by pool and family. */
-function objection(books: Books, item: Item, to: string, added: Map<string, number>): string | undefined {
-  const { cidr, block } = item;
-  if (to === '') return 'its tags name no pool: pass --pool =NAME';
-  const other = poolsListing(books, cidr).find((name) => name !== to);
-  if (other !== undefined) return `it stands in pool ${other} here: take it out, or pass --pool ${item.pool}=${other}`;
-  const isElsewhere = books.draft.input.providers
-    .filter((facts) => providerOf(item, [facts]))
-    .every(({ observed }) => observed.get(item.id)?.block?.local === false);
-  if (block && isElsewhere)
-    return `it does not work where provider ${item.provider} is set to order: release it instead`;
-
-  const pool = books.pools.find(({ name }) => name === to);
-  if (!pool || !cidr) return undefined;
-  const family = familyOf(cidr.first);
-  const more = (added.get(`${to} ${family}`) ?? 0) + Number(sizeOf(cidr));
-  if (billedAddresses(pool.book, family) + more > pool.policy.maxAddresses)
-    return `pool ${to} would pass its maxAddresses of ${pool.policy.maxAddresses}: raise that first`;
-  added.set(`${to} ${family}`, more);
-  return undefined;
+function verdictOn({ item, isRefused, reason }: Transfer): Verdict {
+  return { ...rowOf(item), result: isRefused ? 'refused' : 'planned', reason };
 }
 
-function prospect(books: Books, to: string): string {
-  const releaseAfter = books.pools.find(({ name }) => name === to)?.policy.releaseAfter ?? Infinity;
-  if (!isManaged(books.policies, to)) return `is left over until pool ${to} is declared or annotated here`;
-  const fate = releaseAfter === Infinity ? '' : `, and is released once idle for ${formatDuration(releaseAfter)}`;
-  return `joins pool ${to} at the next resync${fate}`;
+async function retag(
+  applier: Applier,
+  providers: readonly ProviderWorker[],
+  { item, to: pool }: Transfer,
+  cluster: string,
+): Promise<Partial<Verdict>> {
+  const [owner, to] = [
+    { cluster: item.cluster ?? '', pool: item.pool },
+    { cluster, pool },
+  ];
+  const call: ProviderCall = { type: 'retag', provider: item.provider, subject: item.id, owner, to };
+  for (let isSent = false; !isSent;) {
+    const { isDone, error } = await applyNow(applier, { calls: [call], actions: [], changes: [] });
+    if (error) return { result: 'failed', reason: error.message };
+    isSent = isDone;
+  }
+  const worker = workerFor(call, providers);
+  const failure = worker.backoffs.get(item.id);
+  if (failure) return { result: 'failed', reason: failure.message };
+  const { block } = worker.observed.get(item.id) ?? {};
+  return block && isOwnedBy(block, to)
+    ? { result: 'taken over', ...to }
+    : { result: 'refused', reason: 'it is gone, or its tags have changed meanwhile' };
 }

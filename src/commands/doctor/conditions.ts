@@ -5,19 +5,16 @@ import { failed, type Finding, orElse, warning } from '../../core/finding.ts';
 import type { Ledger } from '../../ledger/types.ts';
 import type { Plan } from '../../plan/plan.ts';
 import type { Observation } from '../../targets/contract.ts';
-import { nameSome, refTo, type Service } from '../../targets/service.ts';
+import { nameSome, type Service } from '../../targets/service.ts';
 import { causeKey } from '../problems.ts';
-
-/** Every finding but an `ok` one has a fix. This one is for a cause that brings none. */
-const GENERAL_FIX = 'Correct what is named here.';
 
 /** For a cause that fails its check whatever its severity, such as a provider that does not answer. */
 export function failedBy(check: string, { message, fix }: Cause): Finding {
-  return failed(check, message, fix || GENERAL_FIX);
+  return failed(check, message, fix);
 }
 
 function findingOf(check: string, prefix: string, { severity, message, fix }: Condition): Finding {
-  return (severity === 'error' ? failed : warning)(check, prefix + message, fix || GENERAL_FIX);
+  return (severity === 'error' ? failed : warning)(check, prefix + message, fix);
 }
 
 export function poolFindings({ conditions, policies }: Plan, ledger: Ledger, observation: Observation): Finding[] {
@@ -27,14 +24,10 @@ export function poolFindings({ conditions, policies }: Plan, ledger: Ledger, obs
       .filter(({ reason }) => reason !== 'ManagedByGitOps')
       .map((condition) => {
         const { kind, namespace, name } = condition.scope;
-        return findingOf(
-          'pools',
-          kind === 'Service' ? `${namespace}/${name}: ` : '',
-          conditionOn(condition.scope, condition),
-        );
+        return findingOf('pools', kind === 'Service' ? `${namespace}/${name}: ` : '', condition);
       }),
     // The controller may have other credentials and permissions than doctor, so only the ledger shows where it failed.
-    ...ledger.flatMap(({ name, trouble: cause }) =>
+    ...ledger.flatMap(({ name, lastFailure: cause }) =>
       cause
         ? findingOf(
             'pools',
@@ -55,11 +48,11 @@ export function poolFindings({ conditions, policies }: Plan, ledger: Ledger, obs
 export function waitingFindings({ waiting }: Plan): Finding[] {
   // The planner holds AddressUnobtainable to be lasting only once it has listed the providers. Doctor's plan is made
   // from the ledger alone, and would otherwise never report it.
-  const lasting = waiting.filter(({ isPassing, reason }) => !isPassing || reason === 'AddressUnobtainable');
+  const lasting = waiting.filter(({ severity, reason }) => severity !== 'info' || reason === 'AddressUnobtainable');
   const services = new Map<string, Service[]>();
   for (const each of lasting) append(services, causeKey(each), each.service);
   const findings = [...new Map(lasting.map((each) => [causeKey(each), each]))].map(([key, each]) =>
-    findingOf('services', `Waiting: ${nameSome(services.get(key) ?? [])}. `, conditionOn(refTo(each.service), each)),
+    findingOf('services', `Waiting: ${nameSome(services.get(key) ?? [])}. `, each),
   );
   return orElse(findings, 'services', 'No Service waits for a lasting cause.');
 }

@@ -60,7 +60,7 @@ function checkPools(inspection: Inspection): Finding[] {
   if (stored?.fault !== undefined) {
     return [
       ...traps,
-      failedBy('ledger', { reason: 'LedgerUnreadable', message: stored.fault }),
+      failedBy('ledger', stored.fault),
       skipped('pools', {
         message: 'Not checked: pools and waiting Services.',
         fix: 'Mend the ledger, and run doctor again.',

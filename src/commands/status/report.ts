@@ -5,7 +5,7 @@ import { indexRanges } from '../../addresses/range-index.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { append, sum } from '../../core/collections.ts';
 import type { Config } from '../../config/config.ts';
-import { type BlockRecord, type PoolRecord, isBilled, type Ledger } from '../../ledger/types.ts';
+import { type BlockRecord, emptyRecord, isBilled, type Ledger, type PoolRecord } from '../../ledger/types.ts';
 import type { Plan } from '../../plan/plan.ts';
 import type { Observation, PoolPolicy } from '../../targets/contract.ts';
 import { idOf } from '../../targets/service.ts';
@@ -53,7 +53,7 @@ export function statusReport(input: StatusInput): StatusReport {
   const names = new Set([...managed.map(({ name }) => name), ...disabled.keys(), ...ledger.map(({ name }) => name)]);
   const pools = [...names].map((name): PoolStatus => {
     const policy = managed.find((each) => each.name === name);
-    const record = ledger.find((each) => each.name === name) ?? { name, blocks: [], intents: [], entries: [] };
+    const record = ledger.find((each) => each.name === name) ?? emptyRecord(name);
     const blocks = blocksOf(input, record, policy);
     const costs = blocks.flatMap(({ monthlyCost }) => monthlyCost ?? []);
     return {
@@ -93,7 +93,7 @@ function namesRemovedProvider(ledger: Ledger, { providers }: Config): boolean {
  * short of minFree has no such Service.
  */
 function recordedProblems({ ledger, plan, observation }: StatusInput): Problem[] {
-  return ledger.flatMap(({ name, trouble: cause }) =>
+  return ledger.flatMap(({ name, lastFailure: cause }) =>
     cause && !plan.waiting.some((each) => causeKey(each) === causeKey(cause))
       ? problemOf(observation.pool(name).ref, cause)
       : [],

@@ -1,7 +1,7 @@
 // Picks blocks out of a static provider's ranges, lowest first.
 import type { Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { type SizeLimits, sizeOrders } from '../../plan/sizing.ts';
+import type { CarveRequest } from '../contract.ts';
 
 interface Piece {
   readonly cidr: Range;
@@ -9,25 +9,18 @@ interface Piece {
   readonly usable: number;
 }
 
-export interface Quarry {
-  readonly space: RangeSet;
-  readonly limits: SizeLimits;
-  /** Less than the block's size if the allocator skips an address of it, such as one that ends in .255. */
-  usableIn(block: RangeSet): number;
-}
-
 /** Blocks of `sizes`, and more if skipped addresses leave them short of `needed`, less any that this makes needless. */
-export function carve(quarry: Quarry, sizes: readonly number[], needed: number): Range[] {
+export function carve(request: CarveRequest): Range[] {
   const pieces: Piece[] = [];
-  let { space, limits } = quarry;
-  let missing = needed;
+  const { smallest, mostBlocks } = request;
+  let { space, needed: missing } = request;
 
-  for (let next = sizes; next.length > 0;) {
+  for (let next = request.sizes; next.length > 0;) {
     const before = pieces.length;
     for (const wanted of next) {
       // Smaller blocks do where the ranges hold no whole one, so that all of them can be used.
       let [size, left] = [wanted, wanted];
-      while (size >= limits.smallest && left > 0 && (size === wanted || missing > 0) && limits.mostBlocks > 0) {
+      while (size >= smallest && left > 0 && (size === wanted || missing > 0) && pieces.length < mostBlocks) {
         const cidr = size <= left ? space.firstBlock(BigInt(size)) : undefined;
         if (!cidr) {
           size /= 2;
@@ -35,17 +28,22 @@ export function carve(quarry: Quarry, sizes: readonly number[], needed: number):
         }
         const block = new RangeSet([cidr]);
         space = space.without(block);
-        const usable = quarry.usableIn(block);
+        const usable = request.usableIn(block);
         if (usable === 0) continue;
         pieces.push({ cidr, size, usable });
-        limits = { ...limits, room: limits.room - size, mostBlocks: limits.mostBlocks - 1 };
         left -= size;
         missing -= usable;
       }
     }
-    // Made up for at once, or a dual-stack Service could be served elsewhere and leave its other half idle.
+    // A skipped address is made up for at once. Otherwise a dual-stack Service could be served elsewhere and leave its other half idle.
     const hasLoss = pieces.slice(before).some(({ size, usable }) => usable < size);
-    next = hasLoss && missing > 0 ? sizeOrders(missing, limits) : [];
+    next =
+      hasLoss && missing > 0
+        ? request.sizesFor(
+            missing,
+            pieces.map(({ size }) => size),
+          )
+        : [];
   }
 
   const kept: Range[] = [];

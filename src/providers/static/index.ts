@@ -3,6 +3,7 @@ import type { Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { choice, listOf, price, range, section } from '../../schema/values.ts';
 import type { ProviderType } from '../contract.ts';
+import { carve } from './carving.ts';
 
 interface Settings {
   readonly ranges: Range[];
@@ -25,6 +26,7 @@ export const staticRanges: ProviderType<Settings> = {
     return {
       source: 'static',
       pricePerAddress,
+      carve,
       offer: {
         families: FAMILIES.filter((family) => space.only(family).size > 0n),
         smallestBlock: 1,

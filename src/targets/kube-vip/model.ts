@@ -2,7 +2,17 @@ import { type Address, type Family, familyOf } from '../../addresses/address.ts'
 import { RangeSet } from '../../addresses/range-set.ts';
 import { append, cached } from '../../core/collections.ts';
 import type { ObjectRef } from '../../core/object-ref.ts';
-import type { Change, Demand, Layout, Model, PoolPolicy, Publication, AnyAddressRequest } from '../contract.ts';
+import type {
+  Change,
+  Demand,
+  Layout,
+  Model,
+  Nudges,
+  PoolPolicy,
+  Publication,
+  QueueStep,
+  AnyAddressRequest,
+} from '../contract.ts';
 import type { Cause, Condition } from '../../core/condition.ts';
 import { countAddresses, PLENTY, rangesOf } from '../entry-list.ts';
 import { clashConditions, inScope, mismatchConditions, unseenBy } from './clashes.ts';
@@ -17,6 +27,7 @@ import {
 } from './config-map.ts';
 import { AllocatorFailures, blockedBy } from './failures.ts';
 import { fingerprint, nudgeFor } from './nudge.ts';
+import { scheduleNudges } from './nudge-timing.ts';
 import { isTrapped, type KubeVipService, type Request } from './service.ts';
 import { configMapChanges } from './writer.ts';
 
@@ -53,6 +64,10 @@ export class KubeVipModel implements Model {
 
   whyNotPublish(pool: string, entry: { first: Address }): Cause | undefined {
     return this.#failures.unwritableValue(pool, familyOf(entry.first));
+  }
+
+  nudges(step: QueueStep, memory: unknown): Nudges {
+    return scheduleNudges(step, memory, this.patienceMs);
   }
 
   smallestEntry(): number {

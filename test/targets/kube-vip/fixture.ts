@@ -115,7 +115,7 @@ export function createFixture(setting: Setting = {}) {
     /** Those that get an Event. */
     warned: () =>
       Object.fromEntries(
-        last!.waiting.flatMap(({ service, reason, isPassing }) => (isPassing ? [] : [[service.name, reason]])),
+        last!.waiting.flatMap(({ service, reason, severity }) => (severity === 'info' ? [] : [[service.name, reason]])),
       ),
     conditions: () => last!.conditions.map(({ scope, reason }) => `${scope.name}: ${reason}`),
   };

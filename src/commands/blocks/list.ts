@@ -1,0 +1,79 @@
+// `poolsync blocks list`: what the providers hold under our tags, and what the ledger adds to that.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { sizeOf } from '../../addresses/range.ts';
+import type { Config } from '../../config/config.ts';
+import { identify } from '../../kube/identity.ts';
+import { UnreadableLedger } from '../../ledger/store.ts';
+import { isLeftover } from '../../plan/policies.ts';
+import { inspect, listProviders, type Setup } from '../inspection.ts';
+import { monthlyCost } from '../status/report.ts';
+import { listBlocks, type ListedBlock } from './listed-blocks.ts';
+import { type BlockRow, rowOf } from './proposal.ts';
+import { checkListings, readSnapshot, type Remark } from './reading.ts';
+import { useOf } from './refusals.ts';
+import type { Snapshot } from './snapshot.ts';
+
+/** With `--all`, a cluster serves only to mark its own blocks, and may well be gone. */
+const IDENTIFY_MS = 5000;
+
+export interface ListRequest {
+  readonly all?: boolean;
+  readonly clusterId?: string;
+}
+
+export interface BlockDetails extends BlockRow {
+  readonly origin: ListedBlock['kind'];
+  readonly state: ListedBlock['state'];
+  readonly leftover: boolean | null;
+  readonly use: string | null;
+  readonly monthlyCost: number | null;
+}
+
+export interface BlockList {
+  readonly report: { readonly cluster: string | null; readonly blocks: BlockDetails[] };
+  /** Whether it is the list of this cluster's blocks, which has what the ledger knows. */
+  readonly isOwnOnly: boolean;
+  readonly isComplete: boolean;
+}
+
+export async function readBlockList(
+  { source, client }: Setup,
+  request: ListRequest,
+  remark: Remark,
+): Promise<BlockList> {
+  const config = await source.load();
+  source.requireProviders(config);
+  const isOwnOnly = !request.all && request.clusterId === undefined;
+  const inspection = isOwnOnly ? await inspect(client(), config) : undefined;
+  const identified = async (): Promise<string> => (inspection?.scope.identity ?? (await identify(client()))).id;
+  const [providers, cluster] = await Promise.all([
+    listProviders(config),
+    Promise.race([identified().catch(() => null), sleep(IDENTIFY_MS, null)]),
+  ]);
+
+  let snapshot: Snapshot | undefined;
+  try {
+    snapshot = inspection && (await readSnapshot(inspection, providers));
+  } catch (error) {
+    if (!(error instanceof UnreadableLedger)) throw error;
+    remark(`only the providers' tags are shown. ${error.message}`);
+  }
+  const blocks = listBlocks(providers, snapshot)
+    .filter((item) => (request.all ? item.kind !== 'foreign' : item.cluster === (request.clusterId ?? cluster)))
+    .map((item) => detailsOf(item, config, snapshot));
+  const isComplete = checkListings(providers, remark) && (snapshot !== undefined || !isOwnOnly);
+  return { report: { cluster, blocks }, isOwnOnly, isComplete };
+}
+
+function detailsOf(item: ListedBlock, config: Config, snapshot: Snapshot | undefined): BlockDetails {
+  const { kind, state, cidr, provider, pool } = item;
+  const isCharged = kind !== 'adopted' && state !== 'gone' && cidr !== undefined;
+  return {
+    ...rowOf(item),
+    origin: kind,
+    state,
+    leftover: snapshot ? isLeftover(snapshot.context.policies, pool) : null,
+    use: (snapshot && useOf(snapshot, item)) ?? null,
+    monthlyCost: isCharged ? monthlyCost(config, provider, Number(sizeOf(cidr))) : null,
+  };
+}

@@ -1,0 +1,66 @@
+// What every phase of a pass may read, and none changes.
+import { FAMILIES, type Family } from '../addresses/address.ts';
+import { RangeSet } from '../addresses/range-set.ts';
+import type { Config } from '../config/config.ts';
+import type { Cause } from '../core/condition.ts';
+import type { ObjectRef } from '../core/object-ref.ts';
+import type { ClusterIdentity } from '../kube/identity.ts';
+import type { Ledger } from '../ledger/types.ts';
+import type { ProviderState } from '../providers/state.ts';
+import type { Model, Observation } from '../targets/contract.ts';
+import type { Memory } from './memory.ts';
+import { type Policies, resolvePolicies } from './policies.ts';
+
+export interface PlanInput {
+  readonly config: Config;
+  readonly cluster: ClusterIdentity;
+  readonly observation: Observation;
+  /** Whether the observation was listed just now. Nothing leaves a pool or goes back to a provider otherwise. */
+  readonly isFresh: boolean;
+  /** As it is stored. Undefined when there is none. */
+  readonly ledger: Ledger | undefined;
+  readonly ledgerRef: ObjectRef;
+  readonly providers: readonly ProviderState[];
+  /** The pools whose last write failed, and why, unless it was a mere conflict. */
+  readonly unwritable: ReadonlyMap<string, Cause | undefined>;
+  /** Undefined in a process's first pass. */
+  readonly memory: Memory | undefined;
+  readonly now: number;
+  readonly newOrderId: () => string;
+}
+
+export interface PlanContext extends PlanInput {
+  readonly policies: Policies;
+  /** The cluster's families, the primary one first. */
+  readonly families: readonly Family[];
+  readonly model: Model;
+  /** Every address that any Service holds, shows or asks for. */
+  readonly mentioned: RangeSet;
+  /** Every address that the load balancer has given to a Service. */
+  readonly held: RangeSet;
+}
+
+export function contextOf(input: PlanInput): PlanContext {
+  const { config, observation, cluster } = input;
+  const policies = resolvePolicies(config, observation);
+  const families = familiesOf(observation, cluster.families);
+  let held: RangeSet | undefined;
+  return {
+    ...input,
+    policies,
+    families,
+    model: observation.model(policies.managed, families),
+    mentioned: RangeSet.of(observation.services.flatMap((service) => service.mentioned)),
+    // Most passes never need this, and it takes a sort of every Service's address.
+    get held(): RangeSet {
+      return (held ??= RangeSet.of(observation.services.flatMap((service) => service.held)));
+    },
+  };
+}
+
+/** The `kubernetes` Service is of the primary family. */
+function familiesOf({ services }: Observation, known: readonly Family[]): Family[] {
+  const primary = services.find(({ namespace, name }) => namespace === 'default' && name === 'kubernetes');
+  const seen = FAMILIES.filter((family) => services.some(({ families }) => families.includes(family)));
+  return [...new Set([...(primary?.families ?? []), ...known, ...seen])];
+}

@@ -1,0 +1,157 @@
+// Replays the allocator on counts. It serves Services in an order that nobody can predict, so this finds the lower
+// bound: what is missing even if everything that could share does. The next pass sees what really happened.
+import type { Family } from '../../addresses/address.ts';
+import { cached } from '../../core/collections.ts';
+import type { Demand, AnyAddressRequest } from '../../targets/contract.ts';
+
+/** What the pools have free, as the replay takes it. */
+export interface FreeCounts {
+  has(pool: string, family: Family): boolean;
+  /** Whether the pool has room beyond minFree. */
+  hasSpare(pool: string, family: Family): boolean;
+  /** Grows the pool first if it has no room. */
+  take(pool: string, family: Family): void;
+  /** Whether the pool can grow by taking a withdrawn block back. */
+  canReuse(pool: string, family: Family): boolean;
+  canOrder(pool: string, family: Family): boolean;
+}
+
+interface Count {
+  free: number;
+  readonly headroom?: number;
+}
+
+/** Pools that do not grow. */
+export class FixedCounts implements FreeCounts {
+  readonly #counts: (pool: string) => (family: Family) => Count;
+
+  constructor(countOf: (pool: string, family: Family) => Count) {
+    this.#counts = cached((pool: string) => cached((family: Family) => countOf(pool, family)));
+  }
+
+  /** Negative if it is below minFree. */
+  spare(pool: string, family: Family): number {
+    const { free, headroom = 0 } = this.#counts(pool)(family);
+    return free - headroom;
+  }
+
+  has(pool: string, family: Family): boolean {
+    return this.#counts(pool)(family).free > 0;
+  }
+
+  hasSpare(pool: string, family: Family): boolean {
+    return this.spare(pool, family) > 0;
+  }
+
+  take(pool: string, family: Family): void {
+    this.#counts(pool)(family).free--;
+  }
+
+  canReuse(): boolean {
+    return false;
+  }
+
+  canOrder(): boolean {
+    return false;
+  }
+}
+
+export interface Placement {
+  /** The pool in which each request would be served. Those that would not are left out. */
+  readonly placed: ReadonlyMap<AnyAddressRequest, string>;
+  /** Counts a Service once for each family that it would get. */
+  readonly served: number;
+  /** By pool: the families for which a Service would have had it order, and it could not. */
+  readonly refused: ReadonlyMap<string, ReadonlySet<Family>>;
+}
+
+export function place(requests: readonly AnyAddressRequest[], demand: Demand, counts: FreeCounts): Placement {
+  const groups = cached((pool: string) =>
+    cached((family: Family) => cached((group: string) => new SharedAddresses(demand.joinable(pool, family, group)))),
+  );
+  const sharedFor = ({ sharing }: AnyAddressRequest, pool: string, family: Family): SharedAddresses | undefined =>
+    sharing?.families.includes(family) ? groups(pool)(family)(sharing.group) : undefined;
+
+  const placed = new Map<AnyAddressRequest, string>();
+  const refused = new Map<string, Set<Family>>();
+  let served = 0;
+  for (const request of requests.toSorted((a, b) => turnOf(a) - turnOf(b) || a.growable.length - b.growable.length)) {
+    const ports = request.sharing?.ports ?? [];
+    const joins: Test = (pool, family) => sharedFor(request, pool, family)?.admits(ports) ?? false;
+    const spares: Test = (pool, family) => joins(pool, family) || counts.hasSpare(pool, family);
+    const fits: Test = (pool, family) => joins(pool, family) || counts.has(pool, family);
+    const reuses: Test = (pool, family) => fits(pool, family) || counts.canReuse(pool, family);
+    const orders: Test = (pool, family) => {
+      if (reuses(pool, family) || counts.canOrder(pool, family)) return true;
+      refused.set(pool, (refused.get(pool) ?? new Set<Family>()).add(family));
+      return false;
+    };
+
+    let choice: Choice | undefined;
+    for (const tier of request.tiers) choice ??= choose(request, tier, [joins, spares, fits]);
+    choice ??= choose(request, request.growable, [reuses, orders]);
+    if (!choice) continue;
+
+    const { pool, families } = choice;
+    for (const family of families) {
+      const isJoining = joins(pool, family);
+      if (!isJoining) counts.take(pool, family);
+      sharedFor(request, pool, family)?.add(ports, !isJoining);
+    }
+    placed.set(request, pool);
+    served += families.length;
+  }
+  return { placed, served, refused };
+}
+
+/** Those with the least choice go first, so that the others can use what is ordered for them. */
+function turnOf({ needs, growable, families }: AnyAddressRequest): number {
+  // MetalLB tops up its holders before it serves anybody else.
+  if (needs === 'extra') return 0;
+  return (growable.length > 1 ? 5 : 3) - families.length;
+}
+
+type Test = (pool: string, family: Family) => boolean;
+
+interface Choice {
+  readonly pool: string;
+  readonly families: readonly Family[];
+}
+
+/** The first pool with every family, else, if some will do, with the favoured one, else with the other. */
+function choose(request: AnyAddressRequest, pools: readonly string[], tests: readonly Test[]): Choice | undefined {
+  const isFlexible = request.needs === 'some' && request.families.length > 1;
+  for (const families of isFlexible
+    ? [request.families, ...request.families.map((family) => [family])]
+    : [request.families]) {
+    for (const test of tests) {
+      const pool = pools.find((each) => families.every((family) => test(each, family)));
+      if (pool !== undefined) return { pool, families };
+    }
+  }
+  return undefined;
+}
+
+/** The addresses of one sharing group. Which newcomer lands on which is left open: only ports are counted. */
+class SharedAddresses {
+  readonly #held: readonly ReadonlySet<string>[];
+  readonly #uses = new Map<string, number>();
+  #opened = 0;
+
+  constructor(held: readonly ReadonlySet<string>[]) {
+    this.#held = held;
+    for (const ports of held) this.add(ports, false);
+  }
+
+  admits(ports: readonly string[]): boolean {
+    const addresses = this.#held.length + this.#opened;
+    if (ports.some((port) => (this.#uses.get(port) ?? 0) >= addresses)) return false;
+    // Counting alone could promise a place that does not exist, and then the Service would wait for ever.
+    return this.#opened > 0 || this.#held.some((taken) => ports.every((port) => !taken.has(port)));
+  }
+
+  add(ports: Iterable<string>, opensAddress: boolean): void {
+    if (opensAddress) this.#opened++;
+    for (const port of new Set(ports)) this.#uses.set(port, (this.#uses.get(port) ?? 0) + 1);
+  }
+}

@@ -1,0 +1,55 @@
+// Follows waiting Services from pass to pass: who has room already, and whether the allocator takes what there is.
+import type { Cause } from '../../core/condition.ts';
+import type { Change, Demand, Queue } from '../../targets/contract.ts';
+import type { PlanContext } from '../context.ts';
+import { type Decided, merge, requeueAtFirst } from '../decisions.ts';
+import { FixedCounts, place } from './placement.ts';
+
+export interface LiveDemand {
+  /** With the pools as they are now. */
+  readonly demand: Demand;
+  readonly queue: Queue;
+  /** By UID: the pool that has room for the Service as things stand. */
+  readonly ready: ReadonlyMap<string, string>;
+  /** By pool: its free addresses go unclaimed, so more would not help. */
+  readonly unclaimed: ReadonlyMap<string, Cause>;
+  readonly nudges: { readonly changes: readonly Change[]; readonly memory: unknown };
+}
+
+export function readDemand(context: PlanContext): Decided<LiveDemand> {
+  const { model, memory, now, observation, mentioned } = context;
+  const demand = model.demand(new Map());
+  const unblocked = demand.anyAddress.filter(({ blockedBy }) => !blockedBy);
+  const { placed } = place(unblocked, demand, new FixedCounts((pool, family) => ({ free: demand.free(pool, family) })));
+  const ready = new Map([...placed].map(([{ service }, pool]) => [service.uid, pool]));
+
+  const previous = memory?.queue;
+  const readySince = new Map<string, number | undefined>();
+  for (const { service } of [...demand.stuck, ...demand.anyAddress]) {
+    readySince.set(service.uid, ready.has(service.uid) ? (previous?.readySince.get(service.uid) ?? now) : undefined);
+  }
+  const hasProgress = [...(previous?.readySince.keys() ?? [])].some((uid) => !readySince.has(uid));
+  const queue = { readySince, hasProgress, progressAt: previous && !hasProgress ? previous.progressAt : now };
+
+  const unclaimed = new Map<string, Cause>();
+  const deadlines: number[] = [];
+  for (const [uid, pool] of ready) {
+    const deadline = Math.max(readySince.get(uid) ?? now, queue.progressAt) + model.patienceMs;
+    deadlines.push(deadline);
+    if (deadline <= now) unclaimed.set(pool, noAllocator(pool));
+  }
+
+  const nudges = model.nudges?.({ now, observation, mentioned, demand, queue, previous }, memory?.nudges);
+  return {
+    ...merge([requeueAtFirst(deadlines, now), nudges ?? {}]),
+    state: { demand, queue, ready, unclaimed, nudges: nudges ?? { changes: [], memory: undefined } },
+  };
+}
+
+function noAllocator(pool: string): Cause {
+  return {
+    reason: 'NoAllocator',
+    message: `Free addresses in pool ${pool} go unclaimed, so no allocator seems to be running, and nothing more is ordered.`,
+    fix: 'Check that it runs, and that the target settings (namespace, configMap, loadBalancerClass) match how it was started.',
+  };
+}

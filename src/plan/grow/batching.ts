@@ -1,0 +1,122 @@
+// Turns shortfalls into orders: the first at once, and those of a burst in batches, since each edit of a pool is costly.
+import type { Family } from '../../addresses/address.ts';
+import { sum } from '../../core/collections.ts';
+import type { PlanContext } from '../context.ts';
+import { andThen, type Decided, inTurn, shortWait } from '../decisions.ts';
+import type { BatchWindow } from '../memory.ts';
+import { type Inventory, type Pool, poolIn } from '../pool.ts';
+import type { Balance } from './capacity.ts';
+import { needOf, sizeLimits } from './limits.ts';
+import { acquireBlock, freeSpace, placeOrder } from './orders.ts';
+import { sizeOrders } from './sizing.ts';
+import type { Supply } from './supply.ts';
+
+/** A burst is over when no Service has come for this long. */
+const QUIET_MS = 150;
+const FIRST_GAP_MS = 500;
+const LONGEST_GAP_MS = 4000;
+
+export function orderShortfalls(
+  context: PlanContext,
+  start: Inventory,
+  { balances, placed }: Supply,
+): Decided<Inventory> & { readonly batchWindows: ReadonlyMap<string, BatchWindow> } {
+  const { now, memory } = context;
+  const batchWindows = new Map([...(memory?.batchWindows ?? [])].filter(([, { at }]) => now - at < 2 * LONGEST_GAP_MS));
+  const newest = new Map<string, number>();
+  const withDisplaced = new Set<string>();
+  for (const [{ service, needs }, pool] of placed) {
+    newest.set(pool, Math.max(newest.get(pool) ?? 0, service.seenAt));
+    if (needs !== 'extra' && service.held.length > 0) withDisplaced.add(pool);
+  }
+
+  const ordered = inTurn(balances, start, (inventory, [name, families]) => {
+    const short = [families[4], families[6]].filter(({ shortfall }) => shortfall > 0);
+    if (!poolIn(inventory, name).synced || short.length === 0) return { state: inventory };
+    // A Service with an address from no pool is about to lose it, or else our view of the pools is behind.
+    if (withDisplaced.has(name) && !context.isFresh) return { state: inventory, needsRelist: true };
+
+    const window = batchWindows.get(name);
+    const quietAt = (newest.get(name) ?? 0) + QUIET_MS;
+    const isCrowd = short.some(({ shortfall, incoming }) => shortfall > 1 || incoming > 0);
+    const isBurst = window !== undefined && isCrowd && quietAt > now;
+    const dueAt = isBurst ? Math.min(quietAt, window.at + window.gapMs) : now;
+    if (dueAt > now) return { state: inventory, ...shortWait([dueAt], now) };
+
+    const orders = orderFamilies(context, inventory, name, families, isBurst);
+    const gapMs = isBurst ? Math.min(LONGEST_GAP_MS, window.gapMs * 2) : FIRST_GAP_MS;
+    if (orders.actions?.length) batchWindows.set(name, { at: now, gapMs });
+    return orders;
+  });
+  return { ...ordered, batchWindows };
+}
+
+/** IPv6 goes first. IPv4 is the scarce one, and is no use to a Service that also requires an IPv6 address which fails to come. */
+function orderFamilies(
+  context: PlanContext,
+  start: Inventory,
+  name: string,
+  { 4: ipv4, 6: ipv6 }: Readonly<Record<Family, Balance>>,
+  isBurst: boolean,
+): Decided<Inventory> {
+  return andThen(orderFamily(context, start, name, ipv6, isBurst), (inventory) => {
+    const { intents } = poolIn(inventory, name).record;
+    const awaitsIpv6 = ipv6.taken > ipv6.free && intents.some(({ family }) => family === 6);
+    return awaitsIpv6 ? { state: inventory } : orderFamily(context, inventory, name, ipv4, isBurst);
+  });
+}
+
+function orderFamily(
+  context: PlanContext,
+  start: Inventory,
+  name: string,
+  balance: Balance,
+  isBurst: boolean,
+): Decided<Inventory> {
+  const { family, shortfall } = balance;
+  if (shortfall <= 0) return { state: start };
+  const pool = poolIn(start, name);
+  const limits = sizeLimits(context, start, pool, family);
+  // In a burst the odd remainder waits, to become part of a larger block.
+  const sizes = sizeOrders(shortfall, limits).filter((size, _, [largest]) => !isBurst || size === largest);
+  const reason = reasonFor(pool, balance);
+
+  const carved = pool.provider.provider.carve?.({
+    ...limits,
+    space: freeSpace(context, start, pool, family, limits.smallest),
+    needed: shortfall,
+    sizes,
+    usableIn: (block) => context.model.capacity(name, block),
+    sizesFor: (missing, earlier) =>
+      sizeOrders(missing, {
+        ...limits,
+        room: limits.room - sum(earlier),
+        mostBlocks: limits.mostBlocks - earlier.length,
+      }),
+  });
+  if (carved) return inTurn(carved, start, (inventory, cidr) => acquireBlock(context, inventory, name, cidr, reason));
+
+  const need = needOf(pool, family);
+  // Once the provider has run short of large blocks, each order is a probe, and they go one at a time.
+  const isProbing = pool.provider.ceilings.has(need);
+  if (isProbing && pool.record.intents.length > 0) return { state: start };
+  return inTurn(isProbing ? sizes.slice(0, 1) : sizes, start, (inventory, size) =>
+    placeOrder(context, inventory, {
+      pool: name,
+      what: { family, size },
+      need,
+      canShrink: size > limits.smallest,
+      reason,
+    }),
+  );
+}
+
+function reasonFor({ policy }: Pool, { taken, free, incoming, headroom }: Balance): string {
+  const parts = [
+    taken > 0 && `waiting Services need ${taken}`,
+    headroom > 0 && `minFree is ${policy.minFree}`,
+    `${free} free`,
+    incoming > 0 && `${incoming} on the way`,
+  ];
+  return parts.filter(Boolean).join(', ');
+}

@@ -1,0 +1,168 @@
+// Counts one family of one pool while waiting Services are placed: what is free, what they take, and how far it can grow.
+// Only the counts change here. The ledger is edited afterwards, from the result.
+import type { Family } from '../../addresses/address.ts';
+import { sum } from '../../core/collections.ts';
+import type { Cause } from '../../core/condition.ts';
+import { isIn } from '../../ledger/lifecycle.ts';
+import type { BlockRecord } from '../../ledger/types.ts';
+import type { Demand } from '../../targets/contract.ts';
+import type { PlanContext } from '../context.ts';
+import { expectedUntil } from '../inventory/open-orders.ts';
+import type { Inventory, Pool } from '../pool.ts';
+import { capacityOf } from '../pool-entries.ts';
+import { needOf, sizeLimits, whyNoRoom, whyNotOrder } from './limits.ts';
+import { freeSpace } from './orders.ts';
+import { type SizeLimits, sizeOrders, usableIn } from './sizing.ts';
+
+/** Usable addresses of one family of one pool. */
+export interface Balance {
+  readonly family: Family;
+  /** In the pool, or about to be written to it. */
+  readonly free: number;
+  /** Ordered, and not here yet. */
+  readonly incoming: number;
+  /** What the waiting Services would take. */
+  readonly taken: number;
+  /** How many should stay free. */
+  readonly headroom: number;
+  /** How many to order now. */
+  readonly shortfall: number;
+}
+
+/** A withdrawn block that is needed again. */
+export interface Reuse {
+  readonly pool: string;
+  readonly block: BlockRecord<'withdrawn'>;
+}
+
+interface Bounds {
+  readonly limits: SizeLimits;
+  /** Finite where blocks are carved, since the ranges end. */
+  readonly mostUsable: number;
+}
+
+export class Capacity implements Balance {
+  readonly pool: Pool;
+  readonly family: Family;
+  free: number;
+  readonly incoming: number;
+  taken = 0;
+  headroom = 0;
+  /** Lowered when other pools turn out to have room for what was placed here. */
+  orderLimit = Infinity;
+
+  readonly #context: PlanContext;
+  readonly #inventory: Inventory;
+  readonly #unclaimed: Cause | undefined;
+  readonly #withdrawn: BlockRecord<'withdrawn'>[];
+  /** Usable addresses that have been counted on, and are still to be ordered. */
+  #planned = 0;
+  #nextStep: number | Cause | undefined;
+  #bounds: Bounds | Cause | undefined;
+
+  /** `unclaimed` stops orders, as the allocator is not using what there is. */
+  constructor(
+    context: PlanContext,
+    inventory: Inventory,
+    pool: Pool,
+    family: Family,
+    demand: Demand,
+    unclaimed?: Cause,
+  ) {
+    const { name, record, policy, entries } = pool;
+    this.#context = context;
+    this.#inventory = inventory;
+    this.#unclaimed = unclaimed;
+    this.pool = pool;
+    this.family = family;
+    // A kept address is not meant for others, but once it is in the pool the allocator does not know that.
+    this.free = demand.free(name, family, entries.idleKept.without(entries.live));
+    const awaited = [
+      ...record.intents.filter((intent) => !intent.at && expectedUntil(context, intent) > context.now),
+      ...record.blocks.filter(({ state }) => state === 'pending' || state === 'unattached'),
+    ];
+    const sizes = awaited.filter((each) => each.family === family).map(({ size }) => size);
+    this.incoming = sum(sizes.map((size) => Math.max(0, usableIn([size], policy.offer))));
+    this.#withdrawn = record.blocks
+      .filter((block) => isIn(block, 'withdrawn'))
+      .filter((block) => block.family === family && isReusable(context, pool, block));
+  }
+
+  /** Counting what is on its way and what this pass has planned. */
+  get available(): number {
+    return this.free + this.incoming + this.#planned - this.taken;
+  }
+
+  get shortfall(): number {
+    return Math.min(this.#planned, this.taken + this.headroom - this.free - this.incoming, this.orderLimit);
+  }
+
+  /** What would be free once the shortfall has been ordered, rounding included, were nothing taken. */
+  get onceOrdered(): number {
+    const { shortfall } = this;
+    const limits = shortfall > 0 && sizeLimits(this.#context, this.#inventory, this.pool, this.family);
+    const ordered = limits ? Math.min(this.#planned, usableIn(sizeOrders(shortfall, limits), limits)) : 0;
+    return this.free + this.incoming + ordered;
+  }
+
+  get canReuse(): boolean {
+    return this.#withdrawn.length > 0;
+  }
+
+  /** Why no more can be ordered than is planned. */
+  get refusal(): Cause | undefined {
+    const step = (this.#nextStep ??= this.#findNextStep());
+    return typeof step === 'number' ? undefined : step;
+  }
+
+  /** Counts on one more block: a withdrawn one, which is returned, or else a new one if that is allowed. */
+  grow(): Reuse[] {
+    const block = this.#withdrawn.shift();
+    if (block) {
+      this.free += capacityOf(this.#context, this.pool, block);
+      return [{ pool: this.pool.name, block }];
+    }
+    if (!this.refusal) [this.#planned, this.#nextStep] = [this.#nextStep as number, undefined];
+    return [];
+  }
+
+  /** What `#planned` would be after one more block. */
+  #findNextStep(): number | Cause {
+    const bounds = (this.#bounds ??= this.#findBounds());
+    if ('reason' in bounds) return bounds;
+    const { pool, family } = this;
+    const { limits, mostUsable } = bounds;
+    const sizes = sizeOrders(this.#planned + 1, limits);
+    const usable = usableIn(sizes, limits);
+    if (usable <= this.#planned) return whyNoRoom(pool, family, limits, sizes.length >= limits.mostBlocks);
+    if (mostUsable > this.#planned) return Math.min(usable, mostUsable);
+    return {
+      reason: 'Exhausted',
+      message: `Provider ${pool.provider.name} has no IPv${family} block left for pool ${pool.name}.`,
+      fix: 'Add to its ranges, or free or share an address.',
+    };
+  }
+
+  #findBounds(): Bounds | Cause {
+    const [context, inventory, { pool, family }] = [this.#context, this.#inventory, this];
+    const refusal = whyNotOrder(context, pool, family, needOf(pool, family)) ?? this.#unclaimed;
+    if (refusal) return refusal;
+    const limits = sizeLimits(context, inventory, pool, family);
+    if (pool.provider.provider.api) return { limits, mostUsable: Infinity };
+    const space = freeSpace(context, inventory, pool, family, limits.smallest);
+    return { limits, mostUsable: context.model.capacity(pool.name, space) };
+  }
+}
+
+/** A withdrawn block from where the pool no longer orders is left to be released. */
+function isReusable(context: PlanContext, pool: Pool, block: BlockRecord): boolean {
+  const { provider, observed } = pool.provider;
+  if (block.source !== provider.source) return false;
+  const isLocal = provider.api
+    ? (observed.get(block.id)?.block?.local ?? true)
+    : block.usable.every((range) => provider.offer.space.covers(range));
+  return isLocal && capacityOf(context, pool, block) > 0;
+}
+
+/** By pool. */
+export type Capacities = ReadonlyMap<string, Readonly<Record<Family, Capacity>>>;

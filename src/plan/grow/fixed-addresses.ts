@@ -1,0 +1,207 @@
+// Gets particular addresses: those under `keep`, and those that Services ask for.
+import { isDeepStrictEqual } from 'node:util';
+import { type Address, familyOf, formatAddress } from '../../addresses/address.ts';
+import { blockAround, contains, formatRange, type Range, single, sizeOf } from '../../addresses/range.ts';
+import { RangeSet } from '../../addresses/range-set.ts';
+import type { Cause } from '../../core/condition.ts';
+import type { Demand, FixedRequest } from '../../targets/contract.ts';
+import { idOf, type Service } from '../../targets/service.ts';
+import type { PlanContext } from '../context.ts';
+import { type Decided, type Decisions, merge, shortWait } from '../decisions.ts';
+import type { LiveDemand } from '../demand/queue.ts';
+import { type Inventory, type Pool, poolCondition, poolIn, spokenFor } from '../pool.ts';
+import { layoutOf, wantedEntries } from '../pool-entries.ts';
+import { noteRefusal, sizeLimits, whyNoRoom, whyNotOrder } from './limits.ts';
+import { acquireBlock } from './orders.ts';
+
+/** How long a fixed address waits for Services that would take any address to be served, and a pool stays closed to them. */
+export const COURTESY_MS = 10_000;
+
+/** A Service whose fixed address is in no pool yet. Without a `cause`, the address is on its way. */
+export interface PendingClaim {
+  readonly service: Service;
+  readonly cause?: Cause;
+  /** The pool that is getting the address, once one has been chosen. */
+  readonly pool?: string;
+}
+
+export interface Claimed {
+  /** With the pools as they will be, claimed addresses included. */
+  readonly demand: Demand;
+  readonly pending: readonly PendingClaim[];
+}
+
+export function claimFixedAddresses(
+  context: PlanContext,
+  start: Inventory,
+  live: LiveDemand,
+): Decided<Inventory> & Claimed {
+  let round = new Round(context, start);
+  round.claimKept();
+  const decisions = [round.decisions];
+  // A new block changes who can share and who still waits, so demand is counted again until a round adds none.
+  for (;;) {
+    const demand = demandWith(context, round.inventory, live.demand);
+    round = new Round(context, round.inventory);
+    const pending = round.claimAll(demand.fixed, new Set(live.ready.values()));
+    decisions.push(round.decisions);
+    if (!round.hasAcquired) return { ...merge(decisions), state: round.inventory, demand, pending };
+  }
+}
+
+function demandWith(context: PlanContext, { pools }: Inventory, live: Demand): Demand {
+  const layout = new Map([...pools].map(([name, pool]) => [name, layoutOf(context, pool)]));
+  const isAsNow = [...pools].every(([name, { object }]) =>
+    isDeepStrictEqual(new RangeSet(layout.get(name)).ranges, new RangeSet(object.entries).ranges),
+  );
+  return isAsNow ? live : context.model.demand(layout);
+}
+
+/** One go through the requests. Each claim sees the blocks that the claims before it have taken. */
+class Round {
+  inventory: Inventory;
+  readonly #context: PlanContext;
+  readonly #decisions: Partial<Decisions>[] = [];
+  #spokenFor: RangeSet | undefined;
+  #acquired = new RangeSet();
+
+  constructor(context: PlanContext, inventory: Inventory) {
+    this.#context = context;
+    this.inventory = inventory;
+  }
+
+  get decisions(): Decisions {
+    return merge(this.#decisions);
+  }
+
+  get hasAcquired(): boolean {
+    return this.#acquired.ranges.length > 0;
+  }
+
+  claimKept(): void {
+    const context = this.#context;
+    for (const pool of this.inventory.pools.values()) {
+      if (!pool.synced || pool.policy.keep.length === 0) continue;
+      const own = new RangeSet([...pool.object.entries, ...pool.record.blocks.flatMap(({ cidr }) => cidr ?? [])]);
+      for (const address of pool.policy.keep.filter((each) => !own.has(each))) {
+        // Publishing a held address is left to its holder's own request, since the holder may not be entitled to it.
+        if (context.held.has(address) && !context.model.leaveOut(pool.name).has(address)) continue;
+        const cause = this.#claimIn(pool.name, [address], 'it is listed under keep');
+        if (!cause) continue;
+        this.#decisions.push({ conditions: [poolCondition(pool, { ...cause, message: `keep: ${cause.message}` })] });
+      }
+    }
+  }
+
+  /** `assigning` are the pools in which the allocator is about to serve a Service that would take any address. */
+  claimAll(requests: readonly FixedRequest[], assigning: ReadonlySet<string | undefined>): PendingClaim[] {
+    const { now } = this.#context;
+    return requests.map((request) => {
+      // A Service asks for 192.0.2.5 and 2001:db8::5, and the first lies free in a pool. If another Service is about to
+      // be given 192.0.2.5, buying the second would be for nothing, so the claim waits to see.
+      const decidedAt = assigning.has(request.halfIn) ? request.service.seenAt + COURTESY_MS : now;
+      if (decidedAt <= now) return this.#claimFor(request);
+      this.#decisions.push(shortWait([decidedAt], now));
+      return { service: request.service };
+    });
+  }
+
+  /** From the first pool that can get all of the Service's addresses. */
+  #claimFor({ service, addresses, pools }: FixedRequest): PendingClaim {
+    const causes: Cause[] = [];
+    for (const pool of pools) {
+      const isManaged = this.inventory.pools.has(pool);
+      const cause = isManaged
+        ? this.#claimIn(pool, addresses, `${idOf(service)} asks for it`)
+        : this.#context.policies.disabled.get(pool);
+      if (isManaged && !cause) return { service, pool };
+      if (cause && cause.reason !== 'AddressUnobtainable') causes.push(cause);
+    }
+    const nowhere = 'no pool that this Service may use holds it or can get it from its provider';
+    return { service, cause: causes[0] ?? unobtainable(addresses, nowhere) };
+  }
+
+  /** Returns why the pool cannot get these addresses, or nothing if they are on their way. */
+  #claimIn(name: string, addresses: readonly Address[], reason: string): Cause | undefined {
+    // Until demand is counted again, it is not known whether this Service can share with the one that has just claimed.
+    if (addresses.some((address) => this.#acquired.has(address))) return undefined;
+    const pool = poolIn(this.inventory, name);
+    const taken = (this.#spokenFor ??= spokenFor(this.#context, this.inventory));
+    const blocks: Range[] = [];
+    for (const address of addresses) {
+      const outcome = taken.has(address)
+        ? whyNotComing(this.#context, pool, address)
+        : blockFor(this.#context, this.inventory, pool, address, taken);
+      if (outcome && 'reason' in outcome) {
+        this.#take(noteRefusal(this.#context, this.inventory, name, outcome));
+        return outcome;
+      }
+      if (outcome) blocks.push(outcome);
+    }
+    for (const block of pool.synced ? blocks : []) {
+      const acquired = acquireBlock(this.#context, this.inventory, name, block, reason);
+      this.#take(acquired);
+      if (!acquired.actions) break;
+      this.#spokenFor = this.#spokenFor.with([block]);
+      this.#acquired = this.#acquired.with([block]);
+    }
+    return undefined;
+  }
+
+  #take({ state, ...decisions }: Decided<Inventory>): void {
+    this.inventory = state;
+    this.#decisions.push(decisions);
+  }
+}
+
+/** The block to get for an address that is not `taken`, or why there is none. */
+function blockFor(
+  context: PlanContext,
+  inventory: Inventory,
+  pool: Pool,
+  address: Address,
+  taken: RangeSet,
+): Range | Cause {
+  const { offer, maxBlockSize } = pool.policy;
+  if (!offer.space.has(address)) {
+    return unobtainable([address], `it is outside the blocks of pool ${pool.name} and what its provider can grant`);
+  }
+  const family = familyOf(address);
+  const limits = sizeLimits(context, inventory, pool, family);
+  const block = blockAround(address, BigInt(Math.min(limits.smallest, maxBlockSize)));
+  const refusal = whyNotOrder(context, pool, family, formatRange(block));
+  if (refusal) return refusal;
+  if (limits.smallest > Math.min(limits.room, maxBlockSize) || limits.mostBlocks < 1) {
+    return whyNoRoom(pool, family, limits, limits.mostBlocks < 1);
+  }
+  const neighbours = new RangeSet([single(address)]).outside(block);
+  if (offer.space.covers(block) && !neighbours.some((each) => taken.overlaps(each) || context.held.overlaps(each))) {
+    return block;
+  }
+  return {
+    reason: 'AggregationLength',
+    message: `The aggregationLength of a BGPAdvertisement of pool ${pool.name} calls for all ${Number(sizeOf(block))} addresses of ${formatRange(block)}, which are not all to be had.`,
+    fix: 'Choose another address, or raise that length.',
+  };
+}
+
+/** For an address that is in some pool or in the ledger already: why it will not turn up in this pool. */
+function whyNotComing(context: PlanContext, pool: Pool, address: Address): Cause | undefined {
+  const block = pool.record.blocks.find(({ cidr }) => cidr && contains(cidr, address));
+  if (!block) {
+    const isOrdered = pool.record.intents.some(({ at }) => at && contains(at, address));
+    return isOrdered ? undefined : unobtainable([address], `it belongs to another pool than ${pool.name}`);
+  }
+  if (block.state === 'gone' || !block.usable.some((range) => contains(range, address))) {
+    return unobtainable([address], 'its provider has taken it back or keeps it for itself');
+  }
+  return wantedEntries(context, pool).refusals[0];
+}
+
+function unobtainable(addresses: readonly Address[], why: string): Cause {
+  return {
+    reason: 'AddressUnobtainable',
+    message: `The fixed address ${addresses.map(formatAddress).join(',')} cannot be had: ${why}.`,
+    fix: "Choose another address, or add this one to the provider's ranges.",
+  };
+}

@@ -1,0 +1,134 @@
+// Whether a pool may order, and how much.
+import type { Family } from '../../addresses/address.ts';
+import { overlaps } from '../../addresses/range.ts';
+import type { Cause } from '../../core/condition.ts';
+import { STANDARD_FIXES } from '../../core/reasons.ts';
+import { billedAddresses, LEDGER_CAPACITY, nameOf, roomIn } from '../../ledger/types.ts';
+import type { Backoff } from '../../providers/state.ts';
+import type { PlanContext } from '../context.ts';
+import { type Decided, requeueAtFirst } from '../decisions.ts';
+import { type Inventory, type Pool, poolIn, recordsIn, withPool } from '../pool.ts';
+import type { SizeLimits } from './sizing.ts';
+
+/** What orders for any address of a family have in common. They back off together. */
+export function needOf(pool: Pool, family: Family): string {
+  return `${pool.name} IPv${family}`;
+}
+
+export function sizeLimits({ model }: PlanContext, inventory: Inventory, pool: Pool, family: Family): SizeLimits {
+  const { offer, blockSize, maxBlockSize, maxAddresses } = pool.policy;
+  const entry = model.smallestEntry(pool.name, family);
+  // Without its first two and last addresses, a block holds no CIDR larger than a quarter of itself.
+  const smallest = Math.max(offer.smallestBlock, entry > 1 && offer.reservedPerBlock > 0 ? entry * 4 : entry);
+  const ceiling = Math.max(smallest, pool.provider.ceilings.get(needOf(pool, family)) ?? Infinity);
+  const largest = Math.min(maxBlockSize, ceiling);
+  return {
+    step: Math.max(smallest, Math.min(blockSize, largest)),
+    smallest,
+    largest,
+    reservedPerBlock: offer.reservedPerBlock,
+    room: Math.max(0, maxAddresses - billedAddresses(pool.record, family)),
+    mostBlocks: Math.max(0, roomIn(recordsIn(inventory))),
+  };
+}
+
+/** Why nothing can be ordered for `need`, whatever its size. */
+export function whyNotOrder(
+  context: PlanContext,
+  pool: Pool,
+  family: Family,
+  need: string,
+): Cause | Backoff | undefined {
+  const { name, policy, provider } = pool;
+  if (policy.lockedBy) return policy.lockedBy;
+  if (policy.paused) return { reason: 'Paused', message: `Pool ${name} is paused.`, fix: 'Remove its paused setting.' };
+  if (!policy.offer.families.includes(family)) {
+    return {
+      reason: 'FamilyUnavailable',
+      message: `Pool ${name} cannot get IPv${family} addresses from its provider ${provider.name}.`,
+      fix: `Give the pool a source of IPv${family}, or change the Service's ipFamilies or ipFamilyPolicy.`,
+    };
+  }
+  const backoff = provider.backoffs.get(need);
+  return (
+    context.model.whyNotGrow(name, family) ??
+    undecidedReservation(pool) ??
+    overlappingBlock(pool) ??
+    provider.outage ??
+    (backoff && backoff.until > context.now ? backoff : undefined)
+  );
+}
+
+/** A pool could not order what was needed. If its provider is the cause, that is noted, and a pass is due at the next try. */
+export function noteRefusal(
+  { now }: PlanContext,
+  inventory: Inventory,
+  name: string,
+  cause: Cause | Backoff,
+): Decided<Inventory> {
+  if (!('until' in cause)) return { state: inventory };
+  const pool = poolIn(inventory, name);
+  const state = pool.failure === cause ? inventory : withPool(inventory, { ...pool, failure: cause });
+  return { state, ...requeueAtFirst([cause.until], now) };
+}
+
+/** Why `limits` allow no further block. */
+export function whyNoRoom({ name, policy }: Pool, family: Family, limits: SizeLimits, isLedgerFull: boolean): Cause {
+  if (
+    limits.smallest > limits.largest ||
+    (limits.smallest > policy.offer.smallestBlock && limits.smallest > policy.maxAddresses)
+  ) {
+    return {
+      reason: 'AggregationLength',
+      message: `The aggregationLength of a BGPAdvertisement of pool ${name} calls for IPv${family} blocks of ${limits.smallest} addresses, more than maxBlockSize, maxAddresses or the provider allows.`,
+      fix: 'Raise that length or those limits.',
+    };
+  }
+  if (isLedgerFull) {
+    return {
+      reason: 'LedgerFull',
+      message: `The ledger holds its limit of ${LEDGER_CAPACITY} blocks.`,
+      fix: 'Release some, and raise blockSize so that fewer are needed.',
+    };
+  }
+  return {
+    reason: 'CapReached',
+    message: `Pool ${name} may order no more IPv${family} addresses: its maxAddresses is ${policy.maxAddresses}.`,
+    fix: 'Raise maxAddresses, or free or share an address.',
+  };
+}
+
+export function undecidedReservation({ name, record }: Pool): Cause | undefined {
+  const block = record.blocks.find(({ state }) => state === 'pending' || state === 'denied');
+  if (!block) return undefined;
+  return block.state === 'pending'
+    ? {
+        reason: 'AwaitingApproval',
+        message: `Reservation ${block.id} for pool ${name} is pending approval at ${block.provider}. Nothing more is ordered until it is decided.`,
+        fix: STANDARD_FIXES.AwaitingApproval,
+      }
+    : {
+        reason: 'OrderDenied',
+        message: `Reservation ${block.id} for pool ${name} was denied by ${block.provider}.`,
+        fix: `To try again, settle it with the provider and run: poolsync blocks release ${block.id}`,
+      };
+}
+
+/** A provider that hands out addresses which stand in another pool would do so again. */
+function overlappingBlock({ name, record, entries }: Pool): Cause | undefined {
+  const block = record.blocks.find(
+    ({ kind, state, cidr }) =>
+      kind === 'ordered' &&
+      state === 'active' &&
+      cidr !== undefined &&
+      entries.foreign.covers(cidr) &&
+      !entries.live.overlaps(cidr) &&
+      !entries.handWritten.some((entry) => overlaps(entry, cidr)),
+  );
+  if (!block) return undefined;
+  return {
+    reason: 'BlockOverlaps',
+    message: `${nameOf(block)} was ordered for pool ${name}, but stands in another pool.`,
+    fix: 'Take it out of that pool; nothing more is ordered until then.',
+  };
+}

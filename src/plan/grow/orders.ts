@@ -1,0 +1,82 @@
+// The one place where a block is ordered or carved. An order's intent goes into the ledger, which is written before any
+// call is made.
+import type { Family } from '../../addresses/address.ts';
+import { formatRange, type Range, sizeOf, toCidrs } from '../../addresses/range.ts';
+import { RangeSet } from '../../addresses/range-set.ts';
+import type { Action } from '../../core/action.ts';
+import { carvedRecord, measure } from '../../ledger/records.ts';
+import type { Order } from '../../providers/contract.ts';
+import { originOf } from '../../providers/state.ts';
+import { nextCallAt, withCall } from '../calls.ts';
+import type { PlanContext } from '../context.ts';
+import type { Decided } from '../decisions.ts';
+import { type Inventory, ownerOf, type Pool, poolIn, spokenFor, withPool, withRecord } from '../pool.ts';
+
+export interface OrderRequest {
+  readonly pool: string;
+  readonly what: Pick<Order, 'family' | 'size' | 'at'>;
+  /** Orders for the same thing back off together. */
+  readonly need: string;
+  /** Whether half the size would still do. */
+  readonly canShrink: boolean;
+  readonly reason: string;
+}
+
+/** The result has no action if the provider cannot be called yet. */
+export function placeOrder(context: PlanContext, inventory: Inventory, request: OrderRequest): Decided<Inventory> {
+  const { what, need, canShrink, reason } = request;
+  const pool = poolIn(inventory, request.pool);
+  const { provider, record } = pool;
+  const dueAt = nextCallAt(inventory, provider, need);
+  if (dueAt > context.now) return { state: inventory, requeueAt: dueAt };
+
+  const id = context.newOrderId();
+  const intent = { order: id, ...originOf(provider), since: context.now, ...what };
+  const avoid = spokenFor(context, inventory)
+    .with(context.mentioned.ranges)
+    .without(new RangeSet(what.at && [what.at]));
+  const order = { ...what, owner: { ...ownerOf(context, pool), order: id }, avoid };
+  const intended = withPool(inventory, withRecord(pool, { intents: [...record.intents, intent] }));
+  const addresses = `${what.size} IPv${what.family} ${what.size === 1 ? 'address' : 'addresses'}`;
+  return {
+    ...withCall(intended, { type: 'order', provider: provider.name, subject: id, order, need, canShrink }),
+    actions: [orderAction(pool, what.at ? formatRange(what.at) : addresses, reason)],
+  };
+}
+
+/** Gets this very block. The result has no action if the provider cannot be called yet. */
+export function acquireBlock(
+  context: PlanContext,
+  inventory: Inventory,
+  name: string,
+  cidr: Range,
+  reason: string,
+): Decided<Inventory> {
+  const pool = poolIn(inventory, name);
+  if (pool.provider.provider.api) {
+    const { family, size } = measure(cidr);
+    const what = { family, size, at: cidr };
+    return placeOrder(context, inventory, { pool: name, what, need: formatRange(cidr), canShrink: false, reason });
+  }
+  const blocks = [...pool.record.blocks, carvedRecord(cidr, pool.provider, context.now)];
+  return {
+    state: withPool(inventory, withRecord(pool, { blocks })),
+    actions: [orderAction(pool, formatRange(cidr), reason)],
+  };
+}
+
+/** Where a block of `smallest` addresses can be carved: in nobody's pool, and not held or asked for by any Service. */
+export function freeSpace(
+  context: PlanContext,
+  inventory: Inventory,
+  { policy }: Pool,
+  family: Family,
+  smallest: number,
+): RangeSet {
+  const free = policy.offer.space.only(family).without(spokenFor(context, inventory)).without(context.mentioned);
+  return new RangeSet(free.ranges.flatMap(toCidrs).filter((cidr) => sizeOf(cidr) >= smallest));
+}
+
+function orderAction({ name, provider }: Pool, what: string, reason: string): Action {
+  return { type: 'order', pool: name, subject: `${what} from ${provider.name}`, reason };
+}

@@ -1,0 +1,146 @@
+// Matches what waiting Services and minFree call for against every pool's capacity. Withdrawn blocks that are needed go
+// back into their pools; what is still missing is returned as a shortfall.
+import { FAMILIES, type Family } from '../../addresses/address.ts';
+import { RangeSet } from '../../addresses/range-set.ts';
+import type { Cause } from '../../core/condition.ts';
+import { enter } from '../../ledger/lifecycle.ts';
+import type { AnyAddressRequest, Demand } from '../../targets/contract.ts';
+import type { PlanContext } from '../context.ts';
+import { type Decided, inTurn, merge, requeueAtFirst } from '../decisions.ts';
+import { FixedCounts, type FreeCounts, place } from '../demand/placement.ts';
+import { expectedUntil } from '../inventory/open-orders.ts';
+import { blockAction, type Inventory, poolCondition, poolIn, replaceBlock } from '../pool.ts';
+import { type Balance, type Capacities, Capacity, type Reuse } from './capacity.ts';
+import { noteRefusal } from './limits.ts';
+import { trimOrders } from './trimming.ts';
+
+export interface Supply {
+  /** By pool. */
+  readonly balances: ReadonlyMap<string, Readonly<Record<Family, Balance>>>;
+  /** The pool in which each request would be served. */
+  readonly placed: ReadonlyMap<AnyAddressRequest, string>;
+  /** For each other request, why the managed pools that could serve it do not grow. */
+  readonly unplaced: ReadonlyMap<AnyAddressRequest, readonly Cause[]>;
+}
+
+export function matchSupply(
+  context: PlanContext,
+  inventory: Inventory,
+  demand: Demand,
+  unclaimed: ReadonlyMap<string, Cause>,
+): Decided<Inventory> & { readonly supply: Supply } {
+  const pools = [...inventory.pools.values()];
+  const capacities: Capacities = new Map(
+    pools.map((pool) => {
+      const of = (family: Family): Capacity =>
+        new Capacity(context, inventory, pool, family, demand, unclaimed.get(pool.name));
+      return [pool.name, { 4: of(4), 6: of(6) }];
+    }),
+  );
+  const all = [...capacities.values()].flatMap((families) => FAMILIES.map((family) => families[family]));
+
+  // Headroom comes first as well as last, because the allocator may serve a Service from it.
+  const reused = all.flatMap((capacity) => growToHeadroom(context, capacity, demand));
+  const belowAtFirst = all.filter(isBelowHeadroom);
+  const { placed, refused } = place(demand.anyAddress, demand, growingCounts(capacities, demand, reused));
+  reused.push(...all.flatMap((capacity) => growToHeadroom(context, capacity, demand)));
+  const below = all.filter(isBelowHeadroom);
+  trimOrders(capacities, demand);
+
+  const unplaced = new Map<AnyAddressRequest, Cause[]>();
+  const stopped = new Set([
+    ...belowAtFirst,
+    ...[...refused].flatMap(([pool, families]) =>
+      [...families].flatMap((family) => capacities.get(pool)?.[family] ?? []),
+    ),
+    ...below,
+  ]);
+  for (const request of demand.anyAddress) {
+    if (placed.has(request) || request.needs === 'extra') continue;
+    const causes = request.growable.flatMap((pool) => {
+      const full = request.families
+        .flatMap((family) => capacities.get(pool)?.[family] ?? [])
+        .filter(({ available }) => available <= 0);
+      for (const capacity of full) stopped.add(capacity);
+      return context.policies.disabled.get(pool) ?? full.flatMap(({ refusal }) => refusal ?? []);
+    });
+    unplaced.set(request, causes);
+  }
+
+  const putBack = inTurn(reused, inventory, (state, reuse) => reuseBlock(context, state, reuse));
+  const noted = inTurn(stopped, putBack.state, (state, { pool, refusal }) =>
+    refusal ? noteRefusal(context, state, pool.name, refusal) : { state },
+  );
+  const conditions = below.flatMap(({ pool, refusal }) =>
+    refusal && !pool.policy.paused
+      ? poolCondition(pool, { ...refusal, message: `minFree is not met. ${refusal.message}` })
+      : [],
+  );
+  const awaited = pools.flatMap(({ record }) => record.intents.filter(({ at }) => !at));
+  const expiry = requeueAtFirst(
+    awaited.map((intent) => expectedUntil(context, intent)),
+    context.now,
+  );
+  return {
+    ...merge([putBack, noted, { conditions }, expiry]),
+    state: noted.state,
+    supply: { balances: capacities, placed, unplaced },
+  };
+}
+
+/** Managed pools grow as Services take from them, and what they take back is added to `reused`. Other pools are fixed. */
+function growingCounts(capacities: Capacities, demand: Demand, reused: Reuse[]): FreeCounts {
+  const unmanaged = new FixedCounts((pool, family) => ({ free: demand.free(pool, family) }));
+  return {
+    has: (pool, family) => {
+      const capacity = capacities.get(pool)?.[family];
+      return capacity ? capacity.available > 0 : unmanaged.has(pool, family);
+    },
+    hasSpare: (pool, family) => {
+      const capacity = capacities.get(pool)?.[family];
+      return capacity ? capacity.available > capacity.headroom : unmanaged.hasSpare(pool, family);
+    },
+    take: (pool, family) => {
+      const capacity = capacities.get(pool)?.[family];
+      if (capacity && capacity.available <= 0) reused.push(...capacity.grow());
+      if (capacity) capacity.taken++;
+      else unmanaged.take(pool, family);
+    },
+    canReuse: (pool, family) => capacities.get(pool)?.[family].canReuse ?? false,
+    canOrder: (pool, family) => capacities.has(pool) && !capacities.get(pool)?.[family].refusal,
+  };
+}
+
+function growToHeadroom(context: PlanContext, capacity: Capacity, demand: Demand): Reuse[] {
+  capacity.headroom = headroomOf(context, capacity, demand);
+  const reused: Reuse[] = [];
+  while (isBelowHeadroom(capacity) && (capacity.canReuse || !capacity.refusal)) reused.push(...capacity.grow());
+  return reused;
+}
+
+function isBelowHeadroom({ available, headroom }: Capacity): boolean {
+  return headroom > 0 && available < headroom;
+}
+
+/** minFree counts the cluster's primary family, and the other once a Service has asked for it. */
+function headroomOf(context: PlanContext, { pool, family, taken }: Capacity, demand: Demand): number {
+  const { minFree, offer } = pool.policy;
+  if (minFree === 0 || !offer.families.includes(family)) return 0;
+  const isUsed = (): boolean =>
+    new RangeSet(pool.object.entries).only(family).ranges.some((range) => context.held.overlaps(range));
+  if (family !== (context.families[0] ?? 4) && taken === 0 && !isUsed()) return 0;
+
+  // The allocator counts an idle kept address as free, but it is no headroom.
+  const { idleKept, live } = pool.entries;
+  const keptInPool = idleKept.ranges.some((range) => live.overlaps(range))
+    ? demand.free(pool.name, family, idleKept.without(live)) - demand.free(pool.name, family, idleKept)
+    : 0;
+  return minFree + keptInPool;
+}
+
+function reuseBlock({ now }: PlanContext, inventory: Inventory, { pool, block }: Reuse): Decided<Inventory> {
+  return {
+    state: replaceBlock(inventory, pool, block, enter(block, 'active', now)),
+    actions: [blockAction('reuse', poolIn(inventory, pool), block, 'it is needed again')],
+  };
+}

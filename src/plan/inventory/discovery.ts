@@ -1,0 +1,144 @@
+// Records blocks that no open order accounts for: our own, found again, and those that others reserved.
+import { isDeepStrictEqual } from 'node:util';
+import { toCidrs } from '../../addresses/range.ts';
+import { RangeSet } from '../../addresses/range-set.ts';
+import { carvedRecord, measure, recordOf } from '../../ledger/records.ts';
+import { type BlockRecord, type Ledger, recordedRanges, roomIn } from '../../ledger/types.ts';
+import type { Block } from '../../providers/contract.ts';
+import {
+  hasListed,
+  isAdoptable,
+  isOwnedBy,
+  type ObservedBlock,
+  originOf,
+  type ProviderCall,
+  type ProviderState,
+  providerOf,
+} from '../../providers/state.ts';
+import { readCall } from '../calls.ts';
+import type { PlanContext } from '../context.ts';
+import { andThen, type Decided, inTurn } from '../decisions.ts';
+import { blockAction, ownerOf, type TrackedPool, withRecord } from '../pool.ts';
+
+const RECENT_MS = 10_000;
+
+/** Takes in blocks that carry the pool's tags and are not in its record: late ones, or all after a lost ledger. */
+export function recoverBlocks(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
+  const { provider: own, object, record } = pool;
+  const owner = ownerOf(context, pool);
+  const known = new Set(record.blocks.map(({ source, id }) => `${source} ${id}`));
+  const recovered: BlockRecord[] = [];
+  const calls: ProviderCall[] = [];
+  let { blocks } = record;
+
+  for (const provider of context.providers) {
+    const { source, offer } = provider.provider;
+    for (const observed of provider.observed.values()) {
+      const { block } = observed;
+      if (!block || !isOwnedBy(block, owner) || known.has(`${source} ${block.id}`)) continue;
+      if (record.intents.some(({ order }) => order === block.owner?.order)) continue;
+      const twin = blocks.find(
+        (each) => each.order === block.owner?.order && each.cidr?.first === block.cidr?.first && each.source !== source,
+      );
+      if (twin) {
+        blocks = withNewOrigin(context, blocks, twin, block, provider);
+        continue;
+      }
+      known.add(`${source} ${block.id}`);
+      if (!isConfirmed(context, observed)) calls.push(readCall(provider, block.id));
+      else recovered.push(recordOf(block, provider, { family: offer.families[0] ?? 4, size: 0 }, context.now));
+    }
+  }
+  // Carved blocks have no tags. With the ledger lost, the entries of a pool that we created are their only trace.
+  if (context.ledger === undefined && object.ours && !own.provider.api) {
+    const carved = object.entries.filter((entry) => own.provider.offer.space.covers(entry)).flatMap(toCidrs);
+    recovered.push(...carved.map((cidr) => carvedRecord(cidr, own, context.now)));
+  }
+
+  blocks = [...blocks, ...recovered];
+  const synced = calls.length === 0 && (!own.provider.api || hasListed(own, pool.policy.adoptTags));
+  const inPool = blocks.filter(({ kind, state }) => kind !== 'adopted' && state === 'active');
+  return {
+    state: reclaimEntries(withRecord({ ...pool, synced }, { blocks }), inPool),
+    calls,
+    actions: recovered.map((block) => blockAction('recover', pool, block, 'it is ours, and was not in the ledger')),
+  };
+}
+
+/** Where a block matches the `adoptTags` of several pools, the first gets it. */
+export function adoptBlocks(
+  context: PlanContext,
+  pools: readonly TrackedPool[],
+  unmanaged: Ledger,
+): Decided<readonly TrackedPool[]> {
+  const adopters = [...pools.entries()].filter(([, { policy }]) => policy.adoptTags.length > 0);
+  return inTurn(adopters, pools, (all, [index, pool]) => {
+    const ledger = [...unmanaged, ...all.map(({ record }) => record)];
+    return andThen(adoptInto(context, pool, ledger), (adopter) => ({ state: all.with(index, adopter) }));
+  });
+}
+
+function adoptInto(context: PlanContext, adopter: TrackedPool, ledger: Ledger): Decided<TrackedPool> {
+  const { provider, policy } = adopter;
+  let recorded = new RangeSet(recordedRanges(ledger));
+  let room = roomIn(ledger);
+  return inTurn(provider.observed.values(), adopter, (pool, observed) => {
+    const { block } = observed;
+    const cidr = block?.cidr;
+    if (!cidr || block.state !== 'ready' || !block.local || !isAdoptable(block, policy.adoptTags))
+      return { state: pool };
+    const { blocks } = pool.record;
+    if (recorded.overlaps(cidr)) {
+      const twin = blocks.find((each) => each.kind === 'adopted' && isDeepStrictEqual(each.cidr, cidr));
+      return {
+        state: twin ? withRecord(pool, { blocks: withNewOrigin(context, blocks, twin, block, provider) }) : pool,
+      };
+    }
+    if (room <= 0) return { state: pool };
+    if (!isConfirmed(context, observed))
+      return { state: { ...pool, synced: false }, calls: [readCall(provider, block.id)] };
+
+    const record = recordOf(block, provider, measure(cidr), context.now);
+    recorded = recorded.with([cidr]);
+    room--;
+    const grown = withRecord(pool, { blocks: [...blocks, record] });
+    return {
+      state: context.ledger === undefined && pool.object.ours ? reclaimEntries(grown, [record]) : grown,
+      actions: [blockAction('adopt', pool, record, `it carries the tags ${policy.adoptTags.join(', ')}`)],
+    };
+  });
+}
+
+/** A lagging list may still show a block that has been released, so only a recent direct read counts. */
+function isConfirmed({ now }: PlanContext, { direct, at }: ObservedBlock): boolean {
+  return direct && now - at < RECENT_MS;
+}
+
+/** `twin` is the record of `block` under another source. If that source has left the config, its URL has changed. */
+function withNewOrigin(
+  { providers }: PlanContext,
+  blocks: readonly BlockRecord[],
+  twin: BlockRecord,
+  block: Block,
+  provider: ProviderState,
+): readonly BlockRecord[] {
+  if (providerOf(twin, providers)) return blocks;
+  return blocks.map((each) => (each === twin ? { ...twin, id: block.id, ...originOf(provider) } : each));
+}
+
+/** An entry within a block of ours is ours, even if the ledger has lost track of it. As hand-written, it would keep the block for ever. */
+function reclaimEntries(pool: TrackedPool, blocks: readonly BlockRecord[]): TrackedPool {
+  const { record, object } = pool;
+  const written = new RangeSet(record.entries);
+  const unnoted = object.entries.filter((entry) => !written.covers(entry));
+  if (unnoted.length === 0) return pool;
+  const usable = new RangeSet(blocks.flatMap((block) => block.usable));
+  if (!unnoted.some((entry) => usable.covers(entry))) return pool;
+  const ours = usable.with(record.entries);
+  const live = object.entries.filter((entry) => ours.covers(entry));
+  const liveSet = new RangeSet(live);
+  return withRecord(pool, {
+    entries: [...live, ...record.entries.flatMap((entry) => liveSet.outside(entry))],
+    created: record.created || live.length === object.entries.length,
+  });
+}

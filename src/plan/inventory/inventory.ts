@@ -1,0 +1,46 @@
+// The first phase: brings each pool's record up to date with what its providers have shown.
+import { emptyRecord } from '../../ledger/types.ts';
+import type { ProviderState } from '../../providers/state.ts';
+import type { PoolPolicy } from '../../targets/contract.ts';
+import { admitCalls } from '../calls.ts';
+import type { PlanContext } from '../context.ts';
+import { andThen, type Decided, forEach, inTurn } from '../decisions.ts';
+import type { Inventory, TrackedPool } from '../pool.ts';
+import { entriesOf } from '../pool-entries.ts';
+import { adoptBlocks, recoverBlocks } from './discovery.ts';
+import { settleOrders } from './open-orders.ts';
+import { followProviders } from './provider-changes.ts';
+
+type Step = (context: PlanContext, pool: TrackedPool) => Decided<TrackedPool>;
+
+export function takeInventory(context: PlanContext): Decided<Inventory> {
+  const pools = context.policies.managed.map((policy) =>
+    trackPool(context, policy, context.providers.find(({ name }) => name === policy.provider) as ProviderState),
+  );
+  return inventoryOf(context, pools, [settleOrders, followProviders, recoverBlocks]);
+}
+
+/** The pool with its stored record. */
+export function trackPool(
+  { ledger, observation }: PlanContext,
+  policy: PoolPolicy,
+  provider: ProviderState,
+): TrackedPool {
+  const { name } = policy;
+  const record = ledger?.find((each) => each.name === name) ?? emptyRecord(name);
+  return { name, policy, provider, record, object: observation.pool(name), synced: false };
+}
+
+/** Takes `pools` through `steps`, and then through adoption. */
+export function inventoryOf(
+  context: PlanContext,
+  pools: readonly TrackedPool[],
+  steps: readonly Step[],
+): Decided<Inventory> {
+  const names = new Set(pools.map(({ name }) => name));
+  const unmanaged = context.ledger?.filter(({ name }) => !names.has(name)) ?? [];
+  const updated = inTurn(steps, pools, (all, step) => forEach(all, (pool) => step(context, pool)));
+  const adopted = andThen(updated, (all) => adoptBlocks(context, all, unmanaged));
+  const sorted = adopted.state.map((pool) => [pool.name, { ...pool, entries: entriesOf(context, pool) }] as const);
+  return admitCalls(context, { ...adopted, state: { pools: new Map(sorted), unmanaged, planned: [] } });
+}

@@ -1,0 +1,75 @@
+// Settles open orders. No provider has an idempotent create, so an order is repeated only once it is known to have failed.
+import { recordOf } from '../../ledger/records.ts';
+import type { BlockRecord, Intent } from '../../ledger/types.ts';
+import type { Block } from '../../providers/contract.ts';
+import { isOwnedBy, type ProviderState, providerOf } from '../../providers/state.ts';
+import { nextLook } from '../calls.ts';
+import type { PlanContext } from '../context.ts';
+import { type Decided, forEach } from '../decisions.ts';
+import { blockAction, ownerOf, poolCondition, type TrackedPool, withRecord } from '../pool.ts';
+
+const LONGEST_LOOK_MS = 15_000;
+
+export function settleOrders(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
+  if (pool.record.intents.length === 0) return { state: pool };
+  const settled = forEach(pool.record.intents, (intent) => settle(context, pool, intent));
+  const blocks = [...pool.record.blocks, ...settled.state.filter((each) => 'id' in each)];
+  const intents = settled.state.filter((each): each is Intent => !('id' in each));
+  return { ...settled, state: withRecord(pool, { blocks, intents }) };
+}
+
+/** The order stays open, becomes a block, or is dropped. */
+function settle(context: PlanContext, pool: TrackedPool, intent: Intent): Decided<Intent | BlockRecord | undefined> {
+  const provider = providerOf(intent, context.providers);
+  if (!provider) {
+    const missing = poolCondition(pool, {
+      reason: 'ProviderMissing',
+      message: `Order ${intent.order} went to ${intent.source}, which is no longer configured, and may have been filled.`,
+      fix: 'Put that provider back until it is settled.',
+    });
+    return { state: intent, conditions: [missing] };
+  }
+  if (provider.busy.has(intent.order)) return { state: intent };
+
+  const block = blockFor(context, pool, intent, provider);
+  if (block) {
+    const record = recordOf(block, provider, intent, context.now);
+    const reason = `${provider.name} answered order ${intent.order}: ${block.state}`;
+    return { state: record, actions: [blockAction('receive', pool, record, reason)] };
+  }
+  if (provider.failedOrders.get(intent.order)?.isUnclear === false) return { state: undefined };
+  if ((provider.listing?.at ?? -Infinity) < windowOf(context, intent).closesAt) return { state: intent };
+  const reason = 'the provider listed no such block within orderWindow';
+  return {
+    state: undefined,
+    actions: [{ type: 'abandon', pool: pool.name, subject: `order ${intent.order}`, reason }],
+  };
+}
+
+function blockFor(context: PlanContext, pool: TrackedPool, intent: Intent, provider: ProviderState): Block | undefined {
+  for (const { block } of provider.observed.values()) {
+    if (block?.owner?.order === intent.order && isOwnedBy(block, ownerOf(context, pool))) return block;
+  }
+  return undefined;
+}
+
+/** A call that timed out may have been carried out at its very end, so the window opens then. */
+function windowOf({ providers, config }: PlanContext, intent: Intent): { sentAt: number; closesAt: number } {
+  const sentAt = providerOf(intent, providers)?.failedOrders.get(intent.order)?.at ?? intent.since;
+  return { sentAt, closesAt: sentAt + config.orderWindow };
+}
+
+/** When `provider` should next be listed, to look for the block of an order whose outcome is not known. */
+export function nextSearchAt(context: PlanContext, provider: ProviderState, intent: Intent): number {
+  if (providerOf(intent, context.providers) !== provider || provider.busy.has(intent.order)) return Infinity;
+  const { sentAt, closesAt } = windowOf(context, intent);
+  const listedAt = provider.listing?.at ?? -Infinity;
+  return listedAt < sentAt ? sentAt : Math.min(closesAt, nextLook(sentAt, listedAt, LONGEST_LOOK_MS));
+}
+
+/** Until when the order's addresses are counted on. Afterwards another pool may grow, but the cap still counts them. */
+export function expectedUntil(context: PlanContext, intent: Intent): number {
+  const provider = providerOf(intent, context.providers);
+  const canLearnOutcome = provider && (!provider.outage || provider.busy.has(intent.order));
+  return canLearnOutcome ? Infinity : windowOf(context, intent).closesAt;
+}

@@ -1,0 +1,123 @@
+// Sorts a pool's entries into ours and other people's, and works out which addresses of our blocks belong in it.
+import { blockAround, contains, type Range, single } from '../addresses/range.ts';
+import { RangeSet } from '../addresses/range-set.ts';
+import type { Cause } from '../core/condition.ts';
+import type { BlockRecord } from '../ledger/types.ts';
+import type { PlanContext } from './context.ts';
+import type { Pool, PoolEntries, TrackedPool } from './pool.ts';
+
+export function entriesOf(context: PlanContext, { name, policy, object, record }: TrackedPool): PoolEntries {
+  const written = new RangeSet(record.entries);
+  const [ours, others]: [Range[], Range[]] = [[], []];
+  for (const { pool, range } of context.observation.listings) {
+    (pool === name && written.covers(range) ? ours : others).push(range);
+  }
+  const [live, foreign] = [new RangeSet(ours), new RangeSet(others)];
+  return {
+    written,
+    live,
+    foreign,
+    handWritten: object.entries.filter((entry) => !written.covers(entry)),
+    // An overlap that somebody else has made is theirs to mend: taking our entry out could evict its holders.
+    barred: foreign.without(live).with(context.model.leaveOut(name).ranges),
+    idleKept: new RangeSet(policy.keep.filter((address) => !context.held.has(address)).map(single)),
+  };
+}
+
+/** Whether a Service, `keep` or somebody else's entry still counts on an address of this block. */
+export function isInUse({ mentioned }: PlanContext, { policy, entries }: Pool, { cidr }: BlockRecord): boolean {
+  if (!cidr) return false;
+  const isKept = policy.keep.some((address) => contains(cidr, address));
+  return isKept || mentioned.overlaps(cidr) || entries.foreign.overlaps(cidr);
+}
+
+/** Whether every entry of ours may go. A user's own pool is never emptied, unless its load balancer allows that. */
+export function mayBeEmptied({ policy, object, entries }: Pool): boolean {
+  return policy.declared || object.mayBeEmptied || entries.handWritten.length > 0;
+}
+
+/** How many addresses the allocator could hand out of this block, were it active and unused. */
+export function capacityOf(context: PlanContext, pool: Pool, block: BlockRecord): number {
+  const { staying, additions } = divide(context, pool, [block]);
+  return context.model.capacity(pool.name, new RangeSet([...staying, ...additions.map(({ range }) => range)]));
+}
+
+export interface Addition {
+  readonly block: BlockRecord;
+  readonly range: Range;
+}
+
+export interface WantedEntries {
+  /** Already noted as written. */
+  readonly staying: readonly Range[];
+  readonly additions: readonly Addition[];
+  /** Why other addresses of active blocks must not be added. */
+  readonly refusals: readonly Cause[];
+  /** Some of `staying` would leave on a fresh list. */
+  readonly needsRelist: boolean;
+}
+
+/** What belongs in the pool: the addresses of active blocks, and those that Services still hold of lost ones. */
+export function wantedEntries(context: PlanContext, pool: Pool): WantedEntries {
+  const { blocks } = pool.record;
+  const wanted = divide(
+    context,
+    pool,
+    blocks.filter(({ state }) => state === 'active'),
+  );
+  let needsRelist = false;
+  for (const block of blocks.filter(({ state }) => state === 'gone')) {
+    const live = block.usable.flatMap((range) => pool.entries.live.inside(range));
+    const narrowed = narrowToHolders(context, pool, block, live);
+    wanted.staying.push(...(narrowed && context.isFresh ? narrowed : live));
+    needsRelist ||= narrowed !== undefined && !context.isFresh;
+  }
+  return { ...wanted, needsRelist };
+}
+
+/** All that the pool will hold once the fixed addresses that are on their way have come. */
+export function layoutOf(context: PlanContext, pool: Pool): Range[] {
+  const { staying, additions } = wantedEntries(context, pool);
+  const claimed = pool.record.intents.flatMap(({ at }) => at ?? []);
+  return [...pool.entries.handWritten, ...staying, ...additions.map(({ range }) => range), ...claimed];
+}
+
+function divide(
+  { model }: PlanContext,
+  { name, policy, entries }: Pool,
+  blocks: readonly BlockRecord[],
+): { staying: Range[]; additions: Addition[]; refusals: Cause[] } {
+  const [staying, additions, refusals]: [Range[], Addition[], Cause[]] = [[], [], []];
+  for (const block of blocks) {
+    for (const piece of block.usable.flatMap((range) => entries.barred.outside(range))) {
+      staying.push(...entries.written.inside(piece));
+      for (const range of entries.written.outside(piece)) {
+        const refusal = policy.lockedBy ?? model.whyNotPublish(name, range);
+        if (refusal) refusals.push(refusal);
+        else additions.push({ block, range });
+      }
+    }
+  }
+  return { staying, additions, refusals };
+}
+
+/**
+ * Cuts a block's `live` entries down to the addresses that Services hold, in entries as large as the pool's
+ * advertisements call for. Undefined if there is nothing to cut, or the pool must keep them all.
+ */
+function narrowToHolders(
+  context: PlanContext,
+  pool: Pool,
+  block: BlockRecord,
+  live: readonly Range[],
+): Range[] | undefined {
+  const size = BigInt(context.model.smallestEntry(pool.name, block.family));
+  const held = new RangeSet(
+    live
+      .flatMap((range) => context.held.inside(range))
+      .map(({ first, last }) => ({ first: blockAround(first, size).first, last: blockAround(last, size).last })),
+  );
+  const isOnlyEntry = !mayBeEmptied(pool) && pool.record.blocks.every(({ state }) => state !== 'active');
+  if (isOnlyEntry || live.every((range) => held.covers(range))) return undefined;
+  return live.flatMap((range) => held.inside(range));
+}

@@ -1,0 +1,125 @@
+// The state that the phases hand on: each pool with its record, as the new ledger will have it.
+import type { Range } from '../addresses/range.ts';
+import { RangeSet } from '../addresses/range-set.ts';
+import type { Action } from '../core/action.ts';
+import { type Cause, type Condition, conditionOn } from '../core/condition.ts';
+import { type BlockRecord, type Ledger, nameOf, type PoolRecord, recordedRanges } from '../ledger/types.ts';
+import type { Owner } from '../providers/contract.ts';
+import type { ProviderCall, ProviderState } from '../providers/state.ts';
+import type { PoolObject, PoolPolicy } from '../targets/contract.ts';
+import type { PlanContext } from './context.ts';
+import { andThen, type Decided, forEach } from './decisions.ts';
+
+/** A pool while its record is being brought up to date. */
+export interface TrackedPool {
+  readonly name: string;
+  readonly policy: PoolPolicy;
+  readonly object: PoolObject;
+  /** The provider that new orders go to. Older blocks may be another's. */
+  readonly provider: ProviderState;
+  readonly record: PoolRecord;
+  /** Whether the record has every block that a provider holds for the pool. Until then nothing is ordered. */
+  readonly synced: boolean;
+}
+
+export interface Pool extends TrackedPool {
+  readonly entries: PoolEntries;
+  /** The provider's failure that stopped an order in this pass. */
+  readonly failure?: Cause;
+}
+
+/** The pool's entries as the pass found them, sorted into ours and other people's. */
+export interface PoolEntries {
+  /** Noted in the ledger as written by us. */
+  readonly written: RangeSet;
+  /** Written by us, and in the pool now. */
+  readonly live: RangeSet;
+  readonly handWritten: readonly Range[];
+  /** In any pool, and not written by us to this one. */
+  readonly foreign: RangeSet;
+  /** Not to be written: they stand elsewhere, or the allocator would wrongly take them for free. */
+  readonly barred: RangeSet;
+  /** Addresses under `keep` that no Service holds. */
+  readonly idleKept: RangeSet;
+}
+
+export interface Inventory {
+  /** By name, in the order of the policies. */
+  readonly pools: ReadonlyMap<string, Pool>;
+  /** The records of pools that are disabled or no longer configured. */
+  readonly unmanaged: Ledger;
+  /** The calls of this pass so far, which count against each provider's limit. */
+  readonly planned: readonly ProviderCall[];
+}
+
+export function poolIn({ pools }: Inventory, name: string): Pool {
+  return pools.get(name) as Pool;
+}
+
+export function withPool(inventory: Inventory, pool: Pool): Inventory {
+  if (inventory.pools.get(pool.name) === pool) return inventory;
+  return { ...inventory, pools: new Map(inventory.pools).set(pool.name, pool) };
+}
+
+export function withRecord<P extends TrackedPool>(pool: P, changes: Partial<PoolRecord>): P {
+  return { ...pool, record: { ...pool.record, ...changes } };
+}
+
+/** Without `next`, the block leaves the ledger. */
+export function replaceBlock(
+  inventory: Inventory,
+  name: string,
+  block: BlockRecord,
+  next: BlockRecord | undefined,
+): Inventory {
+  const pool = poolIn(inventory, name);
+  const blocks = pool.record.blocks.map((each) => (each === block ? next : each)).filter((each) => each !== undefined);
+  return withPool(inventory, withRecord(pool, { blocks }));
+}
+
+/** Runs `step` on every block of the pool. A block whose new state is undefined leaves the ledger. */
+export function updateBlocks<P extends TrackedPool>(
+  pool: P,
+  step: (block: BlockRecord) => Decided<BlockRecord | undefined>,
+): Decided<P> {
+  const before = pool.record.blocks;
+  return andThen(forEach(before, step), (blocks) => {
+    const isSame = blocks.length === before.length && blocks.every((block, index) => block === before[index]);
+    return { state: isSame ? pool : withRecord(pool, { blocks }) };
+  });
+}
+
+/** Runs `step` on every pool. */
+export function updatePools(inventory: Inventory, step: (pool: Pool) => Decided<Pool>): Decided<Inventory> {
+  return andThen(forEach([...inventory.pools.values()], step), (pools) => ({
+    state: { ...inventory, pools: new Map(pools.map((pool) => [pool.name, pool])) },
+  }));
+}
+
+export function recordsIn({ pools, unmanaged }: Inventory): PoolRecord[] {
+  return [...unmanaged, ...[...pools.values()].map(({ record }) => record)];
+}
+
+/** Records keep their places in the stored ledger, so that an unchanged ledger is not written again. */
+export function inStoredOrder({ ledger = [] }: PlanContext, records: Ledger): Ledger {
+  const places = new Map(ledger.map(({ name }, index) => [name, index]));
+  return records.toSorted((a, b) => (places.get(a.name) ?? ledger.length) - (places.get(b.name) ?? ledger.length));
+}
+
+/** The addresses in anybody's pool or in the ledger. */
+export function spokenFor({ observation }: PlanContext, inventory: Inventory): RangeSet {
+  return new RangeSet([...observation.listings.map(({ range }) => range), ...recordedRanges(recordsIn(inventory))]);
+}
+
+/** The tags that the pool's blocks carry. */
+export function ownerOf({ cluster }: PlanContext, pool: TrackedPool): Pick<Owner, 'cluster' | 'pool'> {
+  return { cluster: cluster.id, pool: pool.name };
+}
+
+export function blockAction(type: Action['type'], pool: TrackedPool, block: BlockRecord, reason: string): Action {
+  return { type, pool: pool.name, subject: nameOf(block), reason };
+}
+
+export function poolCondition(pool: TrackedPool, cause: Cause): Condition {
+  return conditionOn(pool.object.ref, cause);
+}

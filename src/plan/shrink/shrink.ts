@@ -1,0 +1,23 @@
+// Hands idle blocks back. MetalLB silently renumbers a Service whose address leaves the pool, hence the order:
+// idle for releaseAfter, a fresh list, withdrawn, out of the pool for releaseGrace, another fresh list, released.
+import { FAMILIES } from '../../addresses/address.ts';
+import type { PlanContext } from '../context.ts';
+import { andThen, type Decided, inTurn } from '../decisions.ts';
+import type { Growth } from '../grow/grow.ts';
+import { type Inventory, poolIn, withPool } from '../pool.ts';
+import { releaseWithdrawn } from './release.ts';
+import { withdrawSurplus } from './withdraw.ts';
+
+export function shrink(
+  context: PlanContext,
+  start: Inventory,
+  { balances, placed, demand }: Growth,
+): Decided<Inventory> {
+  const awaited = new Set([...placed.keys()].flatMap(({ tiers }) => tiers.flat()));
+  return inTurn(balances, start, (inventory, [name, families]) => {
+    const withdrawn = inTurn(FAMILIES, poolIn(inventory, name), (pool, family) =>
+      withdrawSurplus(context, pool, families[family], demand, awaited.has(name)),
+    );
+    return andThen(withdrawn, (pool) => releaseWithdrawn(context, withPool(inventory, pool), name));
+  });
+}

@@ -1,0 +1,72 @@
+// What needs a person, other than waiting Services. The earlier phases add the conditions that they meet on their way.
+import { formatAddress } from '../../addresses/address.ts';
+import { RangeSet } from '../../addresses/range-set.ts';
+import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
+import { type Ledger, nameOf, recordedRanges } from '../../ledger/types.ts';
+import { taggedPools } from '../../providers/state.ts';
+import type { Publication } from '../../targets/contract.ts';
+import { refTo } from '../../targets/service.ts';
+import type { PlanContext } from '../context.ts';
+import { undecidedReservation } from '../grow/limits.ts';
+import { isLeftover } from '../policies.ts';
+import { type Inventory, inStoredOrder, type Pool, poolCondition, recordsIn } from '../pool.ts';
+
+export function findConditions(
+  context: PlanContext,
+  inventory: Inventory,
+  publications: readonly Publication[],
+): Condition[] {
+  const { model, policies, observation } = context;
+  const ledger = inStoredOrder(context, recordsIn(inventory));
+  return [
+    ...[...inventory.pools.values()].flatMap((pool) =>
+      causesOf(context, pool).map((cause) => poolCondition(pool, cause)),
+    ),
+    ...model.conditions(publications),
+    ...[...policies.disabled].map(([name, cause]) => conditionOn(observation.pool(name).ref, cause)),
+    ...leftoverBlocks(context, ledger),
+    ...renumberedServices(context, ledger),
+  ];
+}
+
+function causesOf({ unwritable }: PlanContext, pool: Pool): Cause[] {
+  const lost = pool.record.blocks
+    .filter(({ state }) => state === 'gone')
+    .map((block): Cause => ({
+      reason: 'BlockLost',
+      message: `${nameOf(block)} of pool ${pool.name} is gone at ${block.provider}, or has lost its tags there.`,
+      fix: 'Its free addresses leave the pool; move the Services that still hold one.',
+    }));
+  const others = [pool.policy.lockedBy, undecidedReservation(pool), pool.provider.outage, unwritable.get(pool.name)];
+  return [...lost, ...others.filter((cause) => cause !== undefined)];
+}
+
+/** Blocks of pools that have been removed or renamed, or have lost their annotation. Nothing is done to them. */
+function leftoverBlocks(context: PlanContext, ledger: Ledger): Condition[] {
+  const { providers, cluster, observation, ledgerRef, policies } = context;
+  const recorded = ledger.filter(({ blocks, intents }) => blocks.length + intents.length > 0).map(({ name }) => name);
+  return [...new Set([...recorded, ...taggedPools(providers, cluster.id)])]
+    .filter((name) => isLeftover(policies, name))
+    .map((name) =>
+      conditionOn(observation.pool(name).exists ? observation.pool(name).ref : ledgerRef, {
+        reason: 'LeftoverBlocks',
+        message: `Pool ${name} is no longer configured or annotated, and its blocks are kept as they are.`,
+        fix: 'Put the pool back, or hand them back with: poolsync blocks release --leftover',
+      }),
+    );
+}
+
+function renumberedServices({ observation }: PlanContext, ledger: Ledger): Condition[] {
+  const moved = observation.services.filter(({ held, heldBefore }) => heldBefore.length > 0 && held.length > 0);
+  if (moved.length === 0) return [];
+  const ours = new RangeSet(recordedRanges(ledger));
+  return moved
+    .filter(({ held, heldBefore }) => heldBefore.some((address) => ours.has(address) && !held.includes(address)))
+    .map((service) =>
+      conditionOn(refTo(service), {
+        reason: 'Renumbered',
+        message: `Its address changed from ${service.heldBefore.map(formatAddress).join(',')} to ${service.held.map(formatAddress).join(',')}. The load balancer can do that just after it first serves a Service.`,
+        fix: 'If it came later and nobody asked for it, look for a tool that overwrites the pool.',
+      }),
+    );
+}

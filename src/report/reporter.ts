@@ -1,0 +1,14 @@
+import type { Action } from '../core/action.ts';
+import type { Condition } from '../core/condition.ts';
+import type { Plan } from '../plan/plan.ts';
+import type { ProviderError } from '../providers/contract.ts';
+import type { ProviderCall } from '../providers/state.ts';
+
+/** Who is told what happens: the log, Events, metrics. */
+export interface Reporter {
+  planned(plan: Plan, durationMs: number): void;
+  acted(action: Action): void;
+  called(call: ProviderCall, durationMs: number, error: ProviderError | undefined): void;
+  /** A request to the API server failed, or the ledger is unreadable. */
+  failed(condition: Condition): void;
+}
