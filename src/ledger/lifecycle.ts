@@ -54,7 +54,7 @@ export function begin<Fields extends object & { readonly state?: never }>(
   since: number,
   timer?: number,
 ): Staged<Omit<Fields, 'state'>> {
-  return { ...fields, state, since, timer } as Staged<Omit<Fields, 'state'>>;
+  return { ...fields, state, since, timer };
 }
 
 /** Compiles only if the table allows the step. Entering the same state again restarts its clocks. */
@@ -69,8 +69,11 @@ export function enter<To extends BlockState, Block extends InState<BeforeAll<To>
   >;
 }
 
+/** A block in a state from which the table lets it leave the ledger. */
+type Removable = InState<Before<'removed'>>;
+
 /** What stands in a block's place once it has left the ledger. Compiles only if the table allows that. */
-export const remove: (block: InState<Before<'removed'>>) => undefined = () => undefined;
+export const remove: <Block extends Removable>(block: Block) => Block | undefined = () => undefined;
 
 export function isIn<Block extends InState<BlockState>, State extends BlockState>(
   block: Block,
