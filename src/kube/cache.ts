@@ -40,6 +40,10 @@ export class Cache implements Cluster {
     return this.#watchOf(resource).store.records() as readonly T[];
   }
 
+  whyUnreadable(resource: Resource): string | undefined {
+    return this.#watchOf(resource).refusal;
+  }
+
   staleness(): string | undefined {
     return [...this.#watches.values()].find((watch) => watch.staleness !== undefined)?.staleness;
   }

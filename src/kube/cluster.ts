@@ -18,6 +18,11 @@ export interface Resource<T = unknown> extends Kind {
   readonly namespace?: string;
   readonly name?: string;
   /**
+   * Makes the resource optional, and names the feature that wants it, in words that follow "poolsync cannot". If
+   * RBAC forbids its list or its CRD is missing, it has no records and all else goes on.
+   */
+  readonly wantedTo?: string;
+  /**
    * Reduces an object to the record that is kept. `previous` is the last record of the object with this UID.
    * A record that equals `previous` in all but a `resourceVersion` property is stored, but is no change.
    */
@@ -41,6 +46,8 @@ export type Write = { readonly kind: Kind; readonly namespace: string; readonly 
 export interface ClusterView {
   /** The records of a cached resource. The same array is returned until one of them changes. */
   records<T>(resource: Resource<T>): readonly T[];
+  /** Why an optional resource has no records although it may have objects. A view without this reads them all. */
+  whyUnreadable?(resource: Resource): string | undefined;
 }
 
 export interface Cluster extends ClusterView {

@@ -1,4 +1,4 @@
-import type { Kind } from './cluster.ts';
+import type { Kind, Resource } from './cluster.ts';
 
 /** The resourceAttributes of an access review. Without a namespace, the permission is cluster-wide. */
 export interface Permission {
@@ -7,11 +7,13 @@ export interface Permission {
   readonly resource: string;
   readonly namespace?: string;
   readonly name?: string;
+  /** Set if `run` works without it: the feature that wants it, in words that follow "poolsync cannot". */
+  readonly wantedTo?: string;
 }
 
 export function may(
   verbs: readonly string[],
-  { apiVersion, plural }: Kind,
+  { apiVersion, plural, wantedTo }: Kind & Pick<Resource, 'wantedTo'>,
   namespace?: string,
   name?: string,
 ): Permission[] {
@@ -23,5 +25,6 @@ export function may(
     resource: plural,
     namespace,
     name: verb === 'create' ? undefined : name,
+    wantedTo,
   }));
 }

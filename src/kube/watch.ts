@@ -13,6 +13,8 @@ export const WATCH_TIMINGS = {
   longestRetryMs: 3000,
   /** Between lists that succeed while the watch keeps failing. Each costs the server a lot. */
   longestRelistMs: 30_000,
+  /** Between lists of an optional resource that cannot be listed or watched. */
+  pollMs: 30_000,
 };
 
 export interface WatchListener {
@@ -26,6 +28,8 @@ const BRIEF_MS = 1000;
 export class Watch {
   readonly store: Store;
   staleness: string | undefined;
+  /** Why the last list of an optional resource was refused. */
+  refusal: string | undefined;
   readonly #client: KubeClient;
   readonly #resource: Resource;
   readonly #listener: WatchListener;
@@ -62,7 +66,7 @@ export class Watch {
     this.#listing = this.#listing.then(() => {
       if (this.#following || this.#stopped.signal.aborted) return;
       this.#following = true;
-      void this.#follow();
+      this.#resume();
     });
   }
 
@@ -82,26 +86,54 @@ export class Watch {
     // of that Service would then take it away.
     this.#pause();
     this.store.beginList();
-    const { items, version } = await this.#client
+    const snapshot = await this.#client
       .snapshot(this.#resource, (object) => this.store.reduce(object), this.#stopped.signal)
       .catch((error: unknown) => {
+        if (this.#isTolerated(error)) return error;
         this.#broken(error, ++this.#listFailures, this.#timings.longestRetryMs);
         throw error;
       });
     this.#listFailures = 0;
-    const changed = this.store.endList(items, version);
-    if (this.#following) void this.#follow();
+    const refusalBefore = this.refusal;
+    const isRefused = snapshot instanceof KubeError;
+    this.refusal = isRefused ? snapshot.message : undefined;
+    const changed = isRefused ? this.store.endList([], '') : this.store.endList(snapshot.items, snapshot.version);
+    if (this.#following) this.#resume();
     else this.staleness = undefined;
-    if (changed) this.#listener.onChange();
+    if (changed || this.refusal !== refusalBefore) this.#listener.onChange();
+  }
+
+  #resume(): void {
+    if (this.refusal === undefined) void this.#follow();
+    else this.#poll();
+  }
+
+  /** RBAC answers 403, and a missing CRD 404. */
+  #isTolerated(error: unknown): error is KubeError {
+    const isRefusal = error instanceof KubeError && (error.status === 403 || error.status === 404);
+    return isRefusal && this.#resource.wantedTo !== undefined;
+  }
+
+  /** Lists again later, so that a right or a CRD that is added takes effect without a restart. */
+  #poll(): void {
+    this.#listIn(this.#timings.pollMs);
+    this.#markCurrent();
+  }
+
+  #listIn(waitMs: number): void {
+    // A list that fails goes to `#broken`, which schedules the next.
+    this.#retry = setTimeout(() => void this.refresh().catch(() => undefined), waitMs);
+  }
+
+  #markCurrent(): void {
+    if (this.staleness === undefined) return;
+    this.staleness = undefined;
+    this.#listener.onChange();
   }
 
   async #follow(): Promise<void> {
     const { signal } = (this.#stream = new AbortController());
-    const onOpen = (): void => {
-      if (this.staleness === undefined) return;
-      this.staleness = undefined;
-      this.#listener.onChange();
-    };
+    const onOpen = (): void => this.#markCurrent();
     const onEvent = (event: WatchEvent): void => {
       if (this.store.event(event)) this.#listener.onChange();
     };
@@ -119,7 +151,9 @@ export class Watch {
         `cannot watch ${this.#resource.plural}: each stream ends at once; check any proxy on the way`,
       );
     } catch (error) {
-      if (!signal.aborted) this.#broken(error, ++this.#streamFailures, this.#timings.longestRelistMs);
+      if (signal.aborted) return;
+      if (this.#isTolerated(error)) this.#poll();
+      else this.#broken(error, ++this.#streamFailures, this.#timings.longestRelistMs);
     }
   }
 
@@ -131,8 +165,7 @@ export class Watch {
     if (!this.#following) return;
     const { status, retryAfterMs = 0 } = error instanceof KubeError ? error : {};
     const waitMs = Math.max(retryAfterMs, backoffMs(failures, { firstMs: this.#timings.firstRetryMs, longestMs }));
-    // A list that fails comes back here.
-    this.#retry = setTimeout(() => void this.refresh().catch(() => undefined), waitMs);
+    this.#listIn(waitMs);
     const routine = status === 410 && failures === 1;
     if (!routine && this.staleness !== before) this.#listener.onTrouble(this.staleness);
   }

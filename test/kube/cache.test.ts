@@ -258,3 +258,39 @@ describe('a write', () => {
     expect(cache.records(maps)).toEqual([]);
   });
 });
+
+describe('an optional resource', () => {
+  const wantedTo = 'do something new';
+
+  test('without its CRD has no records, says why, and holds nothing up', async () => {
+    const { client, maps, put } = await setup();
+    const absent = { apiVersion: 'example.com/v1', kind: 'Absent', plural: 'absents', wantedTo, read: () => 1 };
+    const { cache, shows, troubles } = await load(client, [maps, absent]);
+    cache.watch();
+    await put('a');
+    await cache.refresh();
+    await shows('a=1');
+    expect([cache.records(absent), troubles]).toEqual([[], []]);
+    expect(cache.whyUnreadable(absent)).toContain('the CRD for Absent');
+    expect(cache.whyUnreadable(maps)).toBeUndefined();
+  });
+
+  test('follows its rights as they come and go, and is polled if it may only be listed', async () => {
+    const { cluster, maps, put, grant } = await setup();
+    const optional = { ...maps, wantedTo };
+    await put('a');
+    const { cache, shows } = await load(clientFor(cluster.writeKubeconfig(cluster.poolsyncToken)), [optional], {
+      pollMs: 50,
+    });
+    cache.watch();
+    expect(cache.whyUnreadable(optional)).toContain('grant "list" on "configmaps"');
+    await grant({ apiGroups: [''], resources: ['configmaps'], verbs: ['list'] });
+    await shows('a=1');
+    await put('b');
+    await shows('a=1', 'b=1');
+    expect(cache.whyUnreadable(optional)).toBeUndefined();
+    await grant({ apiGroups: [''], resources: ['configmaps'], verbs: ['get'] });
+    await shows();
+    expect(cache.whyUnreadable(optional)).toBeDefined();
+  });
+});

@@ -28,7 +28,7 @@ export async function checkInstallation(
 
 /** Looks for the CRDs through API discovery, which needs no permission. */
 async function checkCrds(client: KubeClient, { resources, type }: Target): Promise<Finding[]> {
-  const custom = resources.filter(({ apiVersion }) => apiVersion.includes('/'));
+  const custom = resources.filter(({ apiVersion, wantedTo }) => apiVersion.includes('/') && wantedTo === undefined);
   if (custom.length === 0) return [];
   const missing: string[] = [];
   for (const { apiVersion, plural, kind } of custom) {

@@ -2,7 +2,7 @@
 import type { Config } from '../../config/config.ts';
 import { append } from '../../core/collections.ts';
 import { UsageError } from '../../core/errors.ts';
-import { failed, type Finding, orElse, skipped } from '../../core/finding.ts';
+import { failed, type Finding, orElse, skipped, warning } from '../../core/finding.ts';
 import { type KubeClient, pathOf } from '../../kube/client.ts';
 import { CONFIG_MAP, EVENT, type Kind, NAMESPACE } from '../../kube/cluster.ts';
 import { LEASE, LEASE_NAME } from '../../kube/lease.ts';
@@ -13,7 +13,7 @@ import { attempt, Unavailable } from './probes.ts';
 const SERVICE_ACCOUNT: Kind = { apiVersion: 'v1', kind: 'ServiceAccount', plural: 'serviceaccounts' };
 const REVIEWS = '/apis/authorization.k8s.io/v1';
 
-/** Every permission that `run` needs under this config. `configOrigin` is what `--config` names. */
+/** Every permission that `run` needs or wants under this config. `configOrigin` is what `--config` names. */
 export function requiredPermissions({ target, leaderElection }: Config, configOrigin: string): Permission[] {
   const [, configNamespace, configName] = /^configmap:(.+)\/(.+)$/.exec(configOrigin) ?? [];
   return [
@@ -93,8 +93,8 @@ async function review(
   subject: { user: string; groups: string[] } | undefined,
 ): Promise<Finding[]> {
   const path = `${REVIEWS}/${subject ? '' : 'self'}subjectaccessreviews`;
-  const ask = (resourceAttributes: Permission): Promise<{ status: { allowed: boolean } }> =>
-    client.post(path, { spec: { ...subject, resourceAttributes } });
+  const ask = (permission: Permission): Promise<{ status: { allowed: boolean } }> =>
+    client.post(path, { spec: { ...subject, resourceAttributes: { ...permission, wantedTo: undefined } } });
   const answers = await attempt(Promise.all(permissions.map(ask)));
   if (answers instanceof Unavailable)
     return [skipped('rights', { message: `${who}: ${answers.message}`, fix: answers.fix })];
@@ -109,12 +109,14 @@ function permissionFindings(who: string, missing: readonly Permission[]): Findin
   const byObject = new Map<string, Permission[]>();
   for (const permission of missing) append(byObject, JSON.stringify({ ...permission, verb: '' }), permission);
   const findings = [...byObject.values()].map((permissions) => {
-    const { group, resource, namespace, name } = permissions[0] as Permission;
+    const { group, resource, namespace, name, wantedTo } = permissions[0] as Permission;
     const verbs = [...new Set(permissions.map(({ verb }) => verb))].join(', ');
     const what = [resource, name && `named ${name}`, namespace && `in ${namespace}`].filter(Boolean).join(' ');
     const rule = `{apiGroups: ["${group}"], resources: [${resource}], ${name ? `resourceNames: [${name}], ` : ''}verbs: [${verbs}]}`;
     const role = namespace ? `a Role in ${namespace}` : 'a ClusterRole';
-    return failed('rights', `${who} may not ${verbs} ${what}.`, `Add ${rule} to ${role} that is bound to it.`);
+    const [lack, fix] = [`${who} may not ${verbs} ${what}`, `Add ${rule} to ${role} that is bound to it.`];
+    if (wantedTo === undefined) return failed('rights', `${lack}.`, fix);
+    return warning('rights', `${lack}, so poolsync cannot ${wantedTo}.`, fix);
   });
   return orElse(findings, 'rights', `${who} has every right that \`run\` needs.`);
 }

@@ -5,7 +5,7 @@ import { isOurs, type Kind, type KubeObject, NAMESPACE, type Resource, ourAnnota
 import type { Entry } from '../entry-list.ts';
 import { gitOpsToolOf } from '../gitops.ts';
 
-const apiVersion = 'metallb.io/v1beta1';
+export const apiVersion = 'metallb.io/v1beta1';
 export const POOL: Kind = { apiVersion, kind: 'IPAddressPool', plural: 'ipaddresspools' };
 export const ADVERTISEMENT_KINDS = {
   l2: { apiVersion, kind: 'L2Advertisement', plural: 'l2advertisements' },

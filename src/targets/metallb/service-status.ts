@@ -1,0 +1,34 @@
+// What MetalLB's speakers record about each Service that they announce.
+import type { KubeObject, Resource } from '../../kube/cluster.ts';
+import { apiVersion, type Protocol } from './objects.ts';
+
+const STATUS_KINDS = {
+  l2: { apiVersion, kind: 'ServiceL2Status', plural: 'servicel2statuses' },
+  bgp: { apiVersion, kind: 'ServiceBGPStatus', plural: 'servicebgpstatuses' },
+};
+
+export interface Announcement {
+  /** As namespace/name. */
+  readonly service: string;
+  /** Empty for a moment, since a speaker creates the object before it writes the status. */
+  readonly node: string;
+}
+
+interface Status {
+  readonly node?: string;
+  readonly serviceName?: string;
+  readonly serviceNamespace?: string;
+}
+
+/** While an L2 address moves, the old node's object and the new node's may both exist. */
+export function announcementResource(protocol: Protocol, namespace: string, wantedTo: string): Resource<Announcement> {
+  return {
+    ...STATUS_KINDS[protocol],
+    namespace,
+    wantedTo,
+    read: ({ status = {} }: KubeObject & { status?: Status }) => ({
+      service: [status.serviceNamespace, status.serviceName].join('/'),
+      node: status.node ?? '',
+    }),
+  };
+}
