@@ -1,5 +1,5 @@
-// Generates the config's JSON Schema from the validator, for editors and for the Helm chart: `npm run schema`.
-import { readFileSync, writeFileSync } from 'node:fs';
+// Generates the config's JSON Schema from the validator, for editors and for the Helm chart.
+import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { format, resolveConfig } from 'prettier';
 import * as z from 'zod';
@@ -67,8 +67,4 @@ export async function schemaFiles() {
     [pathTo('docs/config.schema.json')]: await print({ $schema: values.$schema, title: 'poolsync config', ...config }),
     [valuesPath]: await print(values),
   };
-}
-
-if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  for (const [path, text] of Object.entries(await schemaFiles())) writeFileSync(path, text);
 }

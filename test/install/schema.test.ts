@@ -3,6 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import schema from '../../docs/config.schema.json' with { type: 'json' };
+import { chartFiles } from '../../scripts/chart-files.ts';
 import { schemaFiles } from '../../scripts/config-schema.ts';
 import { readConfig } from '../../src/config/config.ts';
 import { repositoryPath } from '../support/manifests.ts';
@@ -15,7 +16,8 @@ const filesIn = (folder: string, pattern: RegExp) =>
     .map((file) => `${folder}/${file}`);
 
 test('the generated files are current: if not, `npm run schema`', async () => {
-  for (const [path, text] of Object.entries(await schemaFiles())) expect(readFileSync(path, 'utf8')).toBe(text);
+  for (const [path, text] of Object.entries({ ...(await schemaFiles()), ...chartFiles() }))
+    expect(readFileSync(path, 'utf8')).toBe(text);
 });
 
 test.each([

@@ -1,10 +1,16 @@
+# README.md explains each value.
 image:
   # No image is published: build and push your own (docs/install.md).
   repository: registry.example.com/poolsync
   # By default the chart's appVersion.
   tag: ''
+  digest: ''
   pullPolicy: IfNotPresent
 imagePullSecrets: []
+
+nameOverride: ''
+fullnameOverride: ''
+commonLabels: {}
 
 # poolsync's config, as in a file. Its `target` decides which rights are granted, and where.
 config: {}
@@ -22,6 +28,9 @@ resources:
   requests: { cpu: 10m, memory: 96Mi }
   limits: { memory: 192Mi }
 
+serviceAccount:
+  annotations: {}
+deploymentAnnotations: {}
 podAnnotations: {}
 podLabels: {}
 nodeSelector:
@@ -29,3 +38,32 @@ nodeSelector:
 tolerations: []
 affinity: {}
 priorityClassName: ''
+topologySpreadConstraints: []
+
+podSecurityContext: {}
+# Merged over defaults that meet the restricted Pod Security level and fix no UID.
+securityContext: {}
+
+extraVolumes: []
+extraVolumeMounts: []
+extraContainers: []
+
+podDisruptionBudget:
+  enabled: false
+  maxUnavailable: 1
+networkPolicy:
+  enabled: false
+  metricsFrom: []
+  egress: []
+  extraEgress: []
+podMonitor:
+  enabled: false
+  labels: {}
+  interval: ''
+prometheusRule:
+  enabled: false
+  labels: {}
+dashboard:
+  enabled: false
+  labels: {}
+  namespace: ''

@@ -16,8 +16,6 @@ controller:
         requests: { cpu: 10m, memory: 96Mi }
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65534
-        runAsGroup: 65534
         allowPrivilegeEscalation: false
         readOnlyRootFilesystem: true
         capabilities: { drop: [ALL] }

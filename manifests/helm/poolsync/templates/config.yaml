@@ -1,8 +1,7 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "poolsync.metadata" . | nindent 2 }}
-  namespace: {{ .Release.Namespace | quote }}
+  {{- include "poolsync.metadata" (dict "root" .) | nindent 2 }}
 data:
   config.yaml: |
     {{- toYaml .Values.config | nindent 4 }}

@@ -1,42 +1,42 @@
 {{- if and (gt (int .Values.replicas) 1) (not (dig "leaderElection" true .Values.config)) }}
 {{- fail "config.leaderElection is false, so several replicas would all act: remove it, or set replicas to 1" }}
-{{- end -}}
+{{- end }}
+{{- $selector := include "poolsync.selector" . | fromYaml -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "poolsync.metadata" . | nindent 2 }}
-  namespace: {{ .Release.Namespace | quote }}
+  {{- include "poolsync.metadata" (dict "root" . "annotations" .Values.deploymentAnnotations) | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
   {{- if not (dig "leaderElection" true .Values.config) }}
   strategy: { type: Recreate }
   {{- end }}
   selector:
-    matchLabels:
-      app.kubernetes.io/name: poolsync
+    matchLabels: {{- toYaml $selector | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (dict "app.kubernetes.io/name" "poolsync") (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+      labels: {{- merge dict $selector (.Values.podLabels | default dict) (.Values.commonLabels | default dict) | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: poolsync
+      serviceAccountName: {{ include "poolsync.fullname" . | quote }}
       {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
       {{- with index $.Values $key }}
       {{ $key }}: {{- toYaml . | nindent 8 }}
       {{- end }}
       {{- end }}
+      {{- with .Values.podSecurityContext }}
+      securityContext: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- $overNodes := dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" }}
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: poolsync
+        {{- range .Values.topologySpreadConstraints | default (list $overNodes) }}
+        - {{ .labelSelector | default (dict "matchLabels" $selector) | set (deepCopy .) "labelSelector" | toYaml | indent 10 | trim }}
+        {{- end }}
       containers:
         - name: poolsync
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ include "poolsync.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [run]
           env:
@@ -58,19 +58,22 @@ spec:
           {{- with .Values.resources }}
           resources: {{- toYaml . | nindent 12 }}
           {{- end }}
-          securityContext:
-            runAsNonRoot: true
-            runAsUser: 65534
-            runAsGroup: 65534
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
-            seccompProfile: { type: RuntimeDefault }
+          {{- $restricted := include "poolsync.securityContext" . | fromYaml }}
+          securityContext: {{- mergeOverwrite $restricted (.Values.securityContext | default dict) | toYaml | nindent 12 }}
           volumeMounts:
             - { name: config, mountPath: /etc/poolsync/config, readOnly: true }
             - { name: credentials, mountPath: /etc/poolsync/credentials, readOnly: true }
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+        {{- with .Values.extraContainers }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       volumes:
         - name: config
-          configMap: { name: poolsync }
+          configMap: { name: {{ include "poolsync.fullname" . | quote }} }
         - name: credentials
           secret: { secretName: {{ .Values.credentialsSecret | quote }}, optional: true }
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}

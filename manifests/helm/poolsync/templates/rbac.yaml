@@ -1,62 +1,38 @@
-{{- /* The same rights as in manifests/base and its overlays, which give the reasons. */}}
-{{- $isKubeVip := eq (dig "target" "type" "metallb" .Values.config) "kube-vip" }}
-{{- $namespace := dig "target" "namespace" (ternary "kube-system" "metallb-system" $isKubeVip) .Values.config | toString -}}
+{{- /* The rules are those of manifests/base and of the target's overlay, which give the reasons. */}}
+{{- $name := include "poolsync.fullname" . }}
+{{- $target := dig "target" "type" "metallb" .Values.config }}
+{{- $namespace := dig "target" "namespace" (eq $target "kube-vip" | ternary "kube-system" "metallb-system") .Values.config | toString }}
+{{- $configMaps := dict "poolsync" $name "kubevip" (dig "target" "configMap" "kubevip" .Values.config | toString) }}
+{{- $rules := dict "ClusterRole" list "Role" list }}
+{{- range $folder := list "base" $target }}
+  {{- range $document := $.Files.Get (printf "generated/%s/rbac.yaml" $folder) | splitList "\n---" }}
+    {{- $role := fromYaml $document }}
+    {{- range $rule := $role.rules }}
+      {{- if and $rule.resourceNames (has "configmaps" $rule.resources) }}
+        {{- $names := list }}
+        {{- range $rule.resourceNames }}{{ $names = get $configMaps . | default . | append $names }}{{ end }}
+        {{- $_ := set $rule "resourceNames" $names }}
+      {{- end }}
+      {{- $_ := append (get $rules $role.kind) $rule | set $rules $role.kind }}
+    {{- end }}
+  {{- end }}
+{{- end -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "poolsync.metadata" . | nindent 2 }}
-  namespace: {{ .Release.Namespace | quote }}
+  {{- include "poolsync.metadata" (dict "root" . "annotations" (.Values.serviceAccount).annotations) | nindent 2 }}
+{{- range $kind, $granted := $rules }}
+{{- $metadata := include "poolsync.metadata" (dict "root" $ "namespace" $namespace "clusterWide" (eq $kind "ClusterRole")) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  {{- include "poolsync.metadata" . | nindent 2 }}
-rules:
-  - { apiGroups: [''], resources: [services], verbs: [get, list, watch] }
-  - { apiGroups: [''], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
-  - { apiGroups: [networking.k8s.io], resources: [servicecidrs], resourceNames: [kubernetes], verbs: [get] }
-  - { apiGroups: [''], resources: [events], verbs: [create] }
-  {{- if $isKubeVip }}
-  - { apiGroups: [''], resources: [services], verbs: [patch] }
-  {{- else }}
-  - { apiGroups: [''], resources: [namespaces], verbs: [get, list, watch] }
-  {{- end }}
+kind: {{ $kind }}
+metadata: {{- nindent 2 $metadata }}
+rules: {{- toYaml $granted | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  {{- include "poolsync.metadata" . | nindent 2 }}
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: poolsync }
+kind: {{ $kind }}Binding
+metadata: {{- nindent 2 $metadata }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $name }} }
 subjects:
-  - { kind: ServiceAccount, name: poolsync, namespace: {{ .Release.Namespace | quote }} }
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  {{- include "poolsync.metadata" . | nindent 2 }}
-  namespace: {{ $namespace | quote }}
-rules:
-  - { apiGroups: [''], resources: [configmaps], resourceNames: [poolsync], verbs: [get] }
-  - { apiGroups: [''], resources: [configmaps], resourceNames: [poolsync-ledger], verbs: [get, list, watch, patch] }
-  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolsync], verbs: [get, patch] }
-  - { apiGroups: [''], resources: [configmaps], verbs: [create] }
-  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create] }
-  {{- if $isKubeVip }}
-  - apiGroups: ['']
-    resources: [configmaps]
-    resourceNames: [{{ dig "target" "configMap" "kubevip" .Values.config | quote }}]
-    verbs: [get, list, watch, patch]
-  {{- else }}
-  - apiGroups: [metallb.io]
-    resources: [ipaddresspools, l2advertisements, bgpadvertisements]
-    verbs: [get, list, watch, create, patch, delete]
-  {{- end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  {{- include "poolsync.metadata" . | nindent 2 }}
-  namespace: {{ $namespace | quote }}
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: poolsync }
-subjects:
-  - { kind: ServiceAccount, name: poolsync, namespace: {{ .Release.Namespace | quote }} }
+  - { kind: ServiceAccount, name: {{ quote $name }}, namespace: {{ quote $.Release.Namespace }} }
+{{- end }}

@@ -1,0 +1,70 @@
+# Copied from manifests/base/rbac.yaml by `npm run schema`.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: poolsync
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: poolsync
+rules:
+  - apiGroups: ['']
+    resources: [services]
+    verbs: [get, list, watch]
+  # Its UID is the cluster's name in the providers' tags.
+  - apiGroups: ['']
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  # Tells which address families the cluster has.
+  - apiGroups: [networking.k8s.io]
+    resources: [servicecidrs]
+    resourceNames: [kubernetes]
+    verbs: [get]
+  # An Event lives in its Service's namespace.
+  - apiGroups: ['']
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: poolsync
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: poolsync }
+subjects:
+  - { kind: ServiceAccount, name: poolsync }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: poolsync
+rules:
+  # For --config configmap:NAMESPACE/poolsync.
+  - apiGroups: ['']
+    resources: [configmaps]
+    resourceNames: [poolsync]
+    verbs: [get]
+  - apiGroups: ['']
+    resources: [configmaps]
+    resourceNames: [poolsync-ledger]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [poolsync]
+    verbs: [get, patch]
+  # Kubernetes cannot limit `create` by name.
+  - apiGroups: ['']
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: poolsync
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: poolsync }
+subjects:
+  - { kind: ServiceAccount, name: poolsync }

@@ -1,0 +1,35 @@
+# Copied from manifests/metallb/rbac.yaml by `npm run schema`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: poolsync-metallb
+rules:
+  # Pools select namespaces by their labels.
+  - apiGroups: ['']
+    resources: [namespaces]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: poolsync-metallb
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: poolsync-metallb }
+subjects:
+  - { kind: ServiceAccount, name: poolsync }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: poolsync-metallb
+rules:
+  - apiGroups: [metallb.io]
+    resources: [ipaddresspools, l2advertisements, bgpadvertisements]
+    verbs: [get, list, watch, create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: poolsync-metallb
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: poolsync-metallb }
+subjects:
+  - { kind: ServiceAccount, name: poolsync }
