@@ -1,7 +1,7 @@
 // The one place that writes, for the controller and for `poolsync blocks`. The ledger goes first, conditionally, and
 // provider calls and pool changes follow only if that succeeds.
 import type { Action } from '../core/action.ts';
-import { conditionOn } from '../core/condition.ts';
+import { type Condition, conditionOn } from '../core/condition.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
 import { type Cluster, KubeError, type Write } from '../kube/cluster.ts';
 import { ledgerWrite, type StoredLedger } from '../ledger/store.ts';
@@ -41,7 +41,9 @@ export class Applier {
   readonly #cluster: Cluster;
   readonly #workers: readonly ProviderWorker[];
   readonly #runtime: Runtime;
-  readonly #reporter: Reporter;
+  readonly #reporter: Pick<Reporter, 'acted' | 'failed'>;
+  /** By key: the last failure that was reported. */
+  readonly #reported = new Map<string, Condition>();
   #knownVersion: string | undefined;
 
   constructor(
@@ -49,7 +51,7 @@ export class Applier {
     cluster: Cluster,
     workers: readonly ProviderWorker[],
     runtime: Runtime,
-    reporter: Reporter,
+    reporter: Pick<Reporter, 'acted' | 'failed'>,
   ) {
     this.retries = new Retries(runtime);
     this.#scope = scope;
@@ -62,6 +64,12 @@ export class Applier {
   /** False while a failed write of the ledger backs off. */
   get isReady(): boolean {
     return this.retries.isDue(LEDGER);
+  }
+
+  /** The requests that are failing now, but for writes of a pool's entries, which the planner reports on that pool. */
+  failures(): Condition[] {
+    for (const key of this.#reported.keys()) if (!this.retries.get(key)?.cause) this.#reported.delete(key);
+    return [...this.#reported.values()];
   }
 
   /** To be called before planning. Whoever else has written the ledger may have released blocks that we last saw as ours. */
@@ -117,7 +125,9 @@ export class Applier {
     } catch (error) {
       const status = error instanceof KubeError ? error.status : undefined;
       const { cause, count } = this.retries.failed(key, pools, error);
-      if (cause) this.#reporter.failed(conditionOn(this.#refOf(write), cause));
+      const condition = cause && conditionOn(this.#refOf(write), cause);
+      if (condition) this.#reporter.failed(condition);
+      if (condition && pools.length === 0) this.#reported.set(key, condition);
       // The write may have happened, or lost to one that a hung watch has not shown.
       if (write && (status === undefined || status >= 500 || count > 1)) await this.#reread(write);
       return false;

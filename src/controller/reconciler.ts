@@ -1,13 +1,16 @@
 // One pass of the controller: observe, plan, list afresh and plan again if the plan takes addresses away, then apply.
+import type { Condition } from '../core/condition.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { UnreadableLedger } from '../ledger/store.ts';
 import type { Ledger } from '../ledger/types.ts';
 import type { Memory } from '../plan/memory.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Reporter } from '../report/reporter.ts';
+import type { Observation } from '../targets/contract.ts';
 import { Applier } from './applier.ts';
 import type { PassOutcome } from './loop.ts';
 import { Observer } from './observer.ts';
+import { Overwrites } from './overwrites.ts';
 import type { Runtime } from './runtime.ts';
 import type { Scope } from './scope.ts';
 
@@ -19,6 +22,8 @@ const REST_PER_RELIST = 5;
 export class Reconciler {
   readonly observer: Observer;
   readonly #applier: Applier;
+  readonly #overwrites = new Overwrites();
+  readonly #scope: Scope;
   readonly #cluster: Cluster;
   readonly #runtime: Runtime;
   #memory: Memory | undefined;
@@ -28,7 +33,14 @@ export class Reconciler {
 
   constructor(scope: Scope, cluster: Cluster, runtime: Runtime, reporter: Reporter) {
     this.observer = new Observer(scope, cluster, runtime, reporter);
-    this.#applier = new Applier(scope, cluster, this.observer.workers, runtime, reporter);
+    this.#applier = new Applier(scope, cluster, this.observer.workers, runtime, {
+      failed: (condition) => reporter.failed(condition),
+      acted: (action) => {
+        this.#overwrites.note(action, runtime.now());
+        reporter.acted(action);
+      },
+    });
+    this.#scope = scope;
     this.#cluster = cluster;
     this.#runtime = runtime;
   }
@@ -59,7 +71,14 @@ export class Reconciler {
     if (stored && stored.fault === undefined) this.#lastLedger = stored.ledger;
     this.#applier.noticeOtherWriters();
     const unwritable = this.#applier.retries.unwritablePools;
-    return this.observer.plan({ isFresh, unwritable, memory: this.#memory, ledger: this.#lastLedger });
+    const standing = this.#standing();
+    return this.observer.plan({ isFresh, unwritable, standing, memory: this.#memory, ledger: this.#lastLedger });
+  }
+
+  /** The problems that show only in what became of earlier passes. */
+  #standing(): Condition[] {
+    const observe = (): Observation => this.#scope.config.target.observe(this.#cluster);
+    return [...this.#applier.failures(), ...this.#overwrites.conditions(observe, this.#runtime.now())];
   }
 
   async #relist(): Promise<boolean> {

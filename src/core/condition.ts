@@ -1,6 +1,6 @@
 // The one shape in which a problem travels, from wherever it is found to Events, `status`, `doctor` and the metrics.
 import type { ObjectRef } from './object-ref.ts';
-import { type Reason, REASONS, type Severity, STANDARD_FIXES } from './reasons.ts';
+import { type Reason, REASONS, type Severity } from './reasons.ts';
 
 export interface Condition {
   /** What code and alerts go by. */
@@ -23,5 +23,5 @@ export function conditionOn(scope: ObjectRef, { reason, message, fix }: Cause): 
 
 /** The message and the fix as one text, for an Event or a table cell. */
 export function textOf({ message, fix }: Cause): string {
-  return fix === '' || Object.values<string>(STANDARD_FIXES).includes(fix) ? message : `${message} ${fix}`;
+  return `${message} ${fix}`.trimEnd();
 }

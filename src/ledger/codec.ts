@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import { formatRange, parseRange } from '../addresses/range.ts';
-import { textOf } from '../core/condition.ts';
+import { type Cause, textOf } from '../core/condition.ts';
 import { type Reason, standardFixFor } from '../core/reasons.ts';
 import type { Origin } from '../providers/state.ts';
 import { keyPath } from '../schema/validate.ts';
@@ -115,7 +115,13 @@ export function encodeLedger(ledger: Ledger): string {
     created: record.created || undefined,
     leftover: record.leftover || undefined,
     reservedSince: iso(record.reservedSince),
-    trouble: record.lastFailure && { reason: record.lastFailure.reason, message: textOf(record.lastFailure) },
+    trouble: record.lastFailure && troubleOf(record.lastFailure),
   }));
   return JSON.stringify({ version: VERSION, origins, pools });
+}
+
+/** The format has no field for the fix. A standard one follows from the reason, and any other joins the message. */
+function troubleOf(cause: Cause): { reason: Reason; message: string } {
+  const { reason, message, fix } = cause;
+  return { reason, message: fix === standardFixFor(reason) ? message : textOf(cause) };
 }

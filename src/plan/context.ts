@@ -2,7 +2,7 @@
 import { FAMILIES, type Family } from '../addresses/address.ts';
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Config } from '../config/config.ts';
-import type { Cause } from '../core/condition.ts';
+import type { Cause, Condition } from '../core/condition.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
 import type { ClusterIdentity } from '../kube/identity.ts';
 import type { Ledger } from '../ledger/types.ts';
@@ -23,6 +23,8 @@ export interface PlanInput {
   readonly providers: readonly ProviderState[];
   /** The pools whose last write failed, and why, unless it was a mere conflict. */
   readonly unwritable: ReadonlyMap<string, Cause | undefined>;
+  /** Problems that were found outside the planner, such as a refused write. They are reported with the plan's own. */
+  readonly standing?: readonly Condition[];
   /** Undefined in a process's first pass. */
   readonly memory: Memory | undefined;
   readonly now: number;

@@ -61,7 +61,7 @@ export function plan(input: PlanInput): Plan {
     ledger,
     changes: [...published.changes, ...live.nudges.changes],
     policies: context.policies,
-    conditions: distinct(decisions.conditions),
+    conditions: distinct([...decisions.conditions, ...(input.standing ?? [])]),
     waiting: explainWaiting(context, inventory, live, growth),
     usage: () => usageOf(context, ledger, live.demand),
     memory: { queue: live.queue, nudges: live.nudges.memory, batchWindows: growth.batchWindows },

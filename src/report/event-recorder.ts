@@ -8,14 +8,13 @@ import type { ProviderCall } from '../providers/state.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { ProviderError } from '../providers/contract.ts';
 import type { Reporter } from './reporter.ts';
-import { type Condition, conditionOn, textOf } from '../core/condition.ts';
+import { type Condition, textOf } from '../core/condition.ts';
 import type { Action } from '../core/action.ts';
 import { ACTION_WORDS, describeAction } from './wording.ts';
 
 /** A cause that comes back after this long is told again. */
 const FORGET_AFTER_MS = 600_000;
 const RETRY_AFTER_MS = 30_000;
-const OVERWRITES_WORTH_A_WARNING = 3;
 
 export class EventRecorder implements Reporter {
   /** Whether anything has failed, for the exit code of `run --once`. */
@@ -25,7 +24,6 @@ export class EventRecorder implements Reporter {
   readonly #write: ((write: Write) => Promise<void>) | undefined;
   /** By key: when it was last found. */
   readonly #told = new Map<string, number>();
-  readonly #restoredAt = new Map<string, number[]>();
   /** Events are sent one by one, and hold up no pass. */
   #outbox = Promise.resolve();
   #mayRetryAt = 0;
@@ -57,7 +55,6 @@ export class EventRecorder implements Reporter {
     const event = { scope: this.#poolRef(pool), type: isWarning ? 'Warning' : 'Normal', reason, message } as const;
     const key = keyOf(event);
     if (this.#isNew(key)) this.#send(key, event);
-    if (type === 'restore') this.#noteRestore(pool);
   }
 
   called({ provider, type }: ProviderCall, durationMs: number, error: ProviderError | undefined): void {
@@ -92,15 +89,6 @@ export class EventRecorder implements Reporter {
     // The failed call has its own line, however many pools and Services feel it.
     this.#log[isProviderFault(reason) ? 'debug' : level]({ reason }, `${object}: ${message}`);
     this.#send(key, { scope, reason, message, type: 'Warning' });
-  }
-
-  #noteRestore(pool: string): void {
-    const times = [...(this.#restoredAt.get(pool) ?? []), Date.now()].slice(-OVERWRITES_WORTH_A_WARNING);
-    this.#restoredAt.set(pool, times);
-    if (times.filter((time) => time > Date.now() - FORGET_AFTER_MS).length < OVERWRITES_WORTH_A_WARNING) return;
-    const message = `Something overwrites pool ${pool} repeatedly, which can renumber Services each time.`;
-    const fix = 'Find the tool that applies it, and make it leave the addresses alone.';
-    this.#warn(conditionOn(this.#poolRef(pool), { reason: 'PoolOverwritten', message, fix }));
   }
 
   #isNew(key: string): boolean {
