@@ -31,6 +31,10 @@ export interface HttpOptions {
   readonly ca?: () => string;
   /** For one call with all its retries. */
   readonly deadlineMs?: number;
+  /** For an API whose error bodies say more than their statuses. Undefined leaves it to the status. */
+  readonly faultIn?: (body: unknown) => Fault | undefined;
+  /** Is shown the headers of every reply, by their lower-case names. */
+  readonly onReply?: (headers: Readonly<Record<string, unknown>>) => void;
 }
 
 export interface Call<Reply> {
@@ -50,10 +54,17 @@ export interface Call<Reply> {
 /** The server answered, with a status other than 2xx. */
 export class StatusError extends ProviderError {
   readonly status: number;
+  readonly #body: unknown;
 
-  constructor(status: number, fault: Fault, message: string, retryAfterMs?: number) {
+  constructor(status: number, fault: Fault, message: string, retryAfterMs?: number, body?: unknown) {
     super(fault, message, retryAfterMs);
     this.status = status;
+    this.#body = body;
+  }
+
+  /** The body itself stays private, so that no log shows a credential that the server echoed. */
+  read<T>(schema: z.ZodType<T>): T | undefined {
+    return schema.safeParse(this.#body).data;
   }
 }
 
@@ -92,7 +103,7 @@ export class HttpClient {
   }
 
   async call<Reply>(call: Call<Reply>, signal: AbortSignal): Promise<Reply> {
-    const { name, baseURL, authorize, ca, deadlineMs = DEADLINE_MS } = this.#options;
+    const { name, baseURL, authorize, ca, faultIn, onReply, deadlineMs = DEADLINE_MS } = this.#options;
     const what = `${name}: ${call.method} ${call.path || baseURL}`;
     const inDoubt = call.method === 'GET' ? 'unavailable' : 'unclear';
     const { headers, secrets, origin } = await authorize(signal);
@@ -120,14 +131,17 @@ export class HttpClient {
         throw new ProviderError(fault, `${what} failed at ${new URL(baseURL).host}: ${why}`);
       }
       const { status, data } = error.response;
-      const fault = call.faults?.[status] ?? faultOf(status, inDoubt);
-      const said = quote(textsOf(parseJson(data)).join('; '), secrets);
+      onReply?.(error.response.headers);
+      const body = parseJson(data);
+      const fault = call.faults?.[status] ?? faultIn?.(body) ?? faultOf(status, inDoubt);
+      const said = quote(textsOf(body).join('; '), secrets);
       const fix =
         fault === 'credentials' ? ` (check ${origin})` : status < 400 ? ' (a redirect: check the configured URL)' : '';
       const message = `${what} answered ${status}${said && `: ${said}`}${fix}`;
-      throw new StatusError(status, fault, message, retryAfterMs(error.response.headers['retry-after']));
+      throw new StatusError(status, fault, message, retryAfterMs(error.response.headers['retry-after']), body);
     }
 
+    onReply?.(response.headers);
     const reply = call.reply.safeParse(parseJson(response.data));
     if (reply.success) return reply.data;
     const place = quote(reply.error.issues[0]?.path.join('.') ?? '', secrets);

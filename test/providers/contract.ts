@@ -14,7 +14,7 @@ import {
 } from '../../src/providers/contract.ts';
 import { startProxy } from '../support/providers/proxy.ts';
 
-/** A provider's server, set up afresh for each test, with room for four blocks of 8 IPv4 addresses. */
+/** A provider's server, set up afresh for each test, with room for four IPv4 blocks of the suite's `size`. */
 export interface Fixture {
   readonly type: ProviderType;
   /** The server's loopback URL. */
@@ -69,7 +69,7 @@ export async function releaseFully(api: ProviderApi, block: Block) {
   return outcome;
 }
 
-export function providerContract(name: string, start: () => Promise<Fixture>) {
+export function providerContract(name: string, start: () => Promise<Fixture>, size = 8) {
   describe(`${name} keeps the provider contract`, () => {
     let fixture: Fixture;
     let proxy: Awaited<ReturnType<typeof startProxy>>;
@@ -98,17 +98,17 @@ export function providerContract(name: string, start: () => Promise<Fixture>) {
     });
 
     test('an order becomes a ready block of the size offered, which a direct read confirms', async () => {
-      const block = await attachFully(api, await api.order(orderOf(8), signal));
+      const block = await attachFully(api, await api.order(orderOf(size), signal));
       expect(block).toMatchObject({ state: 'ready', owner: OWNER, local: true });
-      expect(sizeOf(block.cidr!)).toBe(8n);
+      expect(sizeOf(block.cidr!)).toBe(BigInt(size));
       expect(block.usable.every((range) => covers(block.cidr!, range))).toBe(true);
-      expect(new RangeSet(block.usable).size).toBe(BigInt(8 - connect({}).offer.reservedPerBlock));
+      expect(new RangeSet(block.usable).size).toBe(BigInt(size - connect({}).offer.reservedPerBlock));
       expect(await api.get(block.id, signal)).toEqual(block);
       if (api.attach) expect(await api.attach(block, signal)).toEqual(block);
     });
 
     test("lists every cluster's blocks with their owners", async () => {
-      const orders = [orderOf(8), orderOf(8, { cluster: '0a0a0a0a-0d4b-4c57-9a3e-8b7f5d2c1e00', order: 'b2' })];
+      const orders = [orderOf(size), orderOf(size, { cluster: '0a0a0a0a-0d4b-4c57-9a3e-8b7f5d2c1e00', order: 'b2' })];
       const blocks = await Promise.all(orders.map(async (order) => attachFully(api, await api.order(order, signal))));
       expect(blocks.map((block) => block.owner)).toEqual(orders.map((order) => order.owner));
       expect(overlaps(blocks[0]!.cidr!, blocks[1]!.cidr!)).toBe(false);
@@ -126,7 +126,7 @@ export function providerContract(name: string, start: () => Promise<Fixture>) {
       'an order with a spoilt reply (%s) is unclear, sent once, and found by its tag',
       async (damage) => {
         proxy.spoilNext(fixture.isCreate, damage);
-        expect((await failureOf(api.order(orderOf(8), signal))).fault).toBe('unclear');
+        expect((await failureOf(api.order(orderOf(size), signal))).fault).toBe('unclear');
         expect(creates()).toHaveLength(1);
         expect((await owned()).map((block) => block.owner)).toEqual([OWNER]);
       },
@@ -137,17 +137,17 @@ export function providerContract(name: string, start: () => Promise<Fixture>) {
       ['refused', 'refuse'],
     ] as const)('an order that is %s says so and leaves nothing', async (fault, cause) => {
       await fixture[cause]();
-      expect((await failureOf(api.order(orderOf(8), signal))).fault).toBe(fault);
+      expect((await failureOf(api.order(orderOf(size), signal))).fault).toBe(fault);
       expect(await owned()).toEqual([]);
     });
 
     test('a wrong credential fails every call, is never quoted, and makes no block look gone', async () => {
-      const block = await api.order(orderOf(8), signal);
+      const block = await api.order(orderOf(size), signal);
       const wrong = connect(fixture.wrongEnv).api;
       for (const call of [
         () => wrong.list([], signal),
         () => wrong.get(block.id, signal),
-        () => wrong.order(orderOf(8), signal),
+        () => wrong.order(orderOf(size), signal),
         () => wrong.retag(block, OWNER, signal),
         () => wrong.release(block, signal),
       ]) {
@@ -160,16 +160,16 @@ export function providerContract(name: string, start: () => Promise<Fixture>) {
 
     test('an order to a server that is down is unavailable', async () => {
       await proxy.stop();
-      expect((await failureOf(api.order(orderOf(8), signal))).fault).toBe('unavailable');
+      expect((await failureOf(api.order(orderOf(size), signal))).fault).toBe('unavailable');
     });
 
     test('sends nothing once aborted', async () => {
-      expect((await failureOf(api.order(orderOf(8), AbortSignal.abort()))).fault).toBe('unavailable');
+      expect((await failureOf(api.order(orderOf(size), AbortSignal.abort()))).fault).toBe('unavailable');
       expect(proxy.requests).toEqual([]);
     });
 
     test('retagging replaces the owner and keeps a tag added since the block was read', async () => {
-      const block = await api.order(orderOf(8), signal);
+      const block = await api.order(orderOf(size), signal);
       const tag = await fixture.addTag(block.id);
       const owner = { cluster: '1b1b1b1b-0d4b-4c57-9a3e-8b7f5d2c1e00', pool: 'other', order: 'z9' };
       await api.retag(block, owner, signal);
@@ -177,8 +177,8 @@ export function providerContract(name: string, start: () => Promise<Fixture>) {
     });
 
     test('a block can be released twice, and takes no other with it', async () => {
-      const block = await attachFully(api, await api.order(orderOf(8), signal));
-      const kept = await api.order(orderOf(8, { order: 'kept' }), signal);
+      const block = await attachFully(api, await api.order(orderOf(size), signal));
+      const kept = await api.order(orderOf(size, { order: 'kept' }), signal);
       expect(await releaseFully(api, block)).toBe('released');
       expect(await api.release(block, signal)).toBe('released');
       expect(await api.get(block.id, signal)).toBeUndefined();
