@@ -43,7 +43,7 @@ export function readAnnotations(annotations: Annotations): AnnotatedSettings {
 
 /** An annotation is always text: lists are comma-separated or in brackets, and mappings are YAML or JSON. */
 function structured(key: string, typed: string): unknown {
-  const isList = key === 'keep' || key === 'adoptTags';
+  const isList = key === 'keep' || key === 'adoptTags' || (key === 'retire' && !flag.safeParse(typed).success);
   if (key === 'advertisement' || (isList && typed.trim().startsWith('['))) return parseYaml(typed, annotationFor(key));
   return isList ? typed.split(',').filter((item) => item.trim() !== '') : typed;
 }

@@ -1,4 +1,4 @@
-import type * as z from 'zod';
+import * as z from 'zod';
 import type { PoolInput, PoolSettings, ValidationError } from '../core/pool-settings.ts';
 import type { Offer, Provider } from '../providers/contract.ts';
 import type { Target, TargetPoolKeys } from '../targets/contract.ts';
@@ -8,6 +8,7 @@ import {
   flag,
   listOf,
   parsed,
+  range,
   readDuration,
   section,
   text,
@@ -48,6 +49,10 @@ export const ANNOTATABLE = {
   keep: listOf(address).optional().describe('Addresses claimed at start and never released'),
   paused: flag.optional().describe('No orders, withdrawals or releases'),
   adoptTags: listOf(text).optional().describe('Blocks that others reserved with all these tags are used first'),
+  retire: z
+    .union([flag, listOf(range)], 'must be true, or a list of blocks such as 192.0.2.64/30')
+    .optional()
+    .describe('The blocks to drain; or true, for the whole pool'),
 };
 
 const poolName = text.refine(
@@ -58,6 +63,8 @@ const poolName = text.refine(
 export const poolSection: z.ZodType<PoolInput> = section({
   name: poolName.describe('The name of the IPAddressPool; for kube-vip, "global" or a namespace'),
   ...ANNOTATABLE,
+  addresses: listOf(range).optional().describe('Entries of your own: used first, and never released'),
+  takeOver: flag.optional().describe("An existing pool of this name becomes poolsync's, in place"),
   ...targetKeys('configOnly'),
 });
 
@@ -116,5 +123,8 @@ export function withDefaults(pool: PoolInput, offer: Offer): PoolSettings {
     keep: pool.keep ?? [],
     paused: pool.paused ?? false,
     adoptTags: pool.adoptTags ?? [],
+    retire: pool.retire ?? false,
+    addresses: pool.addresses ?? [],
+    takeOver: pool.takeOver ?? false,
   };
 }

@@ -1,5 +1,6 @@
 // The settings that every pool has. docs/configuration.md explains each; a target may add keys of its own.
 import type { Address } from '../addresses/address.ts';
+import type { Range } from '../addresses/range.ts';
 import type { Offer } from './offer.ts';
 
 interface OptionalSettings {
@@ -12,6 +13,10 @@ interface OptionalSettings {
   readonly keep: Address[];
   readonly paused: boolean;
   readonly adoptTags: string[];
+  /** The blocks to drain, or true for all. */
+  readonly retire: Range[] | boolean;
+  readonly addresses: Range[];
+  readonly takeOver: boolean;
 }
 
 /** A pool as the user wrote it, in the config or in annotations. */

@@ -9,7 +9,7 @@ import { keyPath } from '../schema/validate.ts';
 import { begin, BLOCK_STATES } from './lifecycle.ts';
 import { BLOCK_KINDS, emptyRecord, type Ledger, type PoolRecord } from './types.ts';
 
-const VERSION = 1;
+const NEWEST_VERSION = 2;
 
 const range = z.string().transform((text, context) => {
   const parsed = parseRange(text);
@@ -19,13 +19,15 @@ const range = z.string().transform((text, context) => {
 const time = z.iso.datetime().transform((text) => Date.parse(text));
 const granted = { origin: z.int().min(0), since: time, family: z.literal([4, 6]), size: z.number().min(0) };
 
-const version1 = z.strictObject({
-  version: z.literal(VERSION),
+/** Format 2 only adds to format 1, so one schema reads both. */
+const stored = z.strictObject({
+  version: z.literal([1, NEWEST_VERSION]),
   origins: z.array(z.strictObject({ provider: z.string(), source: z.string() })),
   pools: z.array(
     z.strictObject({
       name: z.string(),
       entries: z.array(range),
+      addresses: z.array(range).default([]),
       blocks: z.array(
         z.strictObject({
           id: z.string(),
@@ -53,8 +55,8 @@ const version1 = z.strictObject({
 export function decodeLedger(text: string): Ledger {
   const document: unknown = JSON.parse(text);
   const { version } = z.object({ version: z.number() }).safeParse(document).data ?? {};
-  if (version !== undefined && version > VERSION) throw new NewerLedger(`has format version ${version}`);
-  const result = version1.safeParse(document);
+  if (version !== undefined && version > NEWEST_VERSION) throw new NewerLedger(`has format version ${version}`);
+  const result = stored.safeParse(document);
   if (!result.success) {
     const [issue] = result.error.issues;
     throw new Error(`${keyPath(issue?.path ?? [])}: ${issue?.message ?? ''}`);
@@ -89,6 +91,7 @@ export function encodeLedger(ledger: Ledger): string {
   const pools = ledger.map((record) => ({
     name: record.name,
     entries: record.entries.map(formatRange),
+    addresses: record.addresses.length > 0 ? record.addresses.map(formatRange) : undefined,
     blocks: record.blocks.map((block) => ({
       id: block.id,
       origin: originOf(block),
@@ -117,7 +120,12 @@ export function encodeLedger(ledger: Ledger): string {
     reservedSince: iso(record.reservedSince),
     trouble: record.lastFailure && troubleOf(record.lastFailure),
   }));
-  return JSON.stringify({ version: VERSION, origins, pools });
+  return JSON.stringify({ version: ledger.some(needsFormat2) ? 2 : 1, origins, pools });
+}
+
+/** Format 1 is written as long as it will do, so that an earlier release can be run again. */
+function needsFormat2({ blocks, addresses }: PoolRecord): boolean {
+  return addresses.length > 0 || blocks.some(({ state }) => state === 'draining');
 }
 
 /** The format has no field for the fix. A standard one follows from the reason, and any other joins the message. */

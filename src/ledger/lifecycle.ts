@@ -10,7 +10,9 @@ export const TRANSITIONS = {
   /** Granted, but it carries no traffic until the provider has attached it. */
   unattached: ['pending', 'denied', 'active', 'withdrawn', 'gone'],
   /** It belongs in its pool. */
-  active: ['withdrawn', 'gone'],
+  active: ['draining', 'withdrawn', 'gone'],
+  /** Only the addresses that are still needed stay in its pool. An adopted block is then dropped, and never released. */
+  draining: ['active', 'withdrawn', 'removed', 'gone'],
   /** It is leaving its pool or waiting out releaseGrace. It is still ours, and comes back if it is needed. */
   withdrawn: ['releasing', 'removed', 'pending', 'denied', 'unattached', 'active', 'gone'],
   /** The provider may have been told to take it back, so it comes back only once a read shows that it is still ours. */
@@ -30,7 +32,7 @@ export interface InState<State extends BlockState> {
   readonly state: State & { readonly [checked]: true };
   /** When the block entered that state. */
   readonly since: number;
-  /** Since when an active block has been surplus, or a withdrawn one out of its pool. */
+  /** Since when an active block has been surplus, a draining one idle, or a withdrawn one out of its pool. */
   readonly timer: number | undefined;
 }
 

@@ -41,6 +41,8 @@ export interface PoolRecord {
   readonly intents: readonly Intent[];
   /** What we wrote to the pool, in order. An entry is noted before it is written and until it is seen to be gone. */
   readonly entries: readonly Range[];
+  /** The same for the user's own `addresses`. They are kept apart, so that a ledger without them leaves them hand-written. */
+  readonly addresses: readonly Range[];
   /** Whether the pool began with an entry of ours. */
   readonly created: boolean;
   /** The controller manages no such pool any more. It is stored because a command may be run with another config. */
@@ -55,11 +57,11 @@ export type Ledger = readonly PoolRecord[];
 
 export function emptyRecord(name: string): PoolRecord {
   const flags = { created: false, leftover: false, reservedSince: undefined, lastFailure: undefined };
-  return { name, blocks: [], intents: [], entries: [], ...flags };
+  return { name, blocks: [], intents: [], entries: [], addresses: [], ...flags };
 }
 
-export function holdsAnything({ blocks, intents, entries }: PoolRecord): boolean {
-  return blocks.length + intents.length + entries.length > 0;
+export function holdsAnything({ blocks, intents, entries, addresses }: PoolRecord): boolean {
+  return blocks.length + intents.length + entries.length + addresses.length > 0;
 }
 
 /** How many more blocks and orders fit. */

@@ -1,11 +1,13 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parseRange } from '../../src/addresses/range.ts';
-import { decodeLedger, encodeLedger, ledgerResource, ledgerWrite } from '../../src/ledger/store.ts';
+import { decodeLedger, encodeLedger } from '../../src/ledger/codec.ts';
+import { ledgerResource, ledgerWrite } from '../../src/ledger/store.ts';
 import { LEDGER_CAPACITY } from '../../src/ledger/types.ts';
 
 // What released versions have stored. This file is never edited: a new format gets a file of its own.
 const VERSION_1 = readFileSync(new URL('ledger-v1.json', import.meta.url), 'utf8');
+const VERSION_2 = readFileSync(new URL('ledger-v2.json', import.meta.url), 'utf8');
 const stored = (text: string) =>
   ledgerResource('system').read(
     { metadata: { uid: 'u', resourceVersion: '7' }, data: { 'ledger.json': text } },
@@ -31,6 +33,18 @@ test('format 1 opens whole', () => {
   expect(JSON.parse(encodeLedger(ledger))).toEqual(JSON.parse(VERSION_1));
 });
 
+test('format 2 opens whole, and is written only while something needs it', () => {
+  const [listing, draining] = decodeLedger(VERSION_2);
+  expect(listing!.addresses).toEqual([parseRange('203.0.113.10-203.0.113.12')]);
+  expect(draining!.blocks[0]!.state).toBe('draining');
+  expect(JSON.parse(encodeLedger(decodeLedger(VERSION_2)))).toEqual(JSON.parse(VERSION_2));
+
+  const versions = [listing, draining, { ...listing, addresses: [] }].map(
+    (pool) => JSON.parse(encodeLedger([pool])).version,
+  );
+  expect(versions).toEqual([2, 2, 1]);
+});
+
 test('it is written only when it differs, and only over the version that was read', () => {
   const ledger = decodeLedger(VERSION_1);
   expect(ledgerWrite('system', stored(VERSION_1), ledger)).toBeUndefined();
@@ -40,13 +54,13 @@ test('it is written only when it differs, and only over the version that was rea
 });
 
 test.for([
-  ['from a newer poolsync', '{"version":2}'],
+  ['from a newer poolsync', '{"version":3}'],
   ['is corrupt', ''],
   ['is corrupt', VERSION_1.slice(0, 200)],
   ['pools[0].entries[0]: is no address range', VERSION_1.replace('"192.0.2.0/30"', '"192.0.2.0/33"')],
   ['origin 2 is not listed', VERSION_1.replace('"origin": 1', '"origin": 2')],
 ])('one that says "%s" is never overwritten', ([fault, text]) => {
-  expect(stored(text).fault).toContain(fault);
+  expect(stored(text).fault!.message).toContain(fault);
   expect(() => ledgerWrite('system', stored(text), [])).toThrow(fault);
 });
 
@@ -69,6 +83,7 @@ test('a full ledger of the longest records fits in a ConfigMap', () => {
     const book = {
       name: 'a',
       intents: [],
+      addresses: [],
       blocks: Array(LEDGER_CAPACITY).fill(block),
       entries: Array(LEDGER_CAPACITY).fill(block.usable[0]),
     };
