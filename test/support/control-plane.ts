@@ -70,6 +70,9 @@ async function launch({ singleStack = false }) {
     `--service-account-issuer=${url}`,
     `--token-auth-file=${write('tokens.csv', users)}`,
     '--authorization-mode=RBAC',
+    // With this gate, a watch that names no resourceVersion waits for a progress report from etcd. conda-forge's etcd
+    // 3.4.16 sends none, so on a quiet resource that watch fails, and kube-vip's daemon never sees an EndpointSlice.
+    '--feature-gates=WatchList=false',
     // Nothing here creates the default ServiceAccount that this plugin demands of a Pod.
     '--disable-admission-plugins=ServiceAccount',
     `--audit-policy-file=${write('audit-policy.yaml', stringify(auditPolicy))}`,
