@@ -1,10 +1,11 @@
 // Events only mark the state dirty. The first is answered at once; those that follow share a pass.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { monotonicNow } from '../core/clock.ts';
 
 const SHORTEST_GAP_MS = 10;
 /** Planning takes at most a tenth of a core, however fast Services change. */
 const REST_PER_WORK = 9;
-/** Timers are kept by the wall clock, which can be set. */
+/** A timer cannot be set for ever. */
 const LONGEST_SLEEP_MS = 60_000;
 
 export interface PassOutcome {
@@ -53,7 +54,7 @@ export class Loop {
     let timer: NodeJS.Timeout | undefined;
     await new Promise<void>((resolve) => {
       this.#interrupt = resolve;
-      timer = setTimeout(resolve, Math.min(LONGEST_SLEEP_MS, Math.max(0, Math.ceil(wakeAt - Date.now()))));
+      timer = setTimeout(resolve, Math.min(LONGEST_SLEEP_MS, Math.max(0, Math.ceil(wakeAt - monotonicNow()))));
     });
     clearTimeout(timer);
     this.#interrupt = undefined;

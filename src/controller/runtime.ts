@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto';
+import { monotonicNow } from '../core/clock.ts';
 
 /** Time, chance and leadership, which a simulation supplies as well. */
 export interface Runtime {
+  /** Monotonic: compare it with no reading of the wall clock. */
   now(): number;
   random(): number;
   newOrderId(): string;
@@ -14,7 +16,7 @@ export interface Runtime {
 }
 
 export const systemRuntime: Pick<Runtime, 'now' | 'random' | 'newOrderId'> = {
-  now: Date.now,
+  now: monotonicNow,
   random: Math.random,
   newOrderId: () => randomBytes(8).toString('hex'),
 };

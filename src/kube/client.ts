@@ -1,5 +1,6 @@
 // The Kubernetes verbs that poolsync uses. Every failure is a KubeError.
 import { json } from 'node:stream/consumers';
+import { monotonicNow } from '../core/clock.ts';
 import { KubeError, type Kind, type KubeObject, type Resource, type Write } from './cluster.ts';
 import { Credentials } from './credentials.ts';
 import { Transport, type Request } from './transport.ts';
@@ -72,7 +73,7 @@ export class KubeClient {
   }
 
   async list<T>(resource: Resource<T>): Promise<T[]> {
-    return (await this.snapshot(resource, (object) => resource.read(object, undefined, Date.now()))).items;
+    return (await this.snapshot(resource, (object) => resource.read(object, undefined, monotonicNow()))).items;
   }
 
   /** A whole, uncached list and its version. Only one page of raw objects is held at a time. */

@@ -1,5 +1,6 @@
 // The reduced records of one resource, kept in order although lists, events and our own writes race.
 import { isDeepStrictEqual } from 'node:util';
+import { monotonicNow } from '../core/clock.ts';
 import type { WatchEvent } from './client.ts';
 import type { KubeObject, Resource } from './cluster.ts';
 
@@ -36,7 +37,7 @@ export class Store {
     const known = this.#entries.get(key);
     const previous = known?.uid === uid ? known : undefined;
     if (previous?.version === version) return previous;
-    const record = this.#resource.read(object, previous?.record, Date.now());
+    const record = this.#resource.read(object, previous?.record, monotonicNow());
     return { key, uid, version, record: isDeepStrictEqual(record, known?.record) ? known?.record : record };
   }
 

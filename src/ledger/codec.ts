@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import { formatRange, parseRange } from '../addresses/range.ts';
+import { wallClockLead } from '../core/clock.ts';
 import { type Cause, textOf } from '../core/condition.ts';
 import { type Reason, standardFixFor } from '../core/reasons.ts';
 import type { Origin } from '../providers/state.ts';
@@ -16,7 +17,7 @@ const range = z.string().transform((text, context) => {
   if (!parsed) context.addIssue('is no address range');
   return parsed ?? z.NEVER;
 });
-const time = z.iso.datetime().transform((text) => Date.parse(text));
+const time = z.iso.datetime().transform((text) => Date.parse(text) - wallClockLead());
 const granted = { origin: z.int().min(0), since: time, family: z.literal([4, 6]), size: z.number().min(0) };
 
 /** Format 2 only adds to format 1, so one schema reads both. */
@@ -87,7 +88,7 @@ export function encodeLedger(ledger: Ledger): string {
     return index >= 0 ? index : origins.push({ provider, source }) - 1;
   };
   const iso = (ms: number | undefined): string | undefined =>
-    ms === undefined ? undefined : new Date(ms).toISOString();
+    ms === undefined ? undefined : new Date(ms + wallClockLead()).toISOString();
   const pools = ledger.map((record) => ({
     name: record.name,
     entries: record.entries.map(formatRange),

@@ -82,6 +82,8 @@ export interface Provider {
    */
   readonly source: string;
   readonly offer: Offer;
+  /** The cap for all its pools together, in each family. The config sets it, so an adapter does not. */
+  readonly maxAddresses?: number;
   /** Per month. */
   readonly pricePerAddress?: number;
   /** Missing when there is nobody to ask: blocks are then carved from `offer.space`, and the ledger is their record. */

@@ -7,11 +7,14 @@ import type * as z from 'zod';
 import { backoffMs } from '../core/backoff.ts';
 import { messageOf } from '../core/errors.ts';
 import { type Fault, ProviderError } from './contract.ts';
+import { LARGEST_REPLY_BYTES, LONGEST_ERROR_BODY, PagedList, whyTooDense } from './reply-limits.ts';
 
 const DEADLINE_MS = 30_000;
-const LARGEST_REPLY_BYTES = 32 * 2 ** 20;
 const LONGEST_RETRY_AFTER_MS = 3_600_000;
 const LONGEST_QUOTE = 200;
+const MOST_SENTENCES = 10;
+/** zod would otherwise describe every bad record of a long list, at a kilobyte each. */
+const FIRST_MISTAKE_ONLY: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
 
 export interface Authorization {
   readonly headers: Readonly<Record<string, string>>;
@@ -49,6 +52,8 @@ export interface Call<Reply> {
   readonly reply: z.ZodType<Reply>;
   /** Statuses with a meaning of their own on this call. */
   readonly faults?: Readonly<Record<number, Fault>>;
+  /** For a page: the list that it adds to. That is what ends endless paging. */
+  readonly pageOf?: PagedList;
 }
 
 /** The server answered, with a status other than 2xx. */
@@ -106,6 +111,8 @@ export class HttpClient {
     const { name, baseURL, authorize, ca, faultIn, onReply, deadlineMs = DEADLINE_MS } = this.#options;
     const what = `${name}: ${call.method} ${call.path || baseURL}`;
     const inDoubt = call.method === 'GET' ? 'unavailable' : 'unclear';
+    const pastLimit = (excess: string): ProviderError =>
+      new ProviderError(inDoubt, `${what} answered with ${excess}, which is past poolsync's limit`);
     const { headers, secrets, origin } = await authorize(signal);
     if (signal.aborted) throw new ProviderError('unavailable', `${what} was cancelled`);
     this.#axios ??= createAxios(ca?.());
@@ -123,6 +130,8 @@ export class HttpClient {
       });
     } catch (thrown) {
       const error = thrown as AxiosError<string>;
+      if (error.message.startsWith('maxContentLength'))
+        throw pastLimit(`more than ${LARGEST_REPLY_BYTES / 2 ** 20} MiB`);
       if (error.response === undefined || error.response.status < 300) {
         const why = deadline.aborted
           ? `no reply within ${deadlineMs / 1000} s`
@@ -132,7 +141,7 @@ export class HttpClient {
       }
       const { status, data } = error.response;
       onReply?.(error.response.headers);
-      const body = parseJson(data);
+      const body = data.length > LONGEST_ERROR_BODY ? undefined : parseJson(data);
       const fault = call.faults?.[status] ?? faultIn?.(body) ?? faultOf(status, inDoubt);
       const said = quote(textsOf(body).join('; '), secrets);
       const fix =
@@ -142,7 +151,12 @@ export class HttpClient {
     }
 
     onReply?.(response.headers);
-    const reply = call.reply.safeParse(parseJson(response.data));
+    const density = whyTooDense(response.data);
+    if (density) throw pastLimit(density);
+    const body = parseJson(response.data);
+    const excess = (call.pageOf ?? new PagedList()).add(response.data, body);
+    if (excess) throw pastLimit(excess);
+    const reply = call.reply.safeParse(body, FIRST_MISTAKE_ONLY);
     if (reply.success) return reply.data;
     const place = quote(reply.error.issues[0]?.path.join('.') ?? '', secrets);
     throw new ProviderError(inDoubt, `${what} answered ${response.status} with an unreadable ${place || 'reply'}`);
@@ -213,7 +227,9 @@ function textsOf(value: unknown, depth = 0): string[] {
   if (typeof value !== 'object' || value === null || depth > 4) return [];
   return Object.entries(value).flatMap(([key, item]) => {
     const label = /^(\d+|errors?|error_description|message|detail|validationErrors)$/.test(key) ? '' : `${key}: `;
-    return textsOf(item, depth + 1).map((text) => label + text);
+    return textsOf(item, depth + 1)
+      .slice(0, MOST_SENTENCES)
+      .map((text) => label + text);
   });
 }
 

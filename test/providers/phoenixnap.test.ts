@@ -146,13 +146,13 @@ describe('phoenixNAP', () => {
   });
 
   test('calls share one token, which is renewed before it ends', async () => {
-    vi.useFakeTimers({ toFake: ['Date'] });
+    vi.useFakeTimers({ toFake: ['performance'] });
     onTestFinished(() => void vi.useRealTimers());
     const api = connect();
     await Promise.all([api.list([], signal), api.list([], signal)]);
     await api.list([], signal);
     expect(logins()).toBe(1);
-    vi.setSystemTime(Date.now() + 290_000);
+    vi.advanceTimersByTime(290_000);
     await api.list([], signal);
     expect(logins()).toBe(2);
   });

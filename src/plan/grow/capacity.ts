@@ -10,9 +10,9 @@ import type { PlanContext } from '../context.ts';
 import { expectedUntil } from '../inventory/open-orders.ts';
 import type { Inventory, Pool } from '../pool.ts';
 import { capacityOf } from '../pool-entries.ts';
-import { needOf, sizeLimits, whyNoRoom, whyNotOrder } from './limits.ts';
+import { needOf, type PoolLimits, sizeLimits, whyNoRoom, whyNotOrder } from './limits.ts';
 import { freeSpace } from './orders.ts';
-import { type SizeLimits, sizeOrders, usableIn } from './sizing.ts';
+import { sizeOrders, usableIn } from './sizing.ts';
 
 /** Usable addresses of one family of one pool. */
 export interface Balance {
@@ -36,7 +36,7 @@ export interface Reuse {
 }
 
 interface Bounds {
-  readonly limits: SizeLimits;
+  readonly limits: PoolLimits;
   /** Finite where blocks are carved, since the ranges end. */
   readonly mostUsable: number;
 }

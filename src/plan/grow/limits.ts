@@ -8,6 +8,7 @@ import type { Backoff } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
 import { type Decided, requeueAtFirst } from '../decisions.ts';
 import { type Inventory, type Pool, poolIn, recordsIn, withPool } from '../pool.ts';
+import { roomAtProvider } from './provider-cap.ts';
 import type { SizeLimits } from './sizing.ts';
 
 /** What orders for any address of a family have in common. They back off together. */
@@ -15,19 +16,26 @@ export function needOf(pool: Pool, family: Family): string {
   return `${pool.name} IPv${family}`;
 }
 
-export function sizeLimits({ model }: PlanContext, inventory: Inventory, pool: Pool, family: Family): SizeLimits {
+export interface PoolLimits extends SizeLimits {
+  /** What the provider's cap allows. `room` is never more. */
+  readonly providerRoom: number;
+}
+
+export function sizeLimits(context: PlanContext, inventory: Inventory, pool: Pool, family: Family): PoolLimits {
   const { offer, blockSize, maxBlockSize, maxAddresses } = pool.policy;
-  const entry = model.smallestEntry(pool.name, family);
+  const entry = context.model.smallestEntry(pool.name, family);
   // Without its first two and last addresses, a block holds no CIDR larger than a quarter of itself.
   const smallest = Math.max(offer.smallestBlock, entry > 1 && offer.reservedPerBlock > 0 ? entry * 4 : entry);
   const ceiling = Math.max(smallest, pool.provider.ceilings.get(needOf(pool, family)) ?? Infinity);
   const largest = Math.min(maxBlockSize, ceiling);
+  const providerRoom = roomAtProvider(context, inventory, pool.provider, family);
   return {
     step: Math.max(smallest, Math.min(blockSize, largest)),
     smallest,
     largest,
     reservedPerBlock: offer.reservedPerBlock,
-    room: Math.max(0, maxAddresses - billedAddresses(pool.record, family)),
+    room: Math.max(0, Math.min(providerRoom, maxAddresses - billedAddresses(pool.record, family))),
+    providerRoom,
     mostBlocks: Math.max(0, roomIn(recordsIn(inventory))),
   };
 }
@@ -73,7 +81,12 @@ export function noteRefusal(
 }
 
 /** Why `limits` allow no further block. */
-export function whyNoRoom({ name, policy }: Pool, family: Family, limits: SizeLimits, isLedgerFull: boolean): Cause {
+export function whyNoRoom(
+  { name, policy, provider }: Pool,
+  family: Family,
+  limits: PoolLimits,
+  isLedgerFull: boolean,
+): Cause {
   if (
     limits.smallest > limits.largest ||
     (limits.smallest > policy.offer.smallestBlock && limits.smallest > policy.maxAddresses)
@@ -89,6 +102,13 @@ export function whyNoRoom({ name, policy }: Pool, family: Family, limits: SizeLi
       reason: 'LedgerFull',
       message: `The ledger holds its limit of ${LEDGER_CAPACITY} blocks.`,
       fix: 'Release some, and raise blockSize so that fewer are needed.',
+    };
+  }
+  if (limits.providerRoom === limits.room) {
+    return {
+      reason: 'CapReached',
+      message: `Pool ${name} may order no more IPv${family} addresses: the maxAddresses of its provider ${provider.name} is ${String(provider.provider.maxAddresses)}, for all pools together.`,
+      fix: "Raise the provider's maxAddresses in the config, or free or share an address.",
     };
   }
   return {

@@ -9,13 +9,13 @@ import {
 } from '../contract.ts';
 import { type Credential, requiredAtStart } from '../credentials.ts';
 import { type Authorization, HttpClient, path, StatusError, unlessStatus } from '../http.ts';
+import { PagedList } from '../reply-limits.ts';
 import { ownerTags, withOwner } from '../tags.ts';
 import { metroOf, orderedVlan, type Reservation, reservationSchema, toBlock } from './reservation.ts';
 import type { Account } from './settings.ts';
 
 const INCLUDE = { include: 'metro,metal_gateway' };
 const PER_PAGE = 1000;
-const MOST_PAGES = 500;
 const MOST_READINGS = 4;
 const DEFAULT_MAX_PREFIX = 10;
 /** A project that the key cannot see answers like one that does not exist. */
@@ -160,14 +160,15 @@ export class EquinixMetalApi implements ProviderApi {
     signal: AbortSignal,
   ): Promise<{ found: Map<string, Reservation>; pages: number; complete: boolean }> {
     const found = new Map<string, Reservation>();
+    const pageOf = new PagedList();
     for (let page = 1; ; page++) {
       const query = { ...INCLUDE, per_page: PER_PAGE, page };
       const call = { method: 'GET', path: `${this.#project}/ips`, query, faults: UNSEEN_PROJECT } as const;
-      const { ip_addresses: entries, meta } = await this.#http.call({ ...call, reply: pageSchema }, signal);
+      const { ip_addresses: entries, meta } = await this.#http.call({ ...call, reply: pageSchema, pageOf }, signal);
       const before = found.size;
       for (const entry of entries) found.set(entry.id, entry);
       const more = Boolean(meta?.next) || page < (meta?.last_page ?? 0);
-      if (more && found.size > before && page < MOST_PAGES) continue;
+      if (more && found.size > before) continue;
       return { found, pages: page, complete: !more && found.size >= (meta?.total ?? 0) };
     }
   }

@@ -4,6 +4,7 @@ import { familyOf } from '../../addresses/address.ts';
 import { formatRange, overlaps, type Range, single } from '../../addresses/range.ts';
 import { ProviderError } from '../contract.ts';
 import { type Call, type HttpClient, path, StatusError } from '../http.ts';
+import { PagedList } from '../reply-limits.ts';
 import { USAGE_TAG } from '../tags.ts';
 import {
   addressRecord,
@@ -140,10 +141,11 @@ export class NetBoxClient {
     const reply = z.object({ next: z.string().nullable(), results: z.array(record) });
     const fields = Object.keys(record.shape).join();
     const items: Item[] = [];
+    const pageOf = new PagedList();
     const lastId = (): number => items.at(-1)?.id ?? 0;
     for (;;) {
       const query = { ...filters, fields, ordering: 'id', id__gt: lastId(), limit: 1000 };
-      const { next, results } = await this.#call({ method: 'GET', path: at, query, reply });
+      const { next, results } = await this.#call({ method: 'GET', path: at, query, reply, pageOf });
       for (const item of results) {
         if (item.id <= lastId()) throw new ProviderError('unavailable', `NetBox did not list ${at} in order of id`);
         items.push(item);

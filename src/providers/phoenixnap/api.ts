@@ -83,7 +83,8 @@ export class PhoenixNapApi implements ProviderApi {
       if ((error as ProviderError).fault !== 'unclear') this.#recentOrders.delete(owner.order);
       throw error;
     } finally {
-      if (this.#recentOrders.has(owner.order)) this.#recentOrders.set(owner.order, Date.now() + LISTED_WITHIN_MS);
+      if (this.#recentOrders.has(owner.order))
+        this.#recentOrders.set(owner.order, performance.now() + LISTED_WITHIN_MS);
     }
   }
 
@@ -138,7 +139,7 @@ export class PhoenixNapApi implements ProviderApi {
       [...network.ipBlocks.filter(({ cidr }) => !cidr?.includes(':')), ...bought].map(({ id }) => id),
     );
     for (const [order, until] of this.#recentOrders) {
-      if (until < Date.now()) this.#recentOrders.delete(order);
+      if (until < performance.now()) this.#recentOrders.delete(order);
       else if (!bought.some(({ owner }) => owner?.order === order)) places.add(order);
     }
     if (places.size < BLOCKS_PER_NETWORK) return undefined;

@@ -51,7 +51,7 @@ export class Session {
   }
 
   #authorize(signal: AbortSignal): Promise<Authorization> {
-    if (this.#token === undefined || Date.now() >= this.#renewAt) {
+    if (this.#token === undefined || performance.now() >= this.#renewAt) {
       this.#renewAt = Infinity;
       this.#token = this.#fetchToken(signal).catch((error: unknown) => {
         this.#token = undefined;
@@ -66,7 +66,7 @@ export class Session {
     const body = new URLSearchParams({ grant_type: 'client_credentials' });
     const call = { method: 'POST', path: '', body, reply: tokenSchema, faults: { 400: 'credentials' } } as const;
     const { access_token: token, expires_in: seconds } = await preparing(this.#login.call(call, signal));
-    this.#renewAt = Date.now() + seconds * 1000 * 0.8;
+    this.#renewAt = performance.now() + seconds * 1000 * 0.8;
     return {
       headers: { Authorization: `Bearer ${token}` },
       secrets: [...secrets, token],
