@@ -40,6 +40,7 @@ export const REASONS = {
 
   // The load balancer.
   AllocatorBlocked: 'warning',
+  ConfigMapUnread: 'error',
   Dhcp: 'warning',
   InvalidPool: 'error',
   NoAllocator: 'warning',

@@ -56,7 +56,7 @@ export interface Target {
 
 /** What `doctor` checks for one load balancer. */
 export interface TargetChecks {
-  /** Whether its controller is installed to match the config. `deployments` are those of the target's namespace. */
+  /** Whether its controller is installed to match the config. `deployments` are all that the caller may list. */
   allocator(target: Target, deployments: readonly Workload[]): Finding[];
   /** Pools and Services that the load balancer is known to handle badly. */
   traps(context: CheckContext): Finding[];

@@ -75,6 +75,37 @@ async function driveIntoBackOff(name: string) {
 describe('in default mode', () => {
   useCluster();
 
+  test('nothing is bought for a ConfigMap that the allocator does not read', async ({ onTestFinished }) => {
+    const metal = await startEquinixMetal();
+    onTestFinished(() => metal.stop());
+    // As the official chart deploys it, in a namespace of its own.
+    const name = 'kube-vip-cloud-provider';
+    const env = [
+      { name: 'KUBEVIP_NAMESPACE', value: 'vip' },
+      { name: 'KUBEVIP_CONFIG_MAP', value: name },
+    ];
+    const containers = [{ name, image: `kubevip/${name}:v0.0.12`, env }];
+    const spec = {
+      selector: { matchLabels: { name } },
+      template: { metadata: { labels: { name } }, spec: { containers } },
+    };
+    await cluster.createNamespace('vip');
+    await cluster.api.apply({ apiVersion: 'apps/v1', kind: 'Deployment', metadata: { namespace: 'vip', name }, spec });
+    const path = `/apis/apps/v1/namespaces/vip/deployments/${name}`;
+    onTestFinished(async () => void (await cluster.api.delete(path)));
+    const paid = { providers: { metal: metal.settings }, pools: [{ name: 'global', provider: 'metal', minFree: 1 }] };
+
+    await cluster.createService('web');
+    await cluster.poolsync(paid, { env: metal.env });
+    expect(await eventOn('web', 'ConfigMapUnread')).toContain(`reads the ConfigMap vip/${name}`);
+    const doctor = await cluster.cli(['doctor'], { config: paid, env: metal.env });
+    expect(doctor).toMatchObject({ code: 1, stdout: expect.stringContaining(`vip/${name}`) });
+    expect(metal.blocks()).toEqual([]);
+
+    await cluster.api.patch(path, { spec: { template: { spec: { containers: [{ ...containers[0], env: [] }] } } } });
+    await cluster.waitForAddresses('web');
+  });
+
   test('A block that holds a .0 or .255 address', async () => {
     const poolsync = await cluster.poolsync(config(undefined, ['10.0.0.252-10.0.1.15']));
     const names = ['a', 'b', 'c', 'd'];

@@ -34,8 +34,8 @@ export function service(name: string, spec: Json = {}, metadata: Json = {}) {
 /** All that is not ok, as one text. */
 export const problemsIn = (findings: Finding[]) =>
   findings.flatMap(({ status, message, fix }) => (status === 'ok' ? [] : `${status}: ${message} ${fix}`)).join('\n');
-export const deployed = (image: string, more: Json = {}) => [
-  { name: 'it', replicas: 1, containers: [{ name: 'it', image, ...more }] },
+export const deployed = (image: string, more: Json = {}, namespace = 'metallb-system') => [
+  { namespace, name: 'it', replicas: 1, containers: [{ name: 'it', image, ...more }] },
 ];
 export const NONE = /^$/;
 export const INVITED = { 'poolsync.io/provider': 'lan' };

@@ -15,7 +15,10 @@ export async function checkInstallation(
   const { target } = config;
   const permissions = requiredPermissions(config, origin);
   const [deployments, crds, granted] = await Promise.all([
-    workloads(client, 'Deployment', target.namespace),
+    // The load balancer may run elsewhere than the config says, so look everywhere if the caller may.
+    workloads(client, 'Deployment').then((all) =>
+      all instanceof Unavailable ? workloads(client, 'Deployment', target.namespace) : all,
+    ),
     checkCrds(client, target),
     checkPermissions(client, permissions, account, { namespace: target.namespace, name: 'poolsync' }),
   ]);

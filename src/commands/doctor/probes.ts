@@ -1,12 +1,12 @@
 // What doctor reads from the API server beyond what `run` does. A read that fails only skips the check that needs it.
-import type { V1Deployment, V1EndpointSlice } from '@kubernetes/client-node';
+import type { V1EndpointSlice } from '@kubernetes/client-node';
 import { lookup } from 'node:dns/promises';
 import type { Address } from '../../addresses/address.ts';
 import { messageOf } from '../../core/errors.ts';
 import { failed, type Finding } from '../../core/finding.ts';
 import { type KubeClient, pathOf } from '../../kube/client.ts';
 import { type Kind, KubeError } from '../../kube/cluster.ts';
-import type { Workload } from '../../kube/workloads.ts';
+import { readWorkload, type Workload } from '../../kube/workloads.ts';
 import { addressesIn } from '../../targets/service.ts';
 
 const ENDPOINT_SLICE: Kind = { apiVersion: 'discovery.k8s.io/v1', kind: 'EndpointSlice', plural: 'endpointslices' };
@@ -40,14 +40,11 @@ export async function attempt<T>(request: Promise<T>): Promise<T | Unavailable> 
 export function workloads(
   client: KubeClient,
   kind: 'Deployment' | 'DaemonSet',
-  namespace: string,
+  namespace?: string,
 ): Promise<Workload[] | Unavailable> {
-  const read = ({ metadata, spec }: V1Deployment): Workload => ({
-    name: metadata?.name ?? '',
-    replicas: spec?.replicas ?? 1,
-    containers: spec?.template.spec?.containers ?? [],
-  });
-  return attempt(client.list({ apiVersion: 'apps/v1', kind, plural: `${kind.toLowerCase()}s`, namespace, read }));
+  return attempt(
+    client.list({ apiVersion: 'apps/v1', kind, plural: `${kind.toLowerCase()}s`, namespace, read: readWorkload }),
+  );
 }
 
 /** The API server's addresses, by the kubeconfig and by its EndpointSlice. `gap` is set if the latter cannot be read. */

@@ -1,14 +1,12 @@
-import { failed, type Finding, ok, warning } from '../../core/finding.ts';
+import { failed, type Finding, ok } from '../../core/finding.ts';
 import { isOlder } from '../../core/versions.ts';
 
-const SUPPORTED_KUBERNETES = { oldest: '1.23', newest: '1.34' };
+/** There is no newest: poolsync uses only stable APIs. */
+const OLDEST_KUBERNETES = '1.23';
 
 export function kubernetesVersion(gitVersion: string): Finding {
-  const { oldest, newest } = SUPPORTED_KUBERNETES;
   const minor = /\d+\.\d+/.exec(gitVersion)?.[0] ?? '0';
-  const outside = `Kubernetes ${gitVersion} is outside the supported ${oldest} to ${newest}.`;
-  if (isOlder(minor, oldest)) return failed('kubernetes', outside, 'Upgrade the cluster.');
-  if (isOlder(newest, minor))
-    return warning('kubernetes', outside, 'Look for a newer poolsync, or try this one with `run --dry-run` first.');
-  return ok('kubernetes', `Kubernetes ${gitVersion} is supported.`);
+  if (!isOlder(minor, OLDEST_KUBERNETES)) return ok('kubernetes', `Kubernetes ${gitVersion} is supported.`);
+  const message = `Kubernetes ${gitVersion} is older than the supported ${OLDEST_KUBERNETES}.`;
+  return failed('kubernetes', message, 'Upgrade the cluster.');
 }

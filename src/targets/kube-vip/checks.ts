@@ -3,6 +3,7 @@ import { formatRange } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { CONFIG_MAP, SERVICE } from '../../kube/cluster.ts';
 import { rangesOf } from '../entry-list.ts';
+import { type Allocator, allocatorsIn, whyUnread } from './allocator.ts';
 import {
   allowsSharing,
   type ConfigMapRecord,
@@ -17,7 +18,6 @@ import { KUBE_VIP_ADDRESSES, type KubeVipService } from './service.ts';
 import { idOf, quote } from '../service.ts';
 import { failed, type Finding, ok, orElse, warning } from '../../core/finding.ts';
 import { isOlder } from '../../core/versions.ts';
-import { findContainer, flagOf, variableOf, versionOf } from '../../kube/workloads.ts';
 import { classMismatch, resourceOf } from '../checks.ts';
 import type { CheckContext, TargetChecks } from '../contract.ts';
 
@@ -27,16 +27,19 @@ const OLDEST_VERSION = '0.0.10';
 
 export const kubeVipChecks: TargetChecks = {
   allocator(target, deployments) {
-    const container = findContainer(deployments, /kube-vip-cloud-provider/)?.container;
-    if (!container) {
+    const configMap = `${target.namespace}/${resourceOf(target, CONFIG_MAP).name ?? ''}`;
+    const all = deployments.flatMap(allocatorsIn);
+    const mismatchOf = (each: Allocator): Finding[] => classMismatch(CHECK, target, each.loadBalancerClass);
+    const ofOurClass = all.filter((each) => mismatchOf(each).length === 0);
+    const candidates = ofOurClass.length > 0 ? ofOurClass : all;
+    const allocator = candidates.find((each) => each.configMap === configMap) ?? candidates[0];
+    if (!allocator) {
       const message = `No Deployment in ${target.namespace} runs kube-vip-cloud-provider, and kube-vip alone assigns no address.`;
       return [warning(CHECK, message, 'Install it, unless it runs in another namespace.')];
     }
-    const isClassMode = /^(1|t|true)$/i.test(variableOf(container, 'KUBEVIP_ENABLE_LOADBALANCERCLASS') ?? '');
-    const served = variableOf(container, 'KUBEVIP_CUSTOM_LOADBALANCERCLASS_NAME') ?? 'kube-vip.io/kube-vip-class';
-    const findings = classMismatch(CHECK, target, isClassMode ? served : undefined);
+    const findings = mismatchOf(allocator);
 
-    const version = versionOf(container);
+    const { version } = allocator;
     if (version !== undefined && isOlder(version, OLDEST_VERSION))
       findings.push(
         warning(
@@ -45,14 +48,9 @@ export const kubeVipChecks: TargetChecks = {
           `Upgrade it to ${OLDEST_VERSION} or later.`,
         ),
       );
-    const namespace = variableOf(container, 'KUBEVIP_NAMESPACE') ?? 'kube-system';
-    const name = variableOf(container, 'KUBEVIP_CONFIG_MAP') ?? 'kubevip';
-    const hasIndirection = container.envFrom ?? container.env?.some(({ valueFrom }) => valueFrom);
-    if (!hasIndirection && (namespace !== target.namespace || name !== resourceOf(target, CONFIG_MAP).name)) {
-      const message = `kube-vip-cloud-provider reads the ConfigMap ${namespace}/${name}, and poolsync writes another.`;
-      findings.push(failed(CHECK, message, `Set target.namespace to ${namespace} and target.configMap to ${name}.`));
-    }
-    if (Number(flagOf(container, 'concurrent-service-syncs')) > 1) {
+    const unread = whyUnread(configMap, candidates);
+    if (unread) findings.push(failed(CHECK, unread.message, unread.fix));
+    if (allocator.workers > 1) {
       const message = 'With several workers, kube-vip-cloud-provider can give one address to two Services.';
       findings.push(warning(CHECK, message, 'Remove its flag --concurrent-service-syncs.'));
     }

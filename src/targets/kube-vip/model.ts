@@ -13,7 +13,7 @@ import type {
   QueueStep,
   AnyAddressRequest,
 } from '../contract.ts';
-import type { Cause, Condition } from '../../core/condition.ts';
+import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { countAddresses, PLENTY, rangesOf } from '../entry-list.ts';
 import { clashConditions, inScope, mismatchConditions, unseenBy } from './clashes.ts';
 import {
@@ -35,6 +35,8 @@ export interface KubeVipState {
   readonly ref: ObjectRef;
   readonly configMap: ConfigMapRecord;
   readonly services: readonly KubeVipService[];
+  /** Set if the allocator is known to read another ConfigMap. */
+  readonly unread?: Cause;
 }
 
 export class KubeVipModel implements Model {
@@ -142,12 +144,17 @@ export class KubeVipModel implements Model {
   }
 
   conditions(publications: readonly Publication[]): Condition[] {
-    const { configMap, services } = this.#state;
+    const { ref, configMap, services, unread } = this.#state;
     const clashes = publications.flatMap(({ policy: { name }, written }) => {
       const handWritten = new RangeSet(rangesOf(ownKey(configMap, name)?.entries ?? [])).without(written);
       return clashConditions(name, this.#unseen(name), handWritten, services);
     });
-    return [...clashes, ...mismatchConditions(services), ...this.#failures.conditions()];
+    return [
+      ...clashes,
+      ...mismatchConditions(services),
+      ...this.#failures.conditions(),
+      ...(unread ? [conditionOn(ref, unread)] : []),
+    ];
   }
 
   #request(service: KubeVipService, request: Request, pool: string): Omit<AnyAddressRequest, 'tiers'> {
@@ -168,7 +175,7 @@ export class KubeVipModel implements Model {
     const unreadable = this.#failures
       .unreadableIn(pool)
       .find((other) => !isTrapped(other) || this.#poolOf(other) !== pool);
-    return this.#failures.malformedValue(pool) ?? (unreadable && blockedBy(unreadable));
+    return this.#state.unread ?? this.#failures.malformedValue(pool) ?? (unreadable && blockedBy(unreadable));
   }
 
   /** Until its own key exists, a namespace is served from the global pool, if that works. */

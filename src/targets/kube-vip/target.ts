@@ -4,6 +4,7 @@ import { may } from '../../kube/permissions.ts';
 import { choice, objectName, section, text } from '../../schema/values.ts';
 import type { Observation, Target, TargetType } from '../contract.ts';
 import { rangesOf } from '../entry-list.ts';
+import { allocatorResources, credibleAllocators, whyUnread } from './allocator.ts';
 import { kubeVipChecks } from './checks.ts';
 import { configMapResource, GLOBAL, ownKey, readConfigMap } from './config-map.ts';
 import { KubeVipModel, type KubeVipState } from './model.ts';
@@ -29,17 +30,23 @@ export const kubeVip: TargetType<Settings> = {
   create({ namespace, configMap: name, loadBalancerClass }, addressAnnotations): Target {
     const services = serviceResource(loadBalancerClass, addressAnnotations);
     const configMaps = configMapResource(namespace, name);
+    const deployments = allocatorResources(namespace);
     return {
       type: 'kube-vip',
       namespace,
-      resources: [configMaps, services],
+      resources: [configMaps, services, ...deployments],
       permissions: [...may(['create', 'patch'], configMaps, namespace, name), ...may(['patch'], SERVICE)],
       checks: kubeVipChecks,
       validatePool,
       observe: (cluster) => {
         const configMap = cluster.records(configMaps)[0] ?? readConfigMap({});
         const ref = { apiVersion: 'v1', kind: 'ConfigMap', namespace, name, uid: configMap.uid };
-        return observe({ ref, configMap, services: cluster.records(services) });
+        const state = { ref, configMap, services: cluster.records(services) };
+        const allocators = deployments
+          .flatMap((resource) => cluster.records(resource).flat())
+          .filter((allocator) => allocator.loadBalancerClass === loadBalancerClass);
+        const credible = credibleAllocators(allocators, namespace, configMap, state.services);
+        return observe({ ...state, unread: whyUnread(`${namespace}/${name}`, credible) });
       },
     };
   },

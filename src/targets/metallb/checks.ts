@@ -1,12 +1,14 @@
 // The checks that are particular to MetalLB.
+import type { V1Container } from '@kubernetes/client-node';
 import { formatAddress } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { advertisingOf, selects } from './advertisement.ts';
+import { type Controller, controllersIn, isOpenShiftBuild } from './controller.ts';
 import { ADVERTISEMENT_KINDS, type AdvertisementRecord, POOL, type PoolRecord } from './objects.ts';
 import { declaredShape } from './shape.ts';
 import { failed, type Finding, ok, orElse, warning } from '../../core/finding.ts';
 import { isOlder } from '../../core/versions.ts';
-import { findContainer, flagOf, versionOf } from '../../kube/workloads.ts';
+import { versionOf } from '../../kube/workloads.ts';
 import { CPEM_LABEL } from '../../providers/equinix-metal/cpem.ts';
 import { classMismatch, resourceOf } from '../checks.ts';
 import type { CheckContext, TargetChecks } from '../contract.ts';
@@ -16,15 +18,12 @@ const VERSIONS = { oldest: '0.14', readsNewPrefix: '0.14.9' };
 
 export const metalLbChecks: TargetChecks = {
   allocator(target, deployments) {
-    const found = findContainer(deployments, /metallb[^:@]*controller/);
-    if (!found) {
-      const fix = 'Install MetalLB, or set target.namespace to where it runs.';
-      return [warning('metallb', `No Deployment in ${target.namespace} runs MetalLB's controller image.`, fix)];
-    }
-    const { container } = found;
-
-    const verdict = metalLbVersion(container.image ?? '', versionOf(container));
-    return [verdict, ...classMismatch('metallb', target, flagOf(container, 'lb-class'))];
+    const all = deployments.flatMap(controllersIn);
+    const here = all.filter(({ workload, isWebhookOnly }) => workload.namespace === target.namespace && !isWebhookOnly);
+    const mismatchOf = (each: Controller): Finding[] => classMismatch('metallb', target, each.loadBalancerClass);
+    const controller = here.find((each) => mismatchOf(each).length === 0) ?? here[0];
+    if (!controller) return [noController(target.namespace, all)];
+    return [metalLbVersion(controller.container), ...mismatchOf(controller)];
   },
 
   traps(context) {
@@ -37,12 +36,28 @@ export const metalLbChecks: TargetChecks = {
   },
 };
 
-function metalLbVersion(image: string, version: string | undefined): Finding {
+function noController(namespace: string, others: readonly Controller[]): Finding {
+  const message = `No Deployment in ${namespace} runs MetalLB's controller`;
+  const elsewhere = others.find(({ isWebhookOnly }) => !isWebhookOnly)?.workload.namespace;
+  if (elsewhere !== undefined)
+    return failed('metallb', `${message}; one in ${elsewhere} does.`, `Set target.namespace to ${elsewhere}.`);
+  if (others.length > 0)
+    return warning(
+      'metallb',
+      `${message}, only its webhook.`,
+      'Create the MetalLB resource that its operator waits for.',
+    );
+  return warning('metallb', `${message} image.`, 'Install MetalLB, or set target.namespace to where it runs.');
+}
+
+function metalLbVersion(container: V1Container): Finding {
+  if (isOpenShiftBuild(container)) return ok('metallb', "OpenShift's build of MetalLB is installed.");
+  const version = versionOf(container);
   const { oldest, readsNewPrefix } = VERSIONS;
   if (version === undefined)
     return warning(
       'metallb',
-      `The image ${image} names no version.`,
+      `The image ${container.image ?? ''} names no version.`,
       `Make sure that it is ${readsNewPrefix} or later.`,
     );
   if (isOlder(version, oldest))

@@ -6,5 +6,7 @@ test.each([
   ['v1.22.17', 'failed'],
   ['v1.23.0+k3s1', 'ok'],
   ['v1.34.3-eks-1', 'ok'],
-  ['v1.100.0', 'warning'],
+  ['v1.35.0', 'ok'],
+  ['v1.36.1', 'ok'],
+  ['v1.100.0', 'ok'],
 ])('Kubernetes %s is %s', (version, status) => expect(kubernetesVersion(version).status).toBe(status));

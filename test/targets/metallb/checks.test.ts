@@ -3,6 +3,7 @@ import { metalLbChecks } from '../../../src/targets/metallb/checks.ts';
 import type { Json } from '../../support/api.ts';
 import { contextOf, deployed, INVITED, NONE, pool, problemsIn } from '../../support/check-context.ts';
 
+const OPENSHIFT = 'registry.redhat.io/openshift4/metallb-rhel9@sha256:1';
 test.each([
   ['quay.io/metallb/controller:v0.14.9', {}, NONE],
   ['quay.io/metallb/controller:v0.14.8', {}, /warning: .*ignores annotations/],
@@ -11,8 +12,27 @@ test.each([
   ['mirror:5000/metallb/controller@sha256:0.1', {}, /warning: .* names no version/],
   ['quay.io/metallb/speaker:v0.14.9', {}, /warning: No Deployment/],
   ['quay.io/metallb/controller:v0.14.9', { args: ['--lb-class', 'mine'] }, /failed: .*loadBalancerClass to mine/],
+  [OPENSHIFT, { name: 'controller' }, NONE],
+  [OPENSHIFT, { command: ['/controller'], args: ['--lb-class=mine'] }, /failed: .*loadBalancerClass to mine/],
+  [OPENSHIFT, { command: ['/controller'], args: ['--webhook-mode=onlywebhook'] }, /Create the MetalLB resource/],
+  [OPENSHIFT.replace('@', '-operator@'), { name: 'manager' }, /Install MetalLB/],
+  ['quay.io/openshift/origin-metallb:4.18', { name: 'controller' }, NONE],
+  ['mirror/lb:v0.13.12', { name: 'controller', env: [{ name: 'METALLB_DEPLOYMENT' }] }, /failed: MetalLB 0.13.12/],
+  ['registry.k8s.io/ingress-nginx/controller:v1.12.0', { name: 'controller' }, /Install MetalLB/],
 ])('%s %j', (image, more, expected) => {
   expect(problemsIn(metalLbChecks.allocator(contextOf({}).target, deployed(image, more)))).toMatch(expected);
+});
+
+test("the operator's webhook, another class and another namespace are told from our controller", () => {
+  const image = 'quay.io/metallb/controller:v0.16.1';
+  const problems = (...deployments: Json[]) =>
+    problemsIn(
+      metalLbChecks.allocator(contextOf({ target: { loadBalancerClass: 'mine' } }).target, deployments.flat()),
+    );
+  const ours = { args: ['--lb-class=mine'] };
+  const others = [deployed(image, { args: ['--webhook-mode=onlywebhook'] }), deployed(image)];
+  expect(problems(...others, deployed(image, ours))).toMatch(NONE);
+  expect(problems(deployed(image, ours, 'lb'))).toMatch(/failed: .*Set target.namespace to lb/);
 });
 
 const declared = (settings: Json) => ({ pools: [{ name: 'a', provider: 'lan', ...settings }] });

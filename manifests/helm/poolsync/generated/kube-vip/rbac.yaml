@@ -8,6 +8,11 @@ rules:
   - apiGroups: ['']
     resources: [services]
     verbs: [patch]
+  # Its Deployment tells which ConfigMap it reads. Its chart may put that in any namespace.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [kube-vip-cloud-provider]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -26,6 +31,10 @@ rules:
     resources: [configmaps]
     resourceNames: [kubevip] # target.configMap in config.yaml
     verbs: [get, list, watch, patch]
+  # For a kube-vip-cloud-provider of another name.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
