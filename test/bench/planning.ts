@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { scratchDir } from '../support/processes.ts';
 import { type BenchOptions, compare, median } from './measure.ts';
+import { PLANNING_CASES } from './planning-cases.ts';
 
 export async function planning({ runs }: BenchOptions) {
   // Bundled, and in a process of its own, as the program is: the TypeScript loader adds work to every closure.
@@ -15,12 +16,18 @@ export async function planning({ runs }: BenchOptions) {
     bundle: true,
     platform: 'node',
   });
-  const contender = (count: number) => async () => {
-    const { stdout } = await promisify(execFile)(process.execPath, [outfile, String(count)]);
-    return { ms: median(JSON.parse(stdout)) };
+  const contender = (name: string, size: number) => async () => {
+    const { stdout } = await promisify(execFile)(process.execPath, [outfile, name, String(size)]);
+    return { 'CPU ms': median(JSON.parse(stdout)) };
   };
-  await compare('One planning pass', runs, {
-    '10,000 Services': contender(10_000),
-    '100,000 Services': contender(100_000),
-  }).finally(scratch.remove);
+  try {
+    for (const [name, { title, size }] of Object.entries(PLANNING_CASES)) {
+      await compare(`One planning pass: ${title}`, runs, {
+        [size]: contender(name, size),
+        [10 * size]: contender(name, 10 * size),
+      });
+    }
+  } finally {
+    scratch.remove();
+  }
 }
