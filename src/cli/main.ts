@@ -3,6 +3,7 @@
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
 import type { ExposeFlags } from '../commands/expose/expose.ts';
+import type { CommonOptions } from '../commands/inspection.ts';
 import { messageOf, UsageError } from '../core/errors.ts';
 import { keepHeapSmall } from './heap.ts';
 import type {
@@ -79,6 +80,13 @@ program
     examples('poolsync run --config poolsync.yaml', 'poolsync run --config poolsync.yaml --dry-run'),
   )
   .action(perform<RunFlags>(async () => (await import('./run.ts')).run));
+
+program
+  .command('validate')
+  .description('check a config, with no cluster, credential or network; exits 2 with every mistake')
+  .argument('[files...]', 'configs, or manifests of their ConfigMap (default: --config)')
+  .addHelpText('after', examples('poolsync validate poolsync.yaml', 'poolsync validate clusters/*/poolsync.yaml'))
+  .action(perform<CommonOptions>(async () => (await import('./validate.ts')).validate));
 
 program
   .command('plan')

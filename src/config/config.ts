@@ -6,8 +6,8 @@ import { isSchedule } from './schedule.ts';
 import type { Target } from '../targets/contract.ts';
 import { ADDRESS_ANNOTATIONS, TARGET_TYPES } from '../targets/registry.ts';
 import type { PoolInput } from '../core/pool-settings.ts';
-import { poolSection, validatePool } from './pool.ts';
-import { refuse, validate } from '../schema/validate.ts';
+import { poolSection, type PoolSurroundings, validatePool } from './pool.ts';
+import { check, type Checked, type KeyPath, type Problem, refuse } from '../schema/validate.ts';
 import { duration, flag, isMapping, listOf, parsed, section, text, unknownName } from '../schema/values.ts';
 
 export interface Config {
@@ -19,6 +19,8 @@ export interface Config {
   readonly resync: string;
   readonly leaderElection: boolean;
   readonly listen: Listen;
+  /** What is accepted, but may not be what its author meant. Each names its place and the fix. */
+  readonly warnings: readonly string[];
 }
 
 export interface Listen {
@@ -36,7 +38,9 @@ function readListen(typed: string): Listen | undefined {
 export function configSection(
   target: z.ZodType,
   provider: z.ZodType,
-): z.ZodType<Omit<Config, 'target' | 'providers'> & { target?: unknown; providers: Record<string, unknown> }> {
+): z.ZodType<
+  Omit<Config, 'target' | 'providers' | 'warnings'> & { target?: unknown; providers: Record<string, unknown> }
+> {
   return section({
     target: target.optional().describe('The load balancer to supply'),
     providers: z
@@ -65,47 +69,68 @@ export function impliedDocument(environment: Environment): unknown {
   return { providers: Object.fromEntries(implied.map(({ type }) => [type, { type }])) };
 }
 
-/** Throws a UsageError. `origin` names the document in messages. */
+/** Throws an InvalidInput with every mistake: one section's do not hide another's. `origin` names the document. */
 export function readConfig(document: unknown, origin: string, environment: Environment): Config {
-  const top = validate(configSection(z.unknown(), z.unknown()), document ?? {}, origin);
-
-  const [targetType, targetSettings] = typedSection(TARGET_TYPES, top.target, origin, ['target']);
-  const target = targetType.create(targetSettings, ADDRESS_ANNOTATIONS);
-
-  const providers = new Map<string, Provider>();
-  for (const [name, value] of Object.entries(top.providers)) {
-    const path = ['providers', name];
-    const [providerType, settings] = typedSection(PROVIDER_TYPES, value, origin, path);
-    try {
-      providers.set(name, providerType.create(settings, environment));
-    } catch (error) {
-      refuse(origin, [{ path, message: messageOf(error) }]);
-    }
-  }
-
-  const errors = top.pools.flatMap((pool, index) => {
-    const found = validatePool(pool, { providers, target });
-    if (top.pools.findIndex(({ name }) => name === pool.name) < index) {
-      found.push({ key: 'name', message: `"${pool.name}" is declared twice: rename or remove one` });
-    }
-    return found.map(({ key, message }) => ({ path: ['pools', index, key], message }));
-  });
-  if (errors.length > 0) refuse(origin, errors);
-  return { ...top, target, providers };
+  const top = check(configSection(z.unknown(), z.unknown()), document ?? {});
+  const given = isMapping(document) ? document : {};
+  const target = create(TARGET_TYPES, given.target, ['target'], (type, settings) =>
+    type.create(settings, ADDRESS_ANNOTATIONS),
+  );
+  const sections = Object.entries(isMapping(given.providers) ? given.providers : {}).map(([name, value]) => ({
+    name,
+    ...create(PROVIDER_TYPES, value, ['providers', name], (type, settings) => type.create(settings, environment)),
+  }));
+  const providers = new Map(sections.map(({ name, value }) => [name, value]));
+  const problems = [
+    ...[top, target, ...sections].flatMap((each) => each.problems),
+    ...conflictsIn(Array.isArray(given.pools) ? given.pools : [], { providers, target: target.value }),
+  ];
+  if (problems.length > 0 || !top.value || !target.value) return refuse(origin, problems);
+  return { ...top.value, target: target.value, providers: providers as Map<string, Provider>, warnings: [] };
 }
 
-/** Finds a section's type, by default the first of `types`, and validates the section as that. */
-function typedSection<Type extends { type: string; settings: z.ZodType }>(
+/** What is wrong between the pools, the providers and the target, going by those keys that are valid on their own. */
+function conflictsIn(pools: readonly unknown[], surroundings: PoolSurroundings): Problem[] {
+  const names = new Set<string>();
+  return pools.flatMap((given, index) => {
+    const pool = validPartOf(given);
+    if (!pool) return [];
+    const found = validatePool(pool, surroundings);
+    if (names.has(pool.name))
+      found.push({ key: 'name', message: `"${pool.name}" is declared twice: rename or remove one` });
+    names.add(pool.name);
+    return found.map(({ key, message }) => ({ path: ['pools', index, key], message }));
+  });
+}
+
+function validPartOf(pool: unknown): PoolInput | undefined {
+  const { value, problems } = check(poolSection, pool);
+  if (value || !isMapping(pool)) return value;
+  const invalid = new Set(problems.map(({ path, unknownKey }) => path[0] ?? unknownKey));
+  return check(poolSection, Object.fromEntries(Object.entries(pool).filter(([key]) => !invalid.has(key)))).value;
+}
+
+/** Finds a section's type, by default the first of `types`, validates the section as that, and builds it. */
+function create<Type extends { type: string; settings: z.ZodType }, Built>(
   types: readonly Type[],
   value: unknown,
-  origin: string,
-  path: string[],
-): [Type, unknown] {
+  path: KeyPath,
+  build: (type: Type, settings: unknown) => Built,
+): Checked<Built> {
   const given = value ?? {};
-  if (!isMapping(given)) return refuse(origin, [{ path, message: 'must be a mapping with a `type` key' }]);
-  const name = validate(text, given.type ?? types[0]?.type, origin, [...path, 'type']).toLowerCase();
+  if (!isMapping(given)) return { problems: [{ path, message: 'must be a mapping with a `type` key' }] };
+  const typed = check(text, given.type ?? types[0]?.type, [...path, 'type']);
+  const name = typed.value?.toLowerCase();
+  if (name === undefined) return { problems: typed.problems };
   const found = types.find(({ type }) => type === name);
-  if (found) return [found, validate(found.settings, { ...given, type: name }, origin, path)];
-  const known = types.map(({ type }) => type);
-  return refuse(origin, [{ path: [...path, 'type'], message: unknownName('type', name, known) }]);
+  if (!found) {
+    const known = types.map(({ type }) => type);
+    return { problems: [{ path: [...path, 'type'], message: unknownName('type', name, known) }] };
+  }
+  const { value: settings, problems } = check(found.settings, { ...given, type: name }, path);
+  try {
+    return problems.length > 0 ? { problems } : { value: build(found, settings), problems };
+  } catch (error) {
+    return { problems: [{ path, message: messageOf(error) }] };
+  }
 }

@@ -68,15 +68,17 @@ export const poolSection: z.ZodType<PoolInput> = section({
   ...targetKeys('configOnly'),
 });
 
+/** A provider or target is undefined if its own section has a mistake. */
+export interface PoolSurroundings {
+  readonly providers: ReadonlyMap<string, Provider | undefined>;
+  readonly target: Target | undefined;
+}
+
 /** What is wrong with settings that are each valid on their own. */
-export function validatePool(
-  pool: PoolInput,
-  { providers, target }: { providers: ReadonlyMap<string, Provider>; target: Target },
-): ValidationError[] {
+export function validatePool(pool: PoolInput, { providers, target }: PoolSurroundings): ValidationError[] {
   return [
     ...validateAgainstProvider(pool, providers),
-    ...keysOfOtherTargets(pool, target),
-    ...target.validatePool(pool),
+    ...(target ? [...keysOfOtherTargets(pool, target), ...target.validatePool(pool)] : []),
   ];
 }
 
@@ -90,8 +92,9 @@ function keysOfOtherTargets(pool: PoolInput, target: Target): ValidationError[] 
   );
 }
 
-function validateAgainstProvider(pool: PoolInput, providers: ReadonlyMap<string, Provider>): ValidationError[] {
+function validateAgainstProvider(pool: PoolInput, providers: PoolSurroundings['providers']): ValidationError[] {
   const provider = providers.get(pool.provider);
+  if (!provider && providers.has(pool.provider)) return [];
   if (!provider) return [{ key: 'provider', message: unknownName('provider', pool.provider, [...providers.keys()]) }];
   const { smallestBlock, largestBlock } = provider.offer;
   const largest = Math.min(pool.maxBlockSize ?? Infinity, largestBlock);

@@ -3,12 +3,11 @@ import type { V1ConfigMap } from '@kubernetes/client-node';
 import { createReadStream } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { type Config, impliedDocument, readConfig } from './config.ts';
-import { MAX_INPUT_BYTES, parseYaml } from '../schema/yaml.ts';
+import { CONFIG_KEY, configKeyIn, readConfigFile } from './file.ts';
+import { MAX_INPUT_BYTES } from '../schema/yaml.ts';
 import { messageOf, UsageError } from '../core/errors.ts';
 import { type KubeClient, pathOf } from '../kube/client.ts';
 import { CONFIG_MAP } from '../kube/cluster.ts';
-
-const CONFIG_KEY = 'config.yaml';
 
 export class ConfigSource {
   /** Names it in messages. */
@@ -33,18 +32,23 @@ export class ConfigSource {
   }
 
   parse(source: string): Config {
-    const document = this.#location === undefined ? impliedDocument(process.env) : parseYaml(source, this.origin);
-    return readConfig(document, this.origin, process.env);
+    return this.#location === undefined
+      ? readConfig(impliedDocument(process.env), this.origin, process.env)
+      : readConfigFile(source, this.origin, process.env);
   }
 
-  /** For commands that call providers. */
-  requireProviders({ providers }: Config): void {
+  requireAnyProvider({ providers }: Config): void {
     if (providers.size === 0) {
       const fix =
         this.#location === undefined ? 'pass --config FILE, or set POOLSYNC_CONFIG' : 'add one under `providers`';
       throw new UsageError(`${this.origin}: no provider is configured: ${fix}`);
     }
-    for (const [name, { api }] of providers) {
+  }
+
+  /** For commands that call providers. */
+  requireProviders(config: Config): void {
+    this.requireAnyProvider(config);
+    for (const [name, { api }] of config.providers) {
       try {
         api?.requireCredentials();
       } catch (error) {
@@ -59,8 +63,7 @@ export class ConfigSource {
     const object = await this.#client().get<V1ConfigMap>(pathOf(CONFIG_MAP, namespace, name));
     if (!object)
       throw new UsageError(`${this.origin}: no such ConfigMap: create it with the config under the key ${CONFIG_KEY}`);
-    const values = Object.values(object.data ?? {});
-    const source = object.data?.[CONFIG_KEY] ?? (values.length === 1 ? values[0] : undefined);
+    const source = object.data?.[configKeyIn(object.data) ?? CONFIG_KEY];
     if (source === undefined) throw new UsageError(`${this.origin}: put the config under the key ${CONFIG_KEY}`);
     return source;
   }

@@ -20,7 +20,7 @@ export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.
     z.strictObject(shape, {
       error: (issue) =>
         issue.code === 'unrecognized_keys'
-          ? issue.keys.map((key) => unknownName('key', key, known)).join('; ')
+          ? issue.keys.map((key) => unknownName('key', key, known)).join('\n')
           : 'must be a mapping of keys to values',
     }),
   );
@@ -65,10 +65,14 @@ export const price = tidied(
 );
 
 /** Text that `parse` turns into a value; `expected` completes the sentence "... is not". */
-export function parsed<T>(parse: (typed: string) => T | undefined, expected: string): z.ZodType<T> {
+export function parsed<T>(
+  parse: (typed: string) => T | undefined,
+  expected: string | ((typed: string) => string),
+): z.ZodType<T> {
   return text.transform((typed, context) => {
     const value = parse(typed);
-    if (value === undefined) context.addIssue(`${JSON.stringify(typed)} is not ${expected}`);
+    if (value === undefined)
+      context.addIssue(`${JSON.stringify(typed)} is not ${typeof expected === 'string' ? expected : expected(typed)}`);
     return value as T;
   });
 }
@@ -81,7 +85,20 @@ export function readDuration(typed: string): number | undefined {
 
 export const duration = parsed(readDuration, 'a duration with a unit, such as 90s, 2m or 1h30m');
 export const address = parsed(parseAddress, 'an IP address, such as 192.0.2.10');
-export const range = parsed(parseRange, 'a CIDR, a first-last range or an address, such as 192.0.2.0/28');
+export const range = parsed(
+  parseRange,
+  (typed) => `a CIDR, a first-last range or an address${whyNoRange(typed) ?? ', such as 192.0.2.0/28'}`,
+);
+
+function whyNoRange(typed: string): string | undefined {
+  if (/(?!-)[\p{Pd}\u2212]/u.test(typed)) return ': it has a typographic dash, so replace that with "-"';
+  if (/[,;]/.test(typed)) return ': write each as an item of its own in a list';
+  const [first = '', last = '', ...rest] = typed.split('-').map((end) => end.trim());
+  if (rest.length > 0 || parseAddress(first) === undefined) return undefined;
+  if (parseRange(`${last}-${first}`)) return `: it runs backwards, so write ${last}-${first}`;
+  if (parseAddress(last) !== undefined) return ': one end is IPv4 and the other IPv6';
+  return /^[\da-f]+$/i.test(last) ? ': write its last address in full' : undefined;
+}
 
 // The message does not quote the value, which may hold a password.
 export const httpUrl = text

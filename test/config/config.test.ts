@@ -1,11 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { readAnnotations } from '../../src/config/annotations.ts';
 import { impliedDocument, readConfig } from '../../src/config/config.ts';
-import { parseYaml } from '../../src/schema/yaml.ts';
+import { readConfigFile } from '../../src/config/file.ts';
 import { UsageError } from '../../src/core/errors.ts';
 
-const read = (text: string, environment = {}) =>
-  readConfig(parseYaml(text, 'poolsync.yaml'), 'poolsync.yaml', environment);
+const read = (text: string, environment = {}) => readConfigFile(text, 'poolsync.yaml', environment);
 const LAN = 'providers: {lan: {ranges: [192.0.2.0/24]}}\n';
 const withPool = (settings: string) => `${LAN}pools: [{name: a, provider: lan, ${settings}}]`;
 

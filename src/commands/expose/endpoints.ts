@@ -37,13 +37,22 @@ const entrySchema = section({
 });
 
 /** The list may be the whole document, or stand under `externalEndpoints` or `spec.externalEndpoints`. */
-function findList(document: unknown, origin: string): { list: unknown; path: string[] } {
-  if (Array.isArray(document)) return { list: document, path: [] };
+function listsIn(document: unknown): { list: unknown; path: string[] }[] {
+  if (Array.isArray(document)) return [{ list: document, path: [] }];
   const top = isMapping(document) ? document : {};
-  const [found, second] = [
+  return [
     { list: top[KEY], path: [KEY] },
     { list: isMapping(top.spec) ? top.spec[KEY] : undefined, path: ['spec', KEY] },
   ].filter(({ list }) => list !== undefined);
+}
+
+/** Tells the document that is meant from others in its file, such as a Secret. */
+export function hasEndpoints(document: unknown): boolean {
+  return listsIn(document).length > 0;
+}
+
+function findList(document: unknown, origin: string): { list: unknown; path: string[] } {
+  const [found, second] = listsIn(document);
   if (second) refuse(origin, [{ path: second.path, message: `is also given as ${KEY}: remove one` }]);
   const message = `holds no endpoints: write a list, alone or under ${KEY} or spec.${KEY}`;
   return found ?? refuse(origin, [{ path: [], message }]);

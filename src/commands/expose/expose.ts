@@ -1,10 +1,10 @@
 // What `poolsync expose` makes of a list of externalEndpoints. It needs no cluster and no config.
-import { keyPath, refuse, validate } from '../../schema/validate.ts';
+import { keyPath, refuse, validate, withLines } from '../../schema/validate.ts';
 import { choice } from '../../schema/values.ts';
-import { parseYaml } from '../../schema/yaml.ts';
+import { onlyDocument, parseDocuments } from '../../schema/yaml.ts';
 import type { TargetType } from '../../targets/contract.ts';
 import { TARGET_TYPES } from '../../targets/registry.ts';
-import { portClashes, readEndpoints } from './endpoints.ts';
+import { hasEndpoints, portClashes, readEndpoints } from './endpoints.ts';
 import { serviceFor, toManifest } from './services.ts';
 import { readWorkload, type WorkloadFlags } from './workload.ts';
 
@@ -23,7 +23,9 @@ export async function exposeEndpoints(
 ): Promise<{ manifests: string; notes: string[] }> {
   const workload = readWorkload(options);
   const { title, dialect } = readTargetFlag(options.target);
-  const { endpoints, replaced } = readEndpoints(parseYaml(await read(), origin), origin);
+  const lists = parseDocuments(await read(), origin).filter(({ value }) => hasEndpoints(value));
+  const document = onlyDocument(lists, origin);
+  const { endpoints, replaced } = withLines(document, () => readEndpoints(document?.value, origin));
 
   const errors = [
     ...endpoints
@@ -31,7 +33,7 @@ export async function exposeEndpoints(
       .map(({ path }) => ({ path: [...path, 'ipAddressPool'], message: "is missing: add the pool's name" })),
     ...portClashes(endpoints, `${workload.port}/${workload.protocol}`),
   ];
-  if (errors.length > 0) refuse(origin, errors);
+  if (errors.length > 0) withLines(document, () => refuse(origin, errors));
 
   const note = (path: PropertyKey[], message: string): string => `${origin}: ${keyPath(path)}: ${message}`;
   const notes = [
