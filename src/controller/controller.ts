@@ -29,6 +29,7 @@ const ONCE_PATIENCE_MS = 20_000;
 
 export interface ControllerParts {
   readonly config: Config;
+  readonly configFault: Runtime['configFault'];
   readonly client: KubeClient;
   readonly options: RunOptions;
   readonly log: Logger;
@@ -60,6 +61,10 @@ export class Controller {
 
   unreadiness(): string | undefined {
     return this.#cache ? this.#cache.staleness() : 'the cluster has not been listed yet';
+  }
+
+  wake(): void {
+    this.#loop.wake();
   }
 
   /** Resolves, once `stop` is aborted or `--once` has settled, to whether all went well. Rejects if the Lease is lost. */
@@ -168,6 +173,7 @@ export class Controller {
   #runtime(): Runtime {
     return {
       ...systemRuntime,
+      configFault: this.#parts.configFault,
       mayAct: () => this.#mayAct(),
       signal: () => this.#acting.signal,
       wake: () => this.#loop.wake(),

@@ -46,6 +46,7 @@ export class Observer {
     return {
       now: this.#runtime.now(),
       config,
+      configFault: this.#runtime.configFault?.(),
       cluster: identity,
       observation: config.target.observe(this.#cluster),
       isFresh: true,

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { monotonicNow } from '../core/clock.ts';
+import type { Cause } from '../core/condition.ts';
 
 /** Time, chance and leadership, which a simulation supplies as well. */
 export interface Runtime {
@@ -7,6 +8,8 @@ export interface Runtime {
   now(): number;
   random(): number;
   newOrderId(): string;
+  /** Why the config as it is written now is not the one in force. */
+  readonly configFault?: () => Cause | undefined;
   /** Asked right before every write. */
   mayAct(): boolean;
   /** Aborted when acting must stop. */

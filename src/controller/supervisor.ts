@@ -1,17 +1,20 @@
-// Keeps a controller running: starts a new one when the config changes and, in a sidecar, after any error.
+// Keeps a controller running: starts a new one after a good edit of the config and, in a sidecar, after any error.
 import { once } from 'node:events';
 import type { Server } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
-import type { Listen } from '../config/config.ts';
+import type { Config, Listen } from '../config/config.ts';
 import type { ConfigSource } from '../config/source.ts';
+import { type Cause, textOf } from '../core/condition.ts';
 import { messageOf, UsageError } from '../core/errors.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { Metrics } from '../report/metrics.ts';
 import { serve } from '../report/server.ts';
+import { ConfigInForce } from './config-in-force.ts';
 import { Controller } from './controller.ts';
 import type { RunOptions } from './options.ts';
+import { requireAccess } from './preflight.ts';
 
 const CONFIG_POLL_MS = 2000;
 /** How long after a signal the controller may take to stop. Cutting it off then is as safe as a crash. */
@@ -43,14 +46,15 @@ export async function supervise(parts: SupervisorParts): Promise<number> {
 class Supervisor {
   readonly #parts: SupervisorParts;
   readonly #metrics = new Metrics();
+  readonly #config: ConfigInForce;
   #controller: Controller | undefined;
   #listening: { listen: Listen; server: Server } | undefined;
   /** Why no controller runs. `/readyz` shows it, and the log does not repeat it. */
   #lastError: string | undefined;
-  #isReloading = false;
 
   constructor(parts: SupervisorParts) {
     this.#parts = parts;
+    this.#config = new ConfigInForce(parts.source, (edited) => this.#tryOut(edited));
   }
 
   /** Resolves to the exit code. */
@@ -60,14 +64,12 @@ class Supervisor {
       try {
         const hasGoneWell = await this.#runUntilConfigChanges(stop);
         if (isOnce) return hasGoneWell ? 0 : 1;
-        this.#isReloading = true;
       } catch (error) {
-        // A mistake in a config that is being edited is no reason to exit: the next edit may mend it.
-        if (!isSidecar && !(this.#isReloading && error instanceof UsageError)) throw error;
+        if (!isSidecar) throw error;
         if (messageOf(error) !== this.#lastError)
           this.#parts.log.error(`not acting, and trying again: ${messageOf(error)}`);
         this.#lastError = messageOf(error);
-        await sleep(CONFIG_POLL_MS, undefined, { signal: stop }).catch(() => undefined);
+        await pause(stop);
       }
     }
     return 0;
@@ -75,18 +77,18 @@ class Supervisor {
 
   /** Runs one controller under the config as it is now. Resolves to whether all went well. */
   async #runUntilConfigChanges(stop: AbortSignal): Promise<boolean> {
-    const { source, client, options, log } = this.#parts;
-    const text = await source.read();
-    const config = source.parse(text);
-    source.requireProviders(config);
-    const parts = { config, client: client(), options, log, metrics: this.#metrics };
+    const { client, options, log } = this.#parts;
+    const config = await this.#config.refresh();
+    if (this.#lastError === undefined) for (const warning of config.warnings) log.warn(warning);
+    const configFault = (): Cause | undefined => this.#config.fault;
+    const parts = { config, configFault, client: client(), options, log, metrics: this.#metrics };
     if (!options.once) await this.#listen(config.listen);
 
     const current = new AbortController();
     const end = (): void => current.abort();
     stop.addEventListener('abort', end);
     if (stop.aborted) end();
-    if (!options.once) void this.#watchConfig(text, current);
+    if (!options.once) void this.#watchConfig(config, current);
     try {
       this.#controller = new Controller(parts);
       return await this.#controller.run(current.signal);
@@ -98,27 +100,57 @@ class Supervisor {
   }
 
   /**
-   * Aborts `current` once the config differs from `text`. It polls, because the kubelet updates a mounted ConfigMap by
-   * swapping symlinks, which a file watch misses. A config that cannot be read counts as unchanged.
+   * Aborts `current` once another config is in force. It polls, because the kubelet updates a mounted ConfigMap by
+   * swapping symlinks, which a file watch misses.
    */
-  async #watchConfig(text: string, current: AbortController): Promise<void> {
-    while (await sleep(CONFIG_POLL_MS, true, { signal: current.signal }).catch(() => false)) {
+  async #watchConfig(config: Config, current: AbortController): Promise<void> {
+    const { log } = this.#parts;
+    while (await pause(current.signal)) {
       this.#lastError = undefined;
-      if ((await this.#parts.source.read().catch(() => text)) === text) continue;
-      this.#parts.log.info('the config has changed: starting afresh');
-      current.abort();
+      const before = this.#config.fault;
+      if ((await this.#config.refresh()) !== config) {
+        log.info('the config has changed: starting afresh');
+        return current.abort();
+      }
+      const { fault } = this.#config;
+      if (isDeepStrictEqual(fault, before)) continue;
+      if (fault) log.error(textOf(fault));
+      else log.info('the config is as it was before the bad edit');
+      this.#controller?.wake();
     }
+  }
+
+  async #tryOut(edited: Config): Promise<void> {
+    await requireAccess(this.#parts.client(), edited);
+    await this.#listen(edited.listen).catch((error: unknown) => {
+      throw new UsageError(messageOf(error));
+    });
   }
 
   /** Serves metrics and probes. The server outlives a controller, unless the new config gives it another address. */
   async #listen(listen: Listen): Promise<void> {
-    if (isDeepStrictEqual(listen, this.#listening?.listen)) return;
-    this.#listening?.server.close();
-    this.#listening = undefined;
+    const old = this.#listening;
+    if (isDeepStrictEqual(listen, old?.listen)) return;
     const unreadiness = (): string | undefined =>
       this.#controller ? this.#controller.unreadiness() : (this.#lastError ?? 'starting');
-    const { server, port } = await serve(listen, this.#metrics.registry, unreadiness);
-    this.#listening = { listen, server };
-    this.#parts.log.info({ port }, 'listening');
+    const open = async (at: Listen): Promise<void> => {
+      const { server, port } = await serve(at, this.#metrics.registry, unreadiness);
+      this.#listening = { listen: at, server };
+      this.#parts.log.info({ port }, 'listening');
+    };
+    // The old server goes on until the new one is up, unless it has the port that the new one needs.
+    if (old?.listen.port === listen.port && listen.port !== 0) old.server.close();
+    try {
+      await open(listen);
+      old?.server.close();
+    } catch (error) {
+      if (old && !old.server.listening) await open(old.listen);
+      throw error;
+    }
   }
+}
+
+/** Resolves to false if it was cut short. */
+function pause(signal: AbortSignal): Promise<boolean> {
+  return sleep(CONFIG_POLL_MS, true, { signal }).catch(() => false);
 }

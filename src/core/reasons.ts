@@ -29,6 +29,7 @@ export const REASONS = {
   // A pool's settings and limits.
   AggregationLength: 'warning',
   BadAnnotation: 'error',
+  BadConfig: 'error',
   CapReached: 'warning',
   Exhausted: 'warning',
   FamilyUnavailable: 'warning',

@@ -13,6 +13,8 @@ import { type Policies, resolvePolicies } from './policies.ts';
 
 export interface PlanInput {
   readonly config: Config;
+  /** Why a later edit of the config is not in force. Nothing is withdrawn or released meanwhile. */
+  readonly configFault?: Cause;
   readonly cluster: ClusterIdentity;
   readonly observation: Observation;
   /** Whether the observation was listed just now. Nothing leaves a pool or goes back to a provider otherwise. */

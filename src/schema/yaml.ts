@@ -21,6 +21,7 @@ import { InvalidInput, type KeyPath } from './validate.ts';
 
 export const MAX_INPUT_BYTES = 256 * 1024;
 const MAX_DEPTH = 32;
+const MAX_KEYS = 1000;
 /** Keys, values and punctuation. A real config of MAX_INPUT_BYTES has fewer, and the parser's time goes by them. */
 const MAX_TOKENS = 55_000;
 const TOO_DEEP = `is nested more than ${MAX_DEPTH} levels deep`;
@@ -139,6 +140,8 @@ class ParsedDocument implements YamlDocument {
   }
 
   #index(map: YAMLMap): void {
+    if (map.items.length > MAX_KEYS)
+      throw new Error(`has a mapping of more than ${MAX_KEYS.toLocaleString('en-US')} keys (line ${this.#line(map)})`);
     const pairs = new Map<string, Pair>();
     for (const pair of map.items) {
       // The value of a merge key, `<<`, is a symbol, and it may be repeated.

@@ -52,6 +52,32 @@ test('a file as people save and type it reads as the clean one', () => {
   expect(config.pools[0]!.releaseAfter).toBe(5_400_000);
 });
 
+describe('the config is found', () => {
+  const plain = withPool('minFree: 2');
+  const secret = 'apiVersion: v1\nkind: Secret\nstringData: {token: hunter2}';
+  const configMap = (name: string, key: string, text: string) =>
+    `apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ${name}}\ndata:\n  ${key}: |\n${text.replace(/^/gm, '    ')}`;
+  const ours = configMap('poolsync', 'config.yaml', plain);
+
+  test.for([
+    ['before a closing ---', `${plain}\n---\n`],
+    ['beside a Secret', `${secret}\n---\n${plain}`],
+    ['in its ConfigMap', ours],
+    ['among other ConfigMaps', `${configMap('coredns', 'config.yaml', 'a: 1')}\n---\n${ours}\n---\n${secret}`],
+    ['in a List', `apiVersion: v1\nkind: List\nitems:\n-\n${ours.replace(/^/gm, '  ')}`],
+  ])('%s', ([, text]) => expect(read(text).pools).toEqual(read(plain).pools));
+
+  test("and a mistake in a ConfigMap has the manifest's line", () => {
+    expect(() => read(ours.replace('minFree', 'minfree'))).toThrow('write it as "minFree" (line 7)');
+  });
+});
+
+test('a CIDR with host bits is read whole, with a warning', () => {
+  expect(read('providers:\n  lan: {ranges: [10.0.0.0/24, 192.0.2.240/24]}').warnings).toEqual([
+    expect.stringMatching(/providers.lan.ranges\[1\]: 192.0.2.240\/24 is read as all of 192.0.2.0\/24.*\(line 2\)$/),
+  ]);
+});
+
 test('text that looks like a number stays as it was typed', () => {
   const { pools } = read(withPool('labels: {release: 1.10, agent: 007, size: 1e3}, minFree: 02, blockSize: 8.0'));
   expect(pools[0]).toMatchObject({ labels: { release: '1.10', agent: '007', size: '1e3' }, minFree: 2, blockSize: 8 });
@@ -78,6 +104,19 @@ describe('an error names the file, the key and the fix', () => {
     [`${LAN}pools: [{name: a, provider: lan}, {name: a, provider: lan}]`, 'pools[1].name: "a" is declared twice'],
     ['providers: {lan: {type: aws}}', 'providers.lan.type: unknown type "aws": use one of: static'],
     ['providers: {lan: {ranges: [10.0.0.0/33]}}', 'providers.lan.ranges[0]: "10.0.0.0/33" is not a CIDR'],
+    ...[
+      ['192.0.2.20-192.0.2.10', 'it runs backwards, so write 192.0.2.10-192.0.2.20'],
+      ['192.0.2.10\u2013192.0.2.20', 'it has a typographic dash'],
+      ['192.0.2.10-20', 'write its last address in full'],
+      ['192.0.2.10-fd00::1', 'one end is IPv4 and the other IPv6'],
+    ].map(([range, cause]) => [
+      `providers: {lan: {ranges: [${range}]}}`,
+      `providers.lan.ranges[0]: "${range}" is not a CIDR, a first-last range or an address: ${cause}`,
+    ]),
+    [']'.repeat(250_000), 'is not valid YAML: too many closing brackets at line 1'],
+    [Array.from({ length: 30_000 }, (_, key) => `k${key}:`).join('\n'), 'has more than 55,000 keys, values'],
+    [Array.from({ length: 1001 }, (_, key) => `k${key}:`).join('\n'), 'has a mapping of more than 1,000 keys'],
+    ['apiVersion: v1\nkind: Secret', 'holds manifests, but no config'],
     ['orderWindow: 0s', 'orderWindow: must be longer than 0'],
     ['resync: often', 'resync: "often" is not a cron schedule'],
     ['resync: "0 0 30 2 *"', 'resync: "0 0 30 2 *" is not a cron schedule'],

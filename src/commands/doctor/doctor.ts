@@ -1,5 +1,5 @@
 // Runs the checks of `poolsync doctor`. What cannot be read skips the checks that need it, and the others go on.
-import { failed, type Finding, ok, skipped } from '../../core/finding.ts';
+import { failed, type Finding, ok, skipped, warning } from '../../core/finding.ts';
 import { resolvePolicies } from '../../plan/policies.ts';
 import type { CheckContext } from '../../targets/contract.ts';
 import { inspect, type Inspection, ledgerOf, listProviders, type Setup } from '../inspection.ts';
@@ -38,6 +38,7 @@ export async function diagnose({ source, client }: Setup, account: ServiceAccoun
     workers.length > 0
       ? ok('config', `${source.origin} is valid.`)
       : failed('config', `${source.origin} has no provider.`, 'Pass --config, and list one under `providers`.'),
+    ...config.warnings.map((each) => warning('config', `${each}.`, 'Write it as it is meant.')),
     isConnected ? kubernetesVersion(version) : version,
     ...groups.flat(),
     ...(cluster instanceof Unavailable ? [skipped('pools', cluster)] : checkPools(cluster)),

@@ -1,6 +1,7 @@
 // Hands idle blocks back. MetalLB silently renumbers a Service whose address leaves the pool, hence the order:
 // idle for releaseAfter, a fresh list, withdrawn, out of the pool for releaseGrace, another fresh list, released.
 import { FAMILIES } from '../../addresses/address.ts';
+import { conditionOn } from '../../core/condition.ts';
 import type { PlanContext } from '../context.ts';
 import { andThen, type Decided, inTurn } from '../decisions.ts';
 import type { Growth } from '../grow/grow.ts';
@@ -13,6 +14,8 @@ export function shrink(
   start: Inventory,
   { balances, placed, demand }: Growth,
 ): Decided<Inventory> {
+  // The edit that is not in force may be the one that adds `keep`, or sets releaseAfter to never.
+  if (context.configFault) return { state: start, conditions: [conditionOn(context.ledgerRef, context.configFault)] };
   const awaited = new Set([...placed.keys()].flatMap(({ tiers }) => tiers.flat()));
   return inTurn(balances, start, (inventory, [name, families]) => {
     const withdrawn = inTurn(FAMILIES, poolIn(inventory, name), (pool, family) =>

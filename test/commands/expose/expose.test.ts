@@ -119,6 +119,12 @@ describe('the command, with no cluster and no config', () => {
     ]);
   });
 
+  test('reads the resource beside a Secret, in a file that ends in ---', async () => {
+    const file = `kind: Secret\n---\nkind: KeystoneAPI\nspec: {externalEndpoints: [${ENTRY}]}\n---\n`;
+    const { stdout } = await expose('-', file);
+    expect(documents(stdout).map(({ metadata }) => metadata.name)).toEqual(['keystone-internal']);
+  });
+
   test('for kube-vip it writes only the address, and says what it leaves out', async () => {
     const list = `\uFEFF- endpoint: admin\n- ${ENTRY}\n- {endpoint: admin, ipAddressPool: osp}`;
     const { stdout, stderr } = await expose('-', list, '--target', 'kube-vip');

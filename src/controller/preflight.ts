@@ -1,0 +1,20 @@
+// What must hold in the cluster before a config takes over.
+import type { Config } from '../config/config.ts';
+import { messageOf, UsageError } from '../core/errors.ts';
+import { Cache } from '../kube/cache.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { KubeError } from '../kube/cluster.ts';
+import { ledgerResource } from '../ledger/store.ts';
+
+/** Rejects with a UsageError if the target's own objects may not be listed, as after a typo in its namespace. */
+export async function requireAccess(client: KubeClient, { target }: Config): Promise<void> {
+  const own = [...target.resources, ledgerResource(target.namespace)].filter(({ namespace }) => namespace);
+  const cache = new Cache(client, own, { onChange: () => undefined, onTrouble: () => undefined });
+  try {
+    await cache.load();
+  } catch (error) {
+    // Any other failure would meet the config in force just as well.
+    if (error instanceof KubeError && (error.status === 403 || error.status === 404))
+      throw new UsageError(`target: ${messageOf(error)}`);
+  }
+}

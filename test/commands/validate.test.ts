@@ -1,0 +1,29 @@
+import { expect, test } from 'vitest';
+import { examplePath } from '../demo/examples.ts';
+import { runPoolsync } from '../support/poolsync.ts';
+
+test('every example is valid, with no cluster or credential', async () => {
+  const files = ['equinix-metal', 'netbox', 'phoenixnap', 'kube-vip', 'static'].map((name) =>
+    examplePath(`${name}/poolsync.yaml`),
+  );
+  const { code, stdout, stderr } = await runPoolsync(['validate', ...files]);
+  expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
+  expect(stdout).toBe(files.map((file) => `${file} is valid.\n`).join(''));
+});
+
+test('every mistake is reported with its line, whatever section it is in', async () => {
+  const config = [
+    'target: {type: metallb, namespase: lb}',
+    'providers:',
+    '  lan: {ranges: [192.0.2.20-192.0.2.10]}',
+    'pools:',
+    '  - name: a',
+    '    provider: wan',
+    '    minfree: 1',
+    ...Array.from({ length: 10 }, (_, index) => `  - {name: p${index}, provider: lan, blockSize: 3}`),
+  ].join('\n');
+  const { code, stdout, stderr } = await runPoolsync(['validate'], { config });
+  expect({ code, stdout }).toEqual({ code: 2, stdout: '' });
+  const lines = [...stderr.matchAll(/\(line (\d+)\)$/gm)].map(([, line]) => Number(line));
+  expect(lines).toEqual([1, 3, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17]);
+});
