@@ -200,4 +200,4 @@ try {
   }
 }
 // Idle connections and timers would keep the process alive.
-process.stdout.write('', () => process.exit());
+process.stderr.write('', () => process.stdout.write('', () => process.exit()));
