@@ -93,6 +93,10 @@ export class RangeSet {
   }
 }
 
+export function areApart(ranges: readonly Range[]): boolean {
+  return new RangeSet(ranges).size === ranges.reduce((sum, range) => sum + sizeOf(range), 0n);
+}
+
 /** The index of the first of these sorted, disjoint ranges that ends at or after `address`. */
 export function firstReaching(ranges: readonly Range[], address: Address): number {
   let low = 0;

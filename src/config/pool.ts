@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { areApart } from '../addresses/range-set.ts';
 import type { PoolInput, PoolSettings, ValidationError } from '../core/pool-settings.ts';
 import type { Offer, Provider } from '../providers/contract.ts';
 import type { Target, TargetPoolKeys } from '../targets/contract.ts';
@@ -63,7 +64,10 @@ const poolName = text.refine(
 export const poolSection: z.ZodType<PoolInput> = section({
   name: poolName.describe('The name of the IPAddressPool; for kube-vip, "global" or a namespace'),
   ...ANNOTATABLE,
-  addresses: listOf(range).optional().describe('Entries of your own: used first, and never released'),
+  addresses: listOf(range)
+    .refine(areApart, 'must not overlap each other')
+    .optional()
+    .describe('Entries of your own: used first, and never released'),
   takeOver: flag.optional().describe("An existing pool of this name becomes poolsync's, in place"),
   ...targetKeys('configOnly'),
 });

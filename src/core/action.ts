@@ -11,6 +11,8 @@ export interface Action {
     | 'create'
     | 'update'
     | 'delete'
+    | 'drain'
+    | 'narrow'
     | 'withdraw'
     | 'reuse'
     | 'release'

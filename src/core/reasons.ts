@@ -31,11 +31,13 @@ export const REASONS = {
   BadAnnotation: 'error',
   BadConfig: 'error',
   CapReached: 'warning',
+  DrainWaiting: 'warning',
   Exhausted: 'warning',
   FamilyUnavailable: 'warning',
   ManagedByGitOps: 'warning',
   NameTaken: 'error',
   Paused: 'warning',
+  Retired: 'warning',
   SettingHeldBack: 'warning',
   SingleStack: 'warning',
 

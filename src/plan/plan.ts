@@ -12,6 +12,7 @@ import { scheduleListings } from './inventory/listings.ts';
 import type { Memory } from './memory.ts';
 import type { Policies } from './policies.ts';
 import { publish } from './publish/publish.ts';
+import { drain } from './shrink/drain.ts';
 import { putBackUsedBlocks } from './shrink/put-back.ts';
 import { shrink } from './shrink/shrink.ts';
 import { findConditions } from './status/conditions.ts';
@@ -41,8 +42,9 @@ export function plan(input: PlanInput): Plan {
   const demand = readDemand(context);
   const live = demand.state;
 
-  // 3. What is missing.
-  const grown = grow(context, held.state, live);
+  // 3. What is missing, once the blocks that drain no longer count.
+  const drained = drain(context, held.state, live);
+  const grown = grow(context, drained.state, live);
   const { growth } = grown;
 
   // 4. What can go.
@@ -54,7 +56,7 @@ export function plan(input: PlanInput): Plan {
 
   // 6. What people should know.
   const conditions = findConditions(context, inventory, published.publications);
-  const decisions = merge([found, held, demand, grown, shrunk, published, listings, { conditions }]);
+  const decisions = merge([found, held, demand, drained, grown, shrunk, published, listings, { conditions }]);
   const ledger = nextLedger(context, inventory);
   return {
     ...decisions,

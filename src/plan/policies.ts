@@ -65,7 +65,7 @@ function resolve(name: string, object: PoolObject, config: Config): PoolPolicy |
   const declared = configured !== undefined && !object.needsInvitation;
   const tool = declared || allowGitOps ? undefined : object.gitOpsTool;
   const guard = tool === undefined ? undefined : gitOpsGuard(name, object, tool);
-  return { ...withDefaults(input, provider.offer), declared, lockedBy: guard };
+  return { ...withDefaults(input, provider.offer), declared, isTakingOver: false, lockedBy: guard };
 }
 
 function gitOpsGuard(name: string, { ref, needsInvitation }: PoolObject, tool: string): Cause {

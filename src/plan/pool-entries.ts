@@ -1,9 +1,11 @@
 // Sorts a pool's entries into ours and other people's, and works out which addresses of our blocks belong in it.
-import { blockAround, contains, type Range, single } from '../addresses/range.ts';
+import { contains, type Range, single } from '../addresses/range.ts';
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Cause } from '../core/condition.ts';
 import type { BlockRecord } from '../ledger/types.ts';
 import type { PlanContext } from './context.ts';
+import { narrow, remainsOf } from './narrowing.ts';
+import { ownEntries } from './own-addresses.ts';
 import type { Pool, PoolEntries, TrackedPool } from './pool.ts';
 
 export function entriesOf(context: PlanContext, { name, policy, object, record }: TrackedPool): PoolEntries {
@@ -13,11 +15,15 @@ export function entriesOf(context: PlanContext, { name, policy, object, record }
     (pool === name && written.covers(range) ? ours : others).push(range);
   }
   const [live, foreign] = [new RangeSet(ours), new RangeSet(others)];
+  const listed = new RangeSet(policy.declared ? [...record.addresses, ...policy.addresses] : []);
+  const isOwn = (entry: Range): boolean => policy.isTakingOver || listed.covers(entry);
+  const unwritten = object.entries.filter((entry) => !written.covers(entry));
   return {
     written,
     live,
     foreign,
-    handWritten: object.entries.filter((entry) => !written.covers(entry)),
+    own: unwritten.filter(isOwn),
+    handWritten: unwritten.filter((entry) => !isOwn(entry)),
     // An overlap that somebody else has made is theirs to mend: taking our entry out could evict its holders.
     barred: foreign.without(live).with(context.model.leaveOut(name).ranges),
     idleKept: new RangeSet(policy.keep.filter((address) => !context.held.has(address)).map(single)),
@@ -51,48 +57,53 @@ export interface WantedEntries {
   /** Already noted as written. */
   readonly staying: readonly Range[];
   readonly additions: readonly Addition[];
-  /** Why other addresses of active blocks must not be added. */
+  /** From the pool's `addresses`. */
+  readonly own: readonly Range[];
+  /** Why other addresses must not be added. */
   readonly refusals: readonly Cause[];
   /** Some of `staying` would leave on a fresh list. */
   readonly needsRelist: boolean;
 }
 
-/** What belongs in the pool: the addresses of active blocks, and those that Services still hold of lost ones. */
+/** What belongs in the pool: its own addresses, those of active blocks, and what is still needed of draining and lost ones. */
 export function wantedEntries(context: PlanContext, pool: Pool): WantedEntries {
   const { blocks } = pool.record;
   const wanted = divide(
     context,
     pool,
-    blocks.filter(({ state }) => state === 'active'),
+    blocks.filter(({ state }) => state === 'active' || state === 'draining'),
   );
   let needsRelist = false;
   for (const block of blocks.filter(({ state }) => state === 'gone')) {
     const live = block.usable.flatMap((range) => pool.entries.live.inside(range));
-    const narrowed = narrowToHolders(context, pool, block, live);
+    const narrowed = narrowToHolders(context, pool, live);
     wanted.staying.push(...(narrowed && context.isFresh ? narrowed : live));
     needsRelist ||= narrowed !== undefined && !context.isFresh;
   }
-  return { ...wanted, needsRelist };
+  const own = ownEntries(context, pool);
+  return { ...wanted, own: own.wanted, refusals: [...wanted.refusals, ...own.refusals], needsRelist };
 }
 
 /** All that the pool will hold once the fixed addresses that are on their way have come. */
 export function layoutOf(context: PlanContext, pool: Pool): Range[] {
-  const { staying, additions } = wantedEntries(context, pool);
+  const { own, staying, additions } = wantedEntries(context, pool);
   const claimed = pool.record.intents.flatMap(({ at }) => at ?? []);
-  return [...pool.entries.handWritten, ...staying, ...additions.map(({ range }) => range), ...claimed];
+  return [...pool.entries.handWritten, ...own, ...staying, ...additions.map(({ range }) => range), ...claimed];
 }
 
 function divide(
-  { model }: PlanContext,
-  { name, policy, entries }: Pool,
+  context: PlanContext,
+  pool: Pool,
   blocks: readonly BlockRecord[],
 ): { staying: Range[]; additions: Addition[]; refusals: Cause[] } {
+  const { name, policy, entries } = pool;
   const [staying, additions, refusals]: [Range[], Addition[], Cause[]] = [[], [], []];
   for (const block of blocks) {
-    for (const piece of block.usable.flatMap((range) => entries.barred.outside(range))) {
+    const pieces = block.usable.flatMap((range) => entries.barred.outside(range));
+    for (const piece of pieces.flatMap((range) => remainsOf(context, pool, range))) {
       staying.push(...entries.written.inside(piece));
       for (const range of entries.written.outside(piece)) {
-        const refusal = policy.lockedBy ?? model.whyNotPublish(name, range);
+        const refusal = policy.lockedBy ?? context.model.whyNotPublish(name, range);
         if (refusal) refusals.push(refusal);
         else additions.push({ block, range });
       }
@@ -101,23 +112,9 @@ function divide(
   return { staying, additions, refusals };
 }
 
-/**
- * Cuts a block's `live` entries down to the addresses that Services hold, in entries as large as the pool's
- * advertisements call for. Undefined if there is nothing to cut, or the pool must keep them all.
- */
-function narrowToHolders(
-  context: PlanContext,
-  pool: Pool,
-  block: BlockRecord,
-  live: readonly Range[],
-): Range[] | undefined {
-  const size = BigInt(context.model.smallestEntry(pool.name, block.family));
-  const held = new RangeSet(
-    live
-      .flatMap((range) => context.held.inside(range))
-      .map(({ first, last }) => ({ first: blockAround(first, size).first, last: blockAround(last, size).last })),
-  );
+/** Cuts a lost block's `live` entries down. Undefined if there is nothing to cut, or the pool must keep them all. */
+function narrowToHolders(context: PlanContext, pool: Pool, live: readonly Range[]): readonly Range[] | undefined {
+  const held = new RangeSet(live.flatMap((range) => narrow(context, pool, range, context.held)));
   const isOnlyEntry = !mayBeEmptied(pool) && pool.record.blocks.every(({ state }) => state !== 'active');
-  if (isOnlyEntry || live.every((range) => held.covers(range))) return undefined;
-  return live.flatMap((range) => held.inside(range));
+  return isOnlyEntry || live.every((range) => held.covers(range)) ? undefined : held.ranges;
 }

@@ -1,4 +1,5 @@
 // The state that the phases hand on: each pool with its record, as the new ledger will have it.
+import type { Family } from '../addresses/address.ts';
 import type { Range } from '../addresses/range.ts';
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Action } from '../core/action.ts';
@@ -26,6 +27,19 @@ export interface Pool extends TrackedPool {
   readonly entries: PoolEntries;
   /** The provider's failure that stopped an order in this pass. */
   readonly failure?: Cause;
+  /** Missing while the pool offers all that it has. */
+  readonly drain?: Drain;
+}
+
+export interface Drain {
+  /** The pool's addresses that are no longer offered to newcomers, and are not counted as room. */
+  readonly closed: RangeSet;
+  /** Those of them that a Service asks for, and is about to be given. */
+  readonly asked: RangeSet;
+  /** Until then the allocator may be serving a Service from the pool, so no address leaves it. */
+  readonly quietAt: number;
+  /** The families in which the pool can get no other room. */
+  readonly stalled: readonly Family[];
 }
 
 /** The pool's entries as the pass found them, sorted into ours and other people's. */
@@ -34,6 +48,8 @@ export interface PoolEntries {
   readonly written: RangeSet;
   /** Written by us, and in the pool now. */
   readonly live: RangeSet;
+  /** In the pool now, and from its `addresses`, as they are or were. */
+  readonly own: readonly Range[];
   readonly handWritten: readonly Range[];
   /** In any pool, and not written by us to this one. */
   readonly foreign: RangeSet;
@@ -106,9 +122,13 @@ export function inStoredOrder({ ledger = [] }: PlanContext, records: Ledger): Le
   return records.toSorted((a, b) => (places.get(a.name) ?? ledger.length) - (places.get(b.name) ?? ledger.length));
 }
 
-/** The addresses in anybody's pool or in the ledger. */
-export function spokenFor({ observation }: PlanContext, inventory: Inventory): RangeSet {
-  return new RangeSet([...observation.listings.map(({ range }) => range), ...recordedRanges(recordsIn(inventory))]);
+/** The addresses in anybody's pool, under a pool's `addresses` or in the ledger. */
+export function spokenFor({ observation, policies }: PlanContext, inventory: Inventory): RangeSet {
+  return new RangeSet([
+    ...observation.listings.map(({ range }) => range),
+    ...policies.managed.flatMap(({ addresses }) => addresses),
+    ...recordedRanges(recordsIn(inventory)),
+  ]);
 }
 
 /** The tags that the pool's blocks carry. */

@@ -82,6 +82,8 @@ export interface Provider {
    */
   readonly source: string;
   readonly offer: Offer;
+  /** For a provider whose settings list where its blocks may lie. What a change of them leaves outside drains. */
+  readonly bounds?: { readonly ranges: RangeSet; readonly exclude: RangeSet };
   /** The cap for all its pools together, in each family. The config sets it, so an adapter does not. */
   readonly maxAddresses?: number;
   /** Per month. */

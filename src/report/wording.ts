@@ -13,6 +13,8 @@ export const ACTION_WORDS: Record<Action['type'], { event?: string; done: string
     create: { done: 'created', planned: 'create' },
     update: { done: 'updated', planned: 'update' },
     delete: { done: 'deleted', planned: 'delete' },
+    drain: { event: 'Draining', done: 'draining', planned: 'drain' },
+    narrow: { event: 'Narrowed', done: 'took out', planned: 'take out' },
     withdraw: { event: 'Withdrawn', done: 'withdrew', planned: 'withdraw' },
     reuse: { event: 'Reused', done: 'put back', planned: 'put back' },
     release: { done: 'releasing', planned: 'release' },

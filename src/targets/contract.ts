@@ -100,6 +100,8 @@ export interface PoolObject {
 export interface PoolPolicy extends PoolSettings {
   /** Whether poolsync creates and owns the pool, as opposed to writing only entries into the user's. */
   readonly declared: boolean;
+  /** The pool becomes poolsync's with the next write, and so do all the entries that it has. */
+  readonly isTakingOver: boolean;
   /** Why the pool must not grow, whatever the demand. */
   readonly lockedBy: Cause | undefined;
 }

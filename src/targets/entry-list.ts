@@ -1,4 +1,4 @@
-import { count0Or255, covers, formatRange, type Range, sizeOf } from '../addresses/range.ts';
+import { count0Or255, covers, formatRange, overlaps, type Range, sizeOf } from '../addresses/range.ts';
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Publication } from './contract.ts';
 
@@ -22,7 +22,9 @@ export function editEntries(
   format: (range: Range) => Entry[],
 ): Entry[] {
   const desired = new RangeSet(entries);
-  const edited = live.flatMap((entry) =>
+  const before = new RangeSet(rangesOf(live));
+  const inPieces = entries.filter((entry) => before.overlaps(entry) && !before.covers(entry));
+  const edited = rejoin(live, inPieces, format).flatMap((entry) =>
     entry.range && written.covers(entry.range) && !desired.covers(entry.range)
       ? desired.inside(entry.range).flatMap(format)
       : [entry],
@@ -38,6 +40,19 @@ export function editEntries(
     missing.push(...present.outside(entry).flatMap(format));
   }
   return [...edited, ...missing];
+}
+
+/** Each of `wholes` takes the place of its first piece in the list, and its other pieces go. */
+export function rejoin<Item extends Pick<Entry, 'range'>>(
+  items: readonly Item[],
+  wholes: readonly Range[],
+  format: (range: Range) => Item[],
+): readonly Item[] {
+  return wholes.reduce((list, whole) => {
+    const pieces = list.filter(({ range }) => range && overlaps(range, whole));
+    if (!pieces.every(({ range }) => range && covers(whole, range))) return list;
+    return list.flatMap((item) => (item === pieces[0] ? format(whole) : pieces.includes(item) ? [] : item));
+  }, items);
 }
 
 export function sameEntries(a: readonly Entry[], b: readonly Entry[]): boolean {

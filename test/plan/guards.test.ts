@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { formatRange, parseRange } from '../../src/addresses/range.ts';
 import { readConfig } from '../../src/config/config.ts';
 import { initialState } from '../../src/providers/state.ts';
-import { LEDGER_CAPACITY } from '../../src/ledger/types.ts';
+import { emptyRecord, LEDGER_CAPACITY } from '../../src/ledger/types.ts';
 import { carvedRecord } from '../../src/ledger/records.ts';
 import { planInMemory } from './in-memory.ts';
 
@@ -32,7 +32,7 @@ function planFor(objects: Record<string, object[]>, blocks, name = 'main') {
   const entries = blocks.filter(({ state }) => state !== 'withdrawn').map(({ cidr }) => cidr);
   return planInMemory(config, records, {
     isFresh: true,
-    ledger: [{ name, entries, intents: [], blocks }],
+    ledger: [{ ...emptyRecord(name), entries, blocks }],
     now: 2 * HOUR,
   });
 }

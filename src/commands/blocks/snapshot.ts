@@ -41,7 +41,7 @@ export function takeSnapshot(input: PlanInput): Snapshot {
 
 /** For a pool whose settings are unknown, or must not be applied. */
 export function barePolicy(name: string, declared: boolean): PoolPolicy {
-  return { ...withDefaults({ name, provider: '' }, NO_OFFER), declared, lockedBy: undefined };
+  return { ...withDefaults({ name, provider: '' }, NO_OFFER), declared, isTakingOver: false, lockedBy: undefined };
 }
 
 /** The pools in which any of these addresses stand. */

@@ -163,7 +163,9 @@ function holderIndex({ services }: Observation, ranges: readonly Range[]): (rang
 function releaseTime({ state, timer, since }: BlockRecord, policy: PoolPolicy, graceMs: number): number {
   if (state === 'releasing') return since;
   if (state === 'withdrawn') return (timer ?? since) + graceMs;
-  return state === 'active' && timer !== undefined ? timer + policy.releaseAfter + graceMs : Infinity;
+  return (state === 'active' || state === 'draining') && timer !== undefined
+    ? timer + policy.releaseAfter + graceMs
+    : Infinity;
 }
 
 export function monthlyCost({ providers }: Config, provider: string, addresses: number): number | null {

@@ -7,6 +7,7 @@ import { isIn } from '../../ledger/lifecycle.ts';
 import type { BlockRecord } from '../../ledger/types.ts';
 import type { Demand } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
+import { isRetired, misfitOf, offLimitsIn } from '../fit.ts';
 import { expectedUntil } from '../inventory/open-orders.ts';
 import type { Inventory, Pool } from '../pool.ts';
 import { capacityOf } from '../pool-entries.ts';
@@ -76,7 +77,7 @@ export class Capacity implements Balance {
     this.pool = pool;
     this.family = family;
     // A kept address is not meant for others, but once it is in the pool the allocator does not know that.
-    this.free = demand.free(name, family, entries.idleKept.without(entries.live));
+    this.free = demand.free(name, family, entries.idleKept.without(entries.live).with(pool.drain?.closed.ranges ?? []));
     const awaited = [
       ...record.intents.filter((intent) => !intent.at && expectedUntil(context, intent) > context.now),
       ...record.blocks.filter(({ state }) => state === 'pending' || state === 'unattached'),
@@ -154,14 +155,11 @@ export class Capacity implements Balance {
   }
 }
 
-/** A withdrawn block from where the pool no longer orders is left to be released. */
+/** A withdrawn block that is retired, or from where the pool no longer orders, is left to be released. */
 function isReusable(context: PlanContext, pool: Pool, block: BlockRecord): boolean {
-  const { provider, observed } = pool.provider;
-  if (block.source !== provider.source) return false;
-  const isLocal = provider.api
-    ? (observed.get(block.id)?.block?.local ?? true)
-    : block.usable.every((range) => provider.offer.space.covers(range));
-  return isLocal && capacityOf(context, pool, block) > 0;
+  if (isRetired(pool.policy, block) || misfitOf(pool, block) !== undefined) return false;
+  const { excluded, cutOff } = offLimitsIn(pool, block);
+  return excluded.length + cutOff.length === 0 && capacityOf(context, pool, block) > 0;
 }
 
 /** By pool. */

@@ -9,6 +9,7 @@ import { idOf, type Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
 import { type Decided, type Decisions, merge, shortWait } from '../decisions.ts';
 import type { LiveDemand } from '../demand/queue.ts';
+import { isRetired } from '../fit.ts';
 import { type Inventory, type Pool, poolCondition, poolIn, spokenFor } from '../pool.ts';
 import { layoutOf, wantedEntries } from '../pool-entries.ts';
 import { noteRefusal, sizeLimits, whyNoRoom, whyNotOrder } from './limits.ts';
@@ -82,7 +83,11 @@ class Round {
     const context = this.#context;
     for (const pool of this.inventory.pools.values()) {
       if (!pool.synced || pool.policy.keep.length === 0) continue;
-      const own = new RangeSet([...pool.object.entries, ...pool.record.blocks.flatMap(({ cidr }) => cidr ?? [])]);
+      const own = new RangeSet([
+        ...pool.object.entries,
+        ...pool.policy.addresses,
+        ...pool.record.blocks.flatMap(({ cidr }) => cidr ?? []),
+      ]);
       for (const address of pool.policy.keep.filter((each) => !own.has(each))) {
         // Publishing a held address is left to its holder's own request, since the holder may not be entitled to it.
         if (context.held.has(address) && !context.model.leaveOut(pool.name).has(address)) continue;
@@ -171,6 +176,13 @@ function blockFor(
   const block = blockAround(address, BigInt(Math.min(limits.smallest, maxBlockSize)));
   const refusal = whyNotOrder(context, pool, family, formatRange(block));
   if (refusal) return refusal;
+  if (isRetired(pool.policy, { cidr: block })) {
+    return {
+      reason: 'Retired',
+      message: `${formatRange(block)} is listed under retire in pool ${pool.name}.`,
+      fix: 'Choose another address, or take it off that list.',
+    };
+  }
   if (limits.smallest > Math.min(limits.room, maxBlockSize) || limits.mostBlocks < 1) {
     return whyNoRoom(pool, family, limits, limits.mostBlocks < 1);
   }
@@ -189,6 +201,8 @@ function blockFor(
 function whyNotComing(context: PlanContext, pool: Pool, address: Address): Cause | undefined {
   const block = pool.record.blocks.find(({ cidr }) => cidr && contains(cidr, address));
   if (!block) {
+    if (pool.policy.addresses.some((range) => contains(range, address)))
+      return wantedEntries(context, pool).refusals[0];
     const isOrdered = pool.record.intents.some(({ at }) => at && contains(at, address));
     return isOrdered ? undefined : unobtainable([address], `it belongs to another pool than ${pool.name}`);
   }

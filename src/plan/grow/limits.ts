@@ -50,6 +50,13 @@ export function whyNotOrder(
   const { name, policy, provider } = pool;
   if (policy.lockedBy) return policy.lockedBy;
   if (policy.paused) return { reason: 'Paused', message: `Pool ${name} is paused.`, fix: 'Remove its paused setting.' };
+  if (policy.retire === true) {
+    return {
+      reason: 'Retired',
+      message: `Pool ${name} is retired.`,
+      fix: 'Let the Service use another pool, or remove the retire setting.',
+    };
+  }
   if (!policy.offer.families.includes(family)) {
     return {
       reason: 'FamilyUnavailable',

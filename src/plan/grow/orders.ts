@@ -10,6 +10,7 @@ import { originOf } from '../../providers/state.ts';
 import { nextCallAt, withCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import type { Decided } from '../decisions.ts';
+import { retiredRanges } from '../fit.ts';
 import { type Inventory, ownerOf, type Pool, poolIn, spokenFor, withPool, withRecord } from '../pool.ts';
 
 export interface OrderRequest {
@@ -33,7 +34,7 @@ export function placeOrder(context: PlanContext, inventory: Inventory, request: 
   const id = context.newOrderId();
   const intent = { order: id, ...originOf(provider), since: context.now, ...what };
   const avoid = spokenFor(context, inventory)
-    .with(context.mentioned.ranges)
+    .with([...context.mentioned.ranges, ...retiredRanges(pool.policy)])
     .without(new RangeSet(what.at && [what.at]));
   const order = { ...what, owner: { ...ownerOf(context, pool), order: id }, avoid };
   const intended = withPool(inventory, withRecord(pool, { intents: [...record.intents, intent] }));
@@ -65,7 +66,7 @@ export function acquireBlock(
   };
 }
 
-/** Where a block of `smallest` addresses can be carved: in nobody's pool, and not held or asked for by any Service. */
+/** Where a block of `smallest` addresses can be carved: in nobody's pool, not retired, and not held or asked for by any Service. */
 export function freeSpace(
   context: PlanContext,
   inventory: Inventory,
@@ -73,7 +74,10 @@ export function freeSpace(
   family: Family,
   smallest: number,
 ): RangeSet {
-  const free = policy.offer.space.only(family).without(spokenFor(context, inventory)).without(context.mentioned);
+  const free = policy.offer.space
+    .only(family)
+    .without(spokenFor(context, inventory).with(retiredRanges(policy)))
+    .without(context.mentioned);
   return new RangeSet(free.ranges.flatMap(toCidrs).filter((cidr) => sizeOf(cidr) >= smallest));
 }
 

@@ -124,14 +124,15 @@ function isBelowHeadroom({ available, headroom }: Capacity): boolean {
 
 /** minFree counts the cluster's primary family, and the other once a Service has asked for it. */
 function headroomOf(context: PlanContext, { pool, family, taken }: Capacity, demand: Demand): number {
-  const { minFree, offer } = pool.policy;
-  if (minFree === 0 || !offer.families.includes(family)) return 0;
+  const { minFree, offer, retire } = pool.policy;
+  if (minFree === 0 || retire === true || !offer.families.includes(family)) return 0;
   const isUsed = (): boolean =>
     new RangeSet(pool.object.entries).only(family).ranges.some((range) => context.held.overlaps(range));
   if (family !== (context.families[0] ?? 4) && taken === 0 && !isUsed()) return 0;
 
   // The allocator counts an idle kept address as free, but it is no headroom.
-  const { idleKept, live } = pool.entries;
+  const { live } = pool.entries;
+  const idleKept = pool.entries.idleKept.without(pool.drain?.closed ?? new RangeSet());
   const keptInPool = idleKept.ranges.some((range) => live.overlaps(range))
     ? demand.free(pool.name, family, idleKept.without(live)) - demand.free(pool.name, family, idleKept)
     : 0;

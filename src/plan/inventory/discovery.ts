@@ -18,6 +18,7 @@ import {
 import { readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import { andThen, type Decided, inTurn } from '../decisions.ts';
+import { isRetired } from '../fit.ts';
 import { blockAction, ownerOf, type TrackedPool, withRecord } from '../pool.ts';
 
 const RECENT_MS = 10_000;
@@ -51,13 +52,14 @@ export function recoverBlocks(context: PlanContext, pool: TrackedPool): Decided<
   }
   // Carved blocks have no tags. With the ledger lost, the entries of a pool that we created are their only trace.
   if (context.ledger === undefined && object.ours && !own.provider.api) {
-    const carved = object.entries.filter((entry) => own.provider.offer.space.covers(entry)).flatMap(toCidrs);
+    const space = own.provider.offer.space.without(new RangeSet(pool.policy.addresses));
+    const carved = object.entries.filter((entry) => space.covers(entry)).flatMap(toCidrs);
     recovered.push(...carved.map((cidr) => carvedRecord(cidr, own, context.now)));
   }
 
   blocks = [...blocks, ...recovered];
   const synced = calls.length === 0 && (!own.provider.api || hasListed(own, pool.policy.adoptTags));
-  const inPool = blocks.filter(({ kind, state }) => kind !== 'adopted' && state === 'active');
+  const inPool = blocks.filter(({ kind, state }) => kind !== 'adopted' && (state === 'active' || state === 'draining'));
   return {
     state: reclaimEntries(withRecord({ ...pool, synced }, { blocks }), inPool),
     calls,
@@ -94,7 +96,7 @@ function adoptInto(context: PlanContext, adopter: TrackedPool, ledger: Ledger): 
         state: twin ? withRecord(pool, { blocks: withNewOrigin(context, blocks, twin, block, provider) }) : pool,
       };
     }
-    if (room <= 0) return { state: pool };
+    if (room <= 0 || isRetired(policy, block)) return { state: pool };
     if (!isConfirmed(context, observed))
       return { state: { ...pool, synced: false }, calls: [readCall(provider, block.id)] };
 

@@ -4,14 +4,16 @@ import type { Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import type { Action } from '../../core/action.ts';
 import type { Change, Demand, Publication } from '../../targets/contract.ts';
-import { describeRanges } from '../../targets/entry-list.ts';
+import { describeRanges, rejoin } from '../../targets/entry-list.ts';
 import type { PlanContext } from '../context.ts';
 import { type Decided, forEach, merge, shortWait } from '../decisions.ts';
 import { COURTESY_MS } from '../grow/fixed-addresses.ts';
 import type { Growth } from '../grow/grow.ts';
+import { ownRanges } from '../own-addresses.ts';
 import { type Inventory, type Pool, poolCondition, withRecord } from '../pool.ts';
 import { type Addition, wantedEntries } from '../pool-entries.ts';
 import { positionAdditions } from './contention.ts';
+import { leavingEntries } from './leaving.ts';
 
 /** How long a block waits for those that were ordered with it, so that one edit publishes them all. */
 const SIBLINGS_MS = 200;
@@ -21,10 +23,17 @@ export interface Published {
   readonly changes: readonly Change[];
 }
 
+interface PublishedPool {
+  readonly pool: Pool;
+  readonly publication: Publication;
+  /** The draining addresses that leave with this publication. */
+  readonly drained: readonly Range[];
+}
+
 export function publish(context: PlanContext, inventory: Inventory, growth: Growth): Decided<Inventory> & Published {
   const published = forEach([...inventory.pools.values()], (pool) => publishPool(context, pool, growth));
   const publications = published.state.map(({ publication }) => publication);
-  const actions = published.state.flatMap(({ pool, publication }) => describe(context, pool, publication));
+  const actions = published.state.flatMap((each) => describe(context, each));
   return {
     ...published,
     state: { ...inventory, pools: new Map(published.state.map(({ pool }) => [pool.name, pool])) },
@@ -33,41 +42,47 @@ export function publish(context: PlanContext, inventory: Inventory, growth: Grow
   };
 }
 
-function publishPool(
-  context: PlanContext,
-  pool: Pool,
-  growth: Growth,
-): Decided<{ pool: Pool; publication: Publication }> {
+function publishPool(context: PlanContext, pool: Pool, growth: Growth): Decided<PublishedPool> {
   const { record, policy, object } = pool;
   const { live, written, idleKept } = pool.entries;
-  const { staying, additions, refusals, needsRelist } = wantedEntries(context, pool);
+  const { own, staying, additions, refusals, needsRelist } = wantedEntries(context, pool);
   const arrived = withoutEarlyArrivals(context, pool, additions);
   const owed = growth.demand.readyFixed.filter((each) => each.pool === pool.name).flatMap(({ addresses }) => addresses);
   const fixed = RangeSet.of(owed).with(idleKept.ranges);
   const positions = positionAdditions(context, pool, arrived.state, fixed, growth);
   const { ordinary, last, isContested } = positions.state;
-  const lingering = lingeringEntries(context, pool);
+  const needed = new RangeSet([...own, ...staying, ...ordinary, ...last]);
+  const leaving = leavingEntries(context, pool, needed);
+  const { lingering, drained } = leaving.state;
   const reserved = reservedSince(context, pool, growth.demand, owed, isContested);
 
   // An entry that is leaving stays in the record until it is seen to be gone, or it would pass for hand-written.
   const stillOurs = live.with(staying);
   const kept = record.entries.flatMap((entry) => stillOurs.inside(entry));
   const tail = kept.findLastIndex((entry) => !fixed.covers(entry)) + 1;
-  const entries = [...kept.slice(0, tail), ...ordinary, ...kept.slice(tail), ...last];
-  const created = entries.length > 0 && (record.created || !object.exists);
+  const inOrder = [...kept.slice(0, tail), ...ordinary, ...kept.slice(tail), ...last];
+  const entries = rejoined(inOrder, arrived.state, written, fixed);
+  const stillOwn = new RangeSet([...pool.entries.own, ...own]);
+  const addresses = ownRanges(pool).flatMap((range) => stillOwn.inside(range));
+  const created =
+    entries.length + addresses.length > 0 && (record.created || !object.exists || pool.entries.own.length > 0);
 
-  const wanted = new RangeSet([...staying, ...lingering.state, ...ordinary, ...last]);
+  const wanted = needed.with(lingering);
   const publication = {
     policy,
-    entries: entries.flatMap((entry) => wanted.inside(entry)),
-    written: written.with(entries),
+    entries: [...addresses, ...entries].flatMap((entry) => wanted.inside(entry)),
+    written: written.with([...addresses, ...entries]),
     created,
     reserved: reserved.state !== undefined,
   };
   const conditions = refusals.map((cause) => poolCondition(pool, cause));
   return {
-    ...merge([{ conditions, needsRelist }, arrived, positions, lingering, reserved]),
-    state: { pool: withRecord(pool, { entries, created, reservedSince: reserved.state }), publication },
+    ...merge([{ conditions, needsRelist }, arrived, positions, leaving, reserved]),
+    state: {
+      pool: withRecord(pool, { entries, addresses, created, reservedSince: reserved.state }),
+      publication,
+      drained,
+    },
   };
 }
 
@@ -82,13 +97,16 @@ function withoutEarlyArrivals(
 }
 
 /**
- * Every try at taking an entry out rests on a fresh list, not only the first. If the write that withdraws 192.0.2.0/30
- * fails, a Service may be given 192.0.2.1 before the retry.
+ * A block that comes back after a drain is one entry again, in the place of its first piece. One with a `fixed` address
+ * stays in pieces, since their order is what keeps that address for its Service.
  */
-function lingeringEntries({ isFresh }: PlanContext, { record, entries }: Pool): Decided<readonly Range[]> {
-  const leaving = record.blocks.filter(({ state }) => state === 'withdrawn' || state === 'releasing');
-  const listed = isFresh ? [] : leaving.flatMap(({ usable }) => usable.flatMap((range) => entries.live.inside(range)));
-  return { state: listed, needsRelist: listed.length > 0 };
+function rejoined(entries: Range[], additions: readonly Addition[], written: RangeSet, fixed: RangeSet): Range[] {
+  const wholes = new Set(additions.flatMap(({ block }) => block.usable).filter((range) => written.overlaps(range)));
+  if (wholes.size === 0) return entries;
+  const listed = new RangeSet(entries);
+  const complete = [...wholes].filter((whole) => listed.covers(whole) && !fixed.overlaps(whole));
+  const items = entries.map((range) => ({ range }));
+  return rejoin(items, complete, (range) => [{ range }]).map(({ range }) => range);
 }
 
 /** Since when the pool is closed to Services that would take any address, while others collect the fixed ones `owed` to them. */
@@ -108,16 +126,18 @@ function reservedSince(
   return { state: since, ...shortWait([since + COURTESY_MS], now) };
 }
 
-function describe({ unwritable }: PlanContext, pool: Pool, { entries }: Publication): Action[] {
-  const missing = entries.flatMap((entry) => pool.entries.live.outside(entry));
+function describe({ unwritable }: PlanContext, { pool, publication, drained }: PublishedPool): Action[] {
+  const present = pool.entries.live.with(pool.entries.own);
+  const missing = publication.entries.flatMap((entry) => present.outside(entry));
   const isRetry = unwritable.has(pool.name);
   const wiped = isRetry ? [] : missing.filter((range) => pool.entries.written.covers(range));
   const fresh = missing.filter((range) => !wiped.includes(range));
-  const action = (type: Action['type'], ranges: Range[], reason: string): Action[] =>
+  const action = (type: Action['type'], ranges: readonly Range[], reason: string): Action[] =>
     ranges.length === 0 ? [] : [{ type, pool: pool.name, subject: describeRanges(ranges), reason }];
   return [
     ...action('restore', wiped, 'it was missing from the pool'),
     ...action('publish', fresh, 'it is ready for use'),
+    ...action('narrow', drained, 'it is draining, and no Service holds it'),
   ];
 }
 

@@ -6,6 +6,7 @@ import { providerOf } from '../../providers/state.ts';
 import { admitCalls, readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import type { Decided } from '../decisions.ts';
+import { isRetired } from '../fit.ts';
 import { blockAction, type Inventory, type Pool, updateBlocks, updatePools } from '../pool.ts';
 import { isInUse } from '../pool-entries.ts';
 
@@ -17,7 +18,8 @@ export function putBackUsedBlocks(context: PlanContext, inventory: Inventory): D
       if (isIn(block, 'releasing')) return afterFailedRelease(context, pool, block);
       if (!isIn(block, 'withdrawn')) return { state: block };
       const isNeeded = isInUse(context, pool, block);
-      if (!isNeeded && pool.policy.releaseAfter !== Infinity) return { state: block };
+      const mayGo = pool.policy.releaseAfter !== Infinity || isRetired(pool.policy, block);
+      if (!isNeeded && mayGo) return { state: block };
       const action = blockAction('reuse', pool, block, isNeeded ? IN_USE : 'releaseAfter is never');
       return { state: enter(block, 'active', context.now), actions: [action] };
     }),

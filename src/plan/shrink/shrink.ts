@@ -6,6 +6,7 @@ import type { PlanContext } from '../context.ts';
 import { andThen, type Decided, inTurn } from '../decisions.ts';
 import type { Growth } from '../grow/grow.ts';
 import { type Inventory, poolIn, withPool } from '../pool.ts';
+import { withdrawDrained } from './drained.ts';
 import { releaseWithdrawn } from './release.ts';
 import { withdrawSurplus } from './withdraw.ts';
 
@@ -21,6 +22,7 @@ export function shrink(
     const withdrawn = inTurn(FAMILIES, poolIn(inventory, name), (pool, family) =>
       withdrawSurplus(context, pool, families[family], demand, awaited.has(name)),
     );
-    return andThen(withdrawn, (pool) => releaseWithdrawn(context, withPool(inventory, pool), name));
+    const drained = andThen(withdrawn, (pool) => withdrawDrained(context, pool, families));
+    return andThen(drained, (pool) => releaseWithdrawn(context, withPool(inventory, pool), name));
   });
 }

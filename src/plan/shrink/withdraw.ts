@@ -27,7 +27,11 @@ export function withdrawSurplus(
   const due = candidates.filter((block) => dueAt(block) <= now && isReachable(context, block));
   // The blocks' capacities need not add up, since an allocator may merge entries before it trims their ends.
   const freeWithout = (): number =>
-    demand.free(pool.name, balance.family, new RangeSet(due.flatMap(({ usable }) => usable)));
+    demand.free(
+      pool.name,
+      balance.family,
+      new RangeSet([...due.flatMap(({ usable }) => usable), ...(pool.drain?.closed.ranges ?? [])]),
+    );
   while (due.length > 0 && freeWithout() < balance.taken + balance.headroom) due.pop();
 
   const leaving = new Set(isFresh ? due : []);

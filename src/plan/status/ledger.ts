@@ -11,6 +11,8 @@ export function nextLedger(context: PlanContext, { pools, unmanaged }: Inventory
     ...unmanaged.map((each) => ({
       ...each,
       leftover: isLeftover(context.policies, each.name),
+      // Once the pool has left the config, its own addresses count as hand-written.
+      addresses: isLeftover(context.policies, each.name) ? [] : each.addresses,
       lastFailure: undefined,
     })),
     ...[...pools.values()].map((pool) => ({

@@ -1,7 +1,7 @@
 import type * as z from 'zod';
 import { FAMILIES } from '../../addresses/address.ts';
-import { overlaps, parseCidr, type Range, sizeOf } from '../../addresses/range.ts';
-import { RangeSet } from '../../addresses/range-set.ts';
+import { parseCidr, type Range, sizeOf } from '../../addresses/range.ts';
+import { areApart, RangeSet } from '../../addresses/range-set.ts';
 import { choice, httpUrl, listOf, parsed, price, range, section, text } from '../../schema/values.ts';
 import type { ProviderType } from '../contract.ts';
 import { type Credential, readCredential, readSettingFile } from '../credentials.ts';
@@ -12,10 +12,6 @@ import { edgesOf } from './records.ts';
 function parseParent(typed: string): Range | undefined {
   const cidr = parseCidr(typed);
   return cidr && sizeOf(cidr) >= 4n ? cidr : undefined;
-}
-
-function areApart(parents: Range[]): boolean {
-  return parents.every((parent, index) => !parents.slice(0, index).some((other) => overlaps(parent, other)));
 }
 
 const settings = section({
@@ -56,6 +52,7 @@ export const netbox: ProviderType<z.output<typeof settings>> = {
     return {
       source: `netbox ${baseURL}`,
       pricePerAddress,
+      bounds: { ranges: new RangeSet(parents), exclude: new RangeSet(exclude) },
       offer: {
         families: FAMILIES.filter((family) => space.only(family).size > 0n),
         smallestBlock: 1,

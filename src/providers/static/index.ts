@@ -22,10 +22,12 @@ export const staticRanges: ProviderType<Settings> = {
     pricePerAddress: price.optional().describe('Monthly price of one address, shown by `status`'),
   }),
   create: ({ ranges, exclude, pricePerAddress }) => {
-    const space = new RangeSet(ranges).without(new RangeSet(exclude));
+    const bounds = { ranges: new RangeSet(ranges), exclude: new RangeSet(exclude) };
+    const space = bounds.ranges.without(bounds.exclude);
     return {
       source: 'static',
       pricePerAddress,
+      bounds,
       carve,
       offer: {
         families: FAMILIES.filter((family) => space.only(family).size > 0n),

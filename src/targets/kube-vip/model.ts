@@ -44,6 +44,7 @@ export class KubeVipModel implements Model {
   readonly patienceMs = 10_000;
 
   readonly #state: KubeVipState;
+  /** A retired pool is left out: it serves its namespace only for as long as it has a key. */
   readonly #managed: ReadonlySet<string>;
   readonly #kept: readonly Address[];
   readonly #failures: AllocatorFailures;
@@ -55,7 +56,7 @@ export class KubeVipModel implements Model {
 
   constructor(state: KubeVipState, policies: readonly PoolPolicy[]) {
     this.#state = state;
-    this.#managed = new Set(policies.map(({ name }) => name));
+    this.#managed = new Set(policies.filter(({ retire }) => retire !== true).map(({ name }) => name));
     this.#kept = policies.flatMap(({ keep }) => keep);
     this.#failures = new AllocatorFailures(state.configMap, state.services);
   }

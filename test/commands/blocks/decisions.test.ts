@@ -29,6 +29,7 @@ function world(objects: Json[], { document = {}, record = {} }: Json = {}) {
         name: 'old',
         blocks: [first, { ...second, ...record }],
         intents: [],
+        addresses: [],
         entries: [A, B].map((cidr) => parseRange(cidr)!),
         created: true,
       },

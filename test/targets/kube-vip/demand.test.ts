@@ -132,7 +132,7 @@ describe('fixed addresses', () => {
     ).toEqual({
       'range-default': '10.0.0.16-10.0.0.16,10.0.0.18-10.0.0.19',
     });
-    expect(fixture.remove(name).run().data()['range-default']).toContain('10.0.0.17-10.0.0.17');
+    expect(fixture.remove(name).run().data()['range-default']).toBe('10.0.0.16-10.0.0.19');
     expect(fixture.run(24 * HOUR).data()).toEqual({});
   });
 

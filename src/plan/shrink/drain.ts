@@ -1,0 +1,214 @@
+// Decides which blocks drain: those that are retired, and those that the pool's settings would no longer yield. This runs
+// before the pools grow, so that a draining block is not counted as room.
+import { FAMILIES, type Family } from '../../addresses/address.ts';
+import type { Range } from '../../addresses/range.ts';
+import { RangeSet } from '../../addresses/range-set.ts';
+import { cached } from '../../core/collections.ts';
+import type { Cause, Condition } from '../../core/condition.ts';
+import { enter, isIn } from '../../ledger/lifecycle.ts';
+import { type BlockRecord, nameOf } from '../../ledger/types.ts';
+import type { Backoff } from '../../providers/state.ts';
+import { describeRanges } from '../../targets/entry-list.ts';
+import type { PlanContext } from '../context.ts';
+import { andThen, type Decided, forEach, requeueAtFirst } from '../decisions.ts';
+import type { LiveDemand } from '../demand/queue.ts';
+import { isRetired, mayDrainByItself, misfitOf, offLimitsIn } from '../fit.ts';
+import { COURTESY_MS } from '../grow/fixed-addresses.ts';
+import { needOf, sizeLimits, whyNoRoom, whyNotOrder } from '../grow/limits.ts';
+import { closedOwnRanges } from '../own-addresses.ts';
+import { blockAction, type Inventory, type Pool, poolCondition, updateBlocks, updatePools } from '../pool.ts';
+import { capacityOf } from '../pool-entries.ts';
+import { failedStep } from '../status/waiting.ts';
+
+type ServingBlock = BlockRecord<'active' | 'draining'>;
+
+/** Why a pool could get no room beside the blocks that are to drain. */
+interface Scarcity {
+  readonly cause: Cause | Backoff;
+  /** A Service is waiting for that room now. */
+  readonly isFelt: boolean;
+}
+
+type ScarcityIn = (family: Family) => Scarcity | undefined;
+
+export function drain(context: PlanContext, inventory: Inventory, live: LiveDemand): Decided<Inventory> {
+  return updatePools(inventory, (start) => {
+    const scarcityIn = cached((family: Family) => scarcityOf(context, inventory, start, family, live));
+    const marked = updateBlocks(start, (block) =>
+      isIn(block, 'active', 'draining') ? nextState(context, start, block, scarcityIn) : { state: block },
+    );
+    return andThen(marked, (pool) => {
+      const serving = pool.record.blocks.filter((block) => isIn(block, 'active', 'draining'));
+      const ofBlocks = forEach(serving, (block) => closedIn(context, pool, block, scarcityIn));
+      const closed = new RangeSet([...closedOwnRanges(pool), ...ofBlocks.state.flat()]);
+      const conditions = [...(ofBlocks.conditions ?? []), ...retiredByHand(pool)];
+      if (closed.ranges.length === 0) return { ...ofBlocks, conditions, state: pool };
+      // At its cap, a pool gets room by releasing a block.
+      const stalled = FAMILIES.filter((family) => (scarcityIn(family)?.cause.reason ?? 'CapReached') !== 'CapReached');
+      const drain = { closed, asked: askedOf(context, pool, closed), quietAt: quietAt(pool, live), stalled };
+      return { ...ofBlocks, conditions, state: { ...pool, drain } };
+    });
+  });
+}
+
+function nextState(
+  context: PlanContext,
+  pool: Pool,
+  block: ServingBlock,
+  scarcityIn: ScarcityIn,
+): Decided<BlockRecord> {
+  const { now } = context;
+  const isDraining = block.state === 'draining';
+  const begin = (reason: string): Decided<BlockRecord> =>
+    isDraining || pool.policy.paused
+      ? { state: block }
+      : { state: enter(block, 'draining', now), actions: [blockAction('drain', pool, block, reason)] };
+  const end = (reason: string): Decided<BlockRecord> =>
+    isDraining
+      ? { state: enter(block, 'active', now), actions: [blockAction('reuse', pool, block, reason)] }
+      : { state: block };
+
+  if (isRetired(pool.policy, block)) return begin('it is retired');
+  const misfit = whyDrainByItself(pool, block);
+  if (misfit === undefined) return end('it is not retired, and nothing else makes it drain');
+  if (pool.policy.paused) return { state: block };
+
+  // Nobody loses room by the drain of a block that is not on offer yet.
+  const isOnOffer = !isDraining && block.usable.some((range) => pool.entries.live.overlaps(range));
+  const scarcity = scarcityIn(block.family);
+  if (!scarcity) return isOnOffer && !pool.synced ? { state: block } : begin(misfit);
+  const { cause, isFelt } = scarcity;
+  const decided = isOnOffer || isFelt ? end('a Service waits, and the pool can get no other room') : begin(misfit);
+  // A drain that is under way goes on at the cap, since it is what brings the pool below it.
+  if (isDraining && !isFelt && cause.reason === 'CapReached') return decided;
+  return andThen(drainWaiting(context, pool, `${nameOf(block)} (${misfit})`, cause), () => decided);
+}
+
+/** The addresses of the block that are no longer offered. An exclusion never waits: something else may be using it. */
+function closedIn(
+  context: PlanContext,
+  pool: Pool,
+  block: ServingBlock,
+  scarcityIn: ScarcityIn,
+): Decided<readonly Range[]> {
+  if (block.state === 'draining') return { state: block.usable };
+  const { excluded, cutOff } = offLimitsIn(pool, block);
+  if (!mayDrainByItself(pool, block)) return { state: [], conditions: stillOffered(pool, block, excluded) };
+  const scarcity = cutOff.length > 0 && !pool.policy.paused ? scarcityIn(block.family) : undefined;
+  const isOnOffer = (): boolean => cutOff.every((range) => pool.entries.live.covers(range));
+  if (!scarcity || !(scarcity.isFelt || isOnOffer())) return { state: [...excluded, ...cutOff] };
+  const subject = `${describeRanges(cutOff)} (it is outside the ranges of ${pool.provider.name})`;
+  return { ...drainWaiting(context, pool, subject, scarcity.cause), state: excluded };
+}
+
+function drainWaiting({ now }: PlanContext, pool: Pool, subject: string, cause: Cause | Backoff): Decided<undefined> {
+  const condition = poolCondition(pool, {
+    reason: 'DrainWaiting',
+    message: `The drain of ${subject} waits until the pool can get other room. ${cause.message}`,
+    fix: `${cause.fix} To drain its block regardless, list that under retire.`.trim(),
+  });
+  return { state: undefined, conditions: [condition], ...requeueAtFirst('until' in cause ? [cause.until] : [], now) };
+}
+
+function stillOffered(pool: Pool, block: BlockRecord, excluded: readonly Range[]): Condition[] {
+  if (excluded.length === 0) return [];
+  const why = block.kind === 'adopted' ? 'its block is adopted' : 'releaseAfter is never';
+  return [
+    poolCondition(pool, {
+      reason: 'DrainWaiting',
+      message: `${describeRanges(excluded)} is excluded, but stays in pool ${pool.name}, because ${why}.`,
+      fix: `List ${nameOf(block)} under retire.`,
+    }),
+  ];
+}
+
+function retiredByHand(pool: Pool): Condition[] {
+  const entries = pool.entries.handWritten.filter((cidr) => isRetired(pool.policy, { cidr }));
+  if (entries.length === 0) return [];
+  return [
+    poolCondition(pool, {
+      reason: 'DrainWaiting',
+      message: `${describeRanges(entries)} of pool ${pool.name} is retired, but poolsync did not write it and leaves it alone.`,
+      fix: 'Take it out yourself, or list it under the addresses of a declared pool.',
+    }),
+  ];
+}
+
+function whyDrainByItself(pool: Pool, block: BlockRecord): string | undefined {
+  if (!mayDrainByItself(pool, block)) return undefined;
+  // After a restart, only the provider can tell in which metro or VRF a block is.
+  const isUnknown = block.state === 'draining' && block.kind !== 'carved' && !pool.provider.observed.has(block.id);
+  return misfitOf(pool, block) ?? (isUnknown ? `${pool.provider.name} has yet to show it` : undefined);
+}
+
+/** Static ranges that are full are no scarcity: they are all that the user allows. */
+function scarcityOf(
+  context: PlanContext,
+  inventory: Inventory,
+  pool: Pool,
+  family: Family,
+  { demand, ready }: LiveDemand,
+): Scarcity | undefined {
+  const { name, record, entries } = pool;
+  const isLeaving = (block: BlockRecord): boolean =>
+    isRetired(pool.policy, block) || whyDrainByItself(pool, block) !== undefined;
+  const others = record.blocks.filter((block) => block.family === family && !isLeaving(block));
+  const isSpare = (block: BlockRecord): boolean =>
+    isIn(block, 'active', 'withdrawn') &&
+    !block.usable.some((range) => entries.live.overlaps(range)) &&
+    capacityOf(context, pool, block) > 0;
+  if (demand.free(name, family, closing(pool, isLeaving)) > 0 || others.some(isSpare)) return undefined;
+
+  const isComing =
+    record.intents.some((intent) => intent.family === family && !intent.at) ||
+    others.some(({ state }) => state === 'unattached');
+  const limits = sizeLimits(context, inventory, pool, family);
+  const isFull = !isComing && (limits.smallest > Math.min(limits.room, limits.largest) || limits.mostBlocks < 1);
+  const cause =
+    whyNotOrder(context, pool, family, needOf(pool, family)) ??
+    failedStep(context, pool) ??
+    (isFull ? whyNoRoom(pool, family, limits, limits.mostBlocks < 1) : undefined);
+  const isFelt = demand.anyAddress.some(
+    ({ service, growable, families }) =>
+      growable.includes(name) && families.includes(family) && !ready.has(service.uid),
+  );
+  return cause && { cause, isFelt };
+}
+
+/** What the pool would no longer offer, if no drain waited. */
+function closing(pool: Pool, isLeaving: (block: BlockRecord) => boolean): RangeSet {
+  const ofBlocks = pool.record.blocks.flatMap((block) => {
+    if (isLeaving(block)) return block.usable;
+    const { excluded, cutOff } = offLimitsIn(pool, block);
+    return mayDrainByItself(pool, block) ? [...excluded, ...cutOff] : [];
+  });
+  return new RangeSet([...closedOwnRanges(pool), ...ofBlocks]);
+}
+
+/**
+ * The closed addresses that a Service asks for and would be given. One that it asks for in vain stays out of the pool,
+ * where it would lie open to anybody.
+ */
+function askedOf({ mentioned, held, model }: PlanContext, pool: Pool, closed: RangeSet): RangeSet {
+  const unheld = new RangeSet(closed.ranges.flatMap((range) => mentioned.inside(range)))
+    .without(held)
+    .without(pool.entries.barred.without(new RangeSet(pool.entries.own)));
+  if (unheld.ranges.length === 0) return unheld;
+  const { readyFixed, fixed } = model.demand(new Map([[pool.name, unheld.with(pool.object.entries).ranges]]));
+  return RangeSet.of([
+    ...readyFixed.flatMap(({ addresses }) => addresses),
+    ...fixed.flatMap(({ service, halfIn }) => (halfIn === pool.name ? service.mentioned : [])),
+  ]);
+}
+
+/**
+ * When the allocator can no longer be about to serve a Service from this pool. Until then it may give out 192.0.2.1 in the
+ * very instant in which that address leaves.
+ */
+function quietAt({ name }: Pool, { demand, queue }: LiveDemand): number {
+  return demand.anyAddress.reduce((latest, { service, tiers }) => {
+    const since = queue.readySince.get(service.uid);
+    if (since === undefined || !tiers.some((tier) => tier.includes(name))) return latest;
+    return Math.max(latest, Math.max(since, queue.progressAt) + COURTESY_MS);
+  }, 0);
+}
