@@ -1,11 +1,11 @@
-import { Agent as HttpAgent, type ClientRequest } from 'node:http';
+import { Agent as HttpAgent } from 'node:http';
 import { Agent as HttpsAgent } from 'node:https';
-import type { TLSSocket } from 'node:tls';
 import axios, { type AxiosError, type AxiosInstance, type AxiosResponse } from 'axios';
 import axiosRetry from 'axios-retry';
 import type * as z from 'zod';
 import { backoffMs } from '../core/backoff.ts';
 import { messageOf } from '../core/errors.ts';
+import { Connection } from './connection.ts';
 import { type Fault, ProviderError } from './contract.ts';
 import { LARGEST_REPLY_BYTES, LONGEST_ERROR_BODY, PagedList, whyTooDense } from './reply-limits.ts';
 
@@ -13,6 +13,7 @@ const DEADLINE_MS = 30_000;
 const LONGEST_RETRY_AFTER_MS = 3_600_000;
 const LONGEST_QUOTE = 200;
 const MOST_SENTENCES = 10;
+const PROXY_LOGIN_REQUIRED = 407;
 /** zod would otherwise describe every bad record of a long list, at a kilobyte each. */
 const FIRST_MISTAKE_ONLY: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
 
@@ -118,6 +119,13 @@ export class HttpClient {
     this.#axios ??= createAxios(ca?.());
 
     const deadline = AbortSignal.timeout(deadlineMs);
+    const connection = new Connection();
+    /** Whatever its status, such an answer says nothing about the provider's token or blocks. */
+    const refuseIfFromProxy = (answer: AxiosResponse | undefined): void => {
+      if (answer === undefined || (connection.wasOpen && answer.status !== PROXY_LOGIN_REQUIRED)) return;
+      const message = `${what} was not sent: the proxy answered ${answer.status} for ${new URL(baseURL).host}`;
+      throw new ProviderError('unavailable', `${message} (allow that host there, or check HTTPS_PROXY and NO_PROXY)`);
+    };
     let response: AxiosResponse<string>;
     try {
       response = await this.#axios.request({
@@ -126,17 +134,19 @@ export class HttpClient {
         params: call.query,
         data: call.body,
         headers,
+        transport: connection,
         signal: AbortSignal.any([signal, deadline]),
       });
     } catch (thrown) {
       const error = thrown as AxiosError<string>;
+      refuseIfFromProxy(error.response);
       if (error.message.startsWith('maxContentLength'))
         throw pastLimit(`more than ${LARGEST_REPLY_BYTES / 2 ** 20} MiB`);
       if (error.response === undefined || error.response.status < 300) {
         const why = deadline.aborted
           ? `no reply within ${deadlineMs / 1000} s`
           : quote(messageOf(error) || String(error.code), secrets);
-        const fault = neverConnected(error) ? 'unavailable' : inDoubt;
+        const fault = connection.wasOpen ? inDoubt : 'unavailable';
         throw new ProviderError(fault, `${what} failed at ${new URL(baseURL).host}: ${why}`);
       }
       const { status, data } = error.response;
@@ -150,6 +160,7 @@ export class HttpClient {
       throw new StatusError(status, fault, message, retryAfterMs(error.response.headers['retry-after']), body);
     }
 
+    refuseIfFromProxy(response);
     onReply?.(response.headers);
     const density = whyTooDense(response.data);
     if (density) throw pastLimit(density);
@@ -193,18 +204,6 @@ function faultOf(status: number, inDoubt: Fault): Fault {
   if (status === 429) return 'unavailable';
   // "See other" may point at what a write has just made.
   return status >= 500 || status === 408 || status === 303 ? inDoubt : 'refused';
-}
-
-/** True only on evidence: no name, no connection to any of its addresses, or a certificate that we turned down. */
-function neverConnected(error: AxiosError): boolean {
-  const attempts = (error.cause instanceof AggregateError ? error.cause.errors : [error.cause]) as (
-    NodeJS.ErrnoException | undefined
-  )[];
-  const socket = (error.request as ClientRequest | undefined)?.socket as TLSSocket | undefined;
-  return (
-    attempts.every((attempt) => attempt?.syscall === 'connect' || attempt?.syscall === 'getaddrinfo') ||
-    (socket?.authorizationError !== undefined && socket.authorizationError === (error.code as unknown))
-  );
 }
 
 function retryAfterMs(header: unknown): number | undefined {

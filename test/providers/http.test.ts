@@ -3,9 +3,10 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { gzipSync } from 'node:zlib';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import * as z from 'zod';
 import { HttpClient, type HttpOptions, path } from '../../src/providers/http.ts';
+import { startConnectProxy } from '../support/connect-proxy.ts';
 import { serve } from '../support/providers/loopback.ts';
 import { makeCertificate } from '../support/providers/tls.ts';
 import { failureOf, signal } from './contract.ts';
@@ -121,6 +122,45 @@ test('a private CA is trusted only when given, and only a failed handshake prove
   const trusting = caller(url, { ca: () => cert });
   expect(await trusting('POST')).toEqual({ id: 'a' });
   expect((await failureOf(trusting('POST'))).fault).toBe('unclear');
+});
+
+async function useProxy(...behaviour: Parameters<typeof startConnectProxy>) {
+  const proxy = await startConnectProxy(...behaviour);
+  vi.stubEnv('https_proxy', proxy.url).stubEnv('no_proxy', '').stubEnv('NO_PROXY', '');
+  onTestFinished(() => void vi.unstubAllEnvs());
+  return proxy;
+}
+
+test.each([
+  [403, 'the proxy answered 403'],
+  [404, 'the proxy answered 404'],
+  [407, 'the proxy answered 407'],
+  [503, 'the proxy answered 503'],
+  [204, 'the proxy answered 204'],
+  ['hang', 'no reply within'],
+] as const)("an order for which a proxy's tunnel gives %s was never sent", async (behaviour, cause) => {
+  await useProxy(behaviour);
+  const server = await serve(() => expect.unreachable());
+  onTestFinished(server.stop);
+  const deadlineMs = behaviour === 'hang' ? 100 : undefined;
+  const error = await failureOf(caller(server.url.replace('http', 'https'), { deadlineMs })('POST'));
+  expect(error).toMatchObject({ fault: 'unavailable', message: expect.stringContaining(cause) });
+  // With a status, an adapter would take a 404 for a block that is gone.
+  expect(error).not.toHaveProperty('status');
+});
+
+test("through a tunnel, the provider's own 403 and 503 keep their meaning", async () => {
+  const { key, cert } = await makeCertificate('127.0.0.1');
+  const statuses = [403, 503];
+  const server = createServer({ key, cert }, (_, response) => response.writeHead(statuses.shift()!).end());
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => server.close().closeAllConnections());
+  const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const proxy = await useProxy(url);
+  const call = caller(url, { ca: () => cert });
+  expect((await failureOf(call('POST'))).fault).toBe('credentials');
+  expect((await failureOf(call('POST'))).fault).toBe('unclear');
+  expect(proxy.asked).toContain(new URL(url).host);
 });
 
 test('a value stays within its path segment', () => {
