@@ -2,6 +2,7 @@
 import type { Config } from '../config/config.ts';
 import { connect, type KubeClient } from '../kube/client.ts';
 import { identify } from '../kube/identity.ts';
+import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { Cache } from '../kube/cache.ts';
 import { LISTING } from '../providers/state.ts';
 import type { Ledger } from '../ledger/types.ts';
@@ -13,9 +14,8 @@ import type { Reporter } from '../report/reporter.ts';
 import { ConfigSource } from '../config/source.ts';
 
 /** The flags that every command takes. */
-export interface CommonOptions {
+export interface CommonOptions extends ClusterChoice {
   readonly config?: string;
-  readonly context?: string;
 }
 
 export interface Setup {
@@ -24,9 +24,9 @@ export interface Setup {
   readonly client: () => KubeClient;
 }
 
-export function setUp({ config, context }: CommonOptions): Setup {
+export function setUp({ config, kubeconfig, context }: CommonOptions): Setup {
   let connected: KubeClient | undefined;
-  const client = (): KubeClient => (connected ??= connect({ context }));
+  const client = (): KubeClient => (connected ??= connect({ kubeconfig, context }));
   return { source: new ConfigSource(config, client), client };
 }
 

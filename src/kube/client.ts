@@ -3,6 +3,7 @@ import { json } from 'node:stream/consumers';
 import { monotonicNow } from '../core/clock.ts';
 import { KubeError, type Kind, type KubeObject, type Resource, type Write } from './cluster.ts';
 import { Credentials } from './credentials.ts';
+import type { ClusterChoice } from './kubeconfig.ts';
 import { Transport, type Request } from './transport.ts';
 
 export interface WatchEvent {
@@ -31,8 +32,8 @@ const DEADLINE_MS = 15_000;
 const PAGE_SIZE = 100;
 const LIST_ATTEMPTS = 3;
 
-export function connect(options: { context?: string; deadlineMs?: number; pageSize?: number }): KubeClient {
-  const transport = new Transport(new Credentials(options.context), options.deadlineMs ?? DEADLINE_MS);
+export function connect(options: ClusterChoice & { deadlineMs?: number; pageSize?: number }): KubeClient {
+  const transport = new Transport(new Credentials(options), options.deadlineMs ?? DEADLINE_MS);
   return new KubeClient(transport, options.pageSize ?? PAGE_SIZE);
 }
 

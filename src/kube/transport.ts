@@ -1,7 +1,7 @@
 // One exchange with the API server: its deadline, the retries that are safe, and a clear error.
 import { once, setMaxListeners } from 'node:events';
 import http, { type IncomingMessage } from 'node:http';
-import https from 'node:https';
+import https, { type RequestOptions } from 'node:https';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, UsageError } from '../core/errors.ts';
@@ -54,12 +54,20 @@ export class Transport {
     const signals = request.signal ? [this.#closed.signal, request.signal] : [this.#closed.signal];
     setMaxListeners(0, ...signals);
     for (const signal of signals) signal.addEventListener('abort', cancel);
-    let timer = expireIn(this.#deadlineMs);
+    let timer: NodeJS.Timeout | undefined;
     try {
       if (signals.some((signal) => signal.aborted)) throw new KubeError('cancelled');
-      // An exec plugin that hangs heeds no signal.
+      // Neither a login, which requests share, nor a proxy that hangs heeds the signal.
       const aborted = once(exchange.signal, 'abort').then(() => Promise.reject(new Error('aborted')));
-      const response = await Promise.race([this.#accepted(request, exchange.signal), aborted]);
+      const logIn = async (): Promise<RequestOptions> => {
+        // The time that somebody takes to answer a plugin's prompt is not the API server's.
+        clearTimeout(timer);
+        const options = await this.#credentials.options();
+        exchange.signal.throwIfAborted();
+        timer = expireIn(this.#deadlineMs);
+        return options;
+      };
+      const response = await Promise.race([this.#accepted(request, logIn, exchange.signal), aborted]);
       if (request.streamMs !== undefined) {
         clearTimeout(timer);
         timer = expireIn(request.streamMs);
@@ -75,20 +83,26 @@ export class Transport {
 
   close(): void {
     this.#closed.abort();
-    this.#credentials.closeIdleSockets();
+    this.#credentials.close();
   }
 
   /** A 401 or 429 says that nothing was done, so a write may be sent again too. */
-  async #accepted(request: Request, signal: AbortSignal): Promise<IncomingMessage> {
+  async #accepted(
+    request: Request,
+    logIn: () => Promise<RequestOptions>,
+    signal: AbortSignal,
+  ): Promise<IncomingMessage> {
+    let options = await logIn();
     let reread = false;
     for (let throttled = 0; ;) {
-      const response = await this.#respond(request, signal);
+      const response = await this.#respond(request, options, signal);
       if ((response.statusCode ?? 0) < 300) return response;
       const error = await refusalOf(request, response);
       const waitMs = error.retryAfterMs ?? 1000;
       if (error.status === 401 && !reread) {
         reread = true;
-        this.#credentials.reread();
+        this.#credentials.reread(options);
+        options = await logIn();
       } else if (error.status === 429 && waitMs <= LONGEST_WAIT_MS && throttled++ < THROTTLED_RETRIES) {
         await sleep(waitMs, undefined, { signal });
       } else {
@@ -97,10 +111,10 @@ export class Transport {
     }
   }
 
-  async #respond(request: Request, signal: AbortSignal): Promise<IncomingMessage> {
-    const options = await this.#credentials.options();
+  async #respond(request: Request, options: RequestOptions, signal: AbortSignal): Promise<IncomingMessage> {
     signal.throwIfAborted();
-    const body = request.body === undefined ? undefined : JSON.stringify(request.body);
+    // With a body of text, Node would encode the headers' bytes a second time.
+    const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
     const outgoing = (this.#url.protocol === 'https:' ? https : http).request(this.#url, {
       ...options,
       method: request.method,
@@ -110,13 +124,13 @@ export class Transport {
     outgoing.setHeader('Accept', 'application/json').setHeader('User-Agent', 'poolsync');
     if (body !== undefined) {
       outgoing.setHeader('Content-Type', request.contentType ?? 'application/json');
-      outgoing.setHeader('Content-Length', Buffer.byteLength(body));
+      outgoing.setHeader('Content-Length', body.length);
     }
     try {
       return await new Promise((resolve, reject) => outgoing.on('response', resolve).on('error', reject).end(body));
     } catch (error) {
       // The server had closed this idle connection. Each retry discards one such connection, so the retries end.
-      if (request.method === 'GET' && outgoing.reusedSocket) return this.#respond(request, signal);
+      if (request.method === 'GET' && outgoing.reusedSocket) return this.#respond(request, options, signal);
       throw error;
     }
   }
@@ -127,8 +141,10 @@ export class Transport {
     if (error instanceof UsageError) return new KubeError(line(error.message));
     // A failure to connect to several addresses has a code but no message.
     const cause = error instanceof SyntaxError ? 'not JSON' : messageOf(error) || (error as { code: string }).code;
-    const fix = 'check that the cluster is up and that the kubeconfig is right';
-    return new KubeError(line(`no usable answer from ${this.server} (${cause}); ${fix}`));
+    const { proxy } = this.#credentials;
+    const route = proxy ? `${this.server} through the proxy ${proxy.host}` : this.server;
+    const fix = `check that ${proxy ? 'the proxy allows it, that ' : ''}the cluster is up and that the kubeconfig is right`;
+    return new KubeError(line(`no usable answer from ${route} (${cause}); ${fix}`));
   }
 }
 

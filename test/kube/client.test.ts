@@ -1,16 +1,15 @@
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
-import { connect as connectTcp, type AddressInfo } from 'node:net';
+import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
-import { pipeline } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { stringify } from 'yaml';
 import { UsageError } from '../../src/core/errors.ts';
 import { connect, pathOf } from '../../src/kube/client.ts';
 import { CONFIG_MAP, KubeError, NAMESPACE } from '../../src/kube/cluster.ts';
+import { startConnectProxy } from '../support/connect-proxy.ts';
 import type { ControlPlane } from '../support/control-plane.ts';
 import { hang, isAny, isWrite, loseReply, refuse, reset } from '../support/fault-proxy.ts';
 import { freePort } from '../support/wait.ts';
@@ -79,20 +78,48 @@ describe('kubeconfig', () => {
     expect(await client.get(DEFAULT)).toMatchObject(found);
   });
 
-  test('proxy-url is used, with one tunnel for many requests', async () => {
+  test('one tunnel through a proxy serves many requests', async () => {
     const { cluster } = await setup();
-    let tunnels = 0;
-    const server = createServer().on('connect', (_request, socket) => {
-      tunnels++;
-      socket.write('HTTP/1.1 200 OK\r\n\r\n');
-      pipeline(socket, connectTcp(Number(new URL(cluster.url).port), '127.0.0.1'), socket, () => {});
-    });
-    await once(server.listen(0, '127.0.0.1'), 'listening');
-    onTestFinished(() => void server.close());
-    const via = { 'proxy-url': `http://127.0.0.1:${(server.address() as AddressInfo).port}` };
+    const proxy = await startConnectProxy(cluster.url);
+    const via = { 'proxy-url': proxy.url };
     const client = clientFor(save(cluster, 'proxied', kubeconfigText(cluster, { token: cluster.token }, via)));
     for (let count = 0; count < 3; count++) expect(await client.get(DEFAULT)).toMatchObject(found);
-    expect(tunnels).toBe(1);
+    expect(proxy.asked).toHaveLength(1);
+  });
+
+  test("a proxy's refusal names the proxy, and not its password", async () => {
+    const { cluster } = await setup();
+    const proxy = await startConnectProxy(403);
+    const via = { 'proxy-url': proxy.url.replace('//', '//me:s3cret@') };
+    const client = clientFor(save(cluster, 'barred', kubeconfigText(cluster, { token: cluster.token }, via)));
+    await expect(client.get(DEFAULT)).rejects.toThrow(/^(?!.*s3cret).* through the proxy 127.*403.*the proxy allows/);
+  });
+
+  test('a slow login is outside the deadline, and requests share it and the one after a 401', async () => {
+    const { cluster } = await setup();
+    const runs = save(cluster, 'runs', '');
+    const slow = plugin(`
+      const token = fs.readFileSync('${runs}', 'utf8') ? '${cluster.token}' : 'revoked';
+      fs.appendFileSync('${runs}', '.');
+      setTimeout(() => console.log(JSON.stringify({ status: { token } })), token === 'revoked' ? 2100 : 0);`);
+    const client = clientFor(save(cluster, 'slow', kubeconfigText(cluster, slow)), { deadlineMs: 2000 });
+    expect(await Promise.all([1, 2, 3].map(() => client.get(DEFAULT)))).toMatchObject([found, found, found]);
+    expect(readFileSync(runs, 'utf8')).toBe('..');
+  });
+
+  test.each([
+    ['2000-01-01T00:00:00Z', '..'],
+    [undefined, '.'],
+  ])('a credential that expires at %s is asked for again only if that has passed', async (expiry, expected) => {
+    const { cluster } = await setup();
+    const runs = save(cluster, 'runs', '');
+    const reply = JSON.stringify({ status: { token: cluster.token, expirationTimestamp: expiry } });
+    const user = plugin(`fs.appendFileSync('${runs}', '.'); console.log('${reply}')`);
+    const client = clientFor(save(cluster, 'expiring', kubeconfigText(cluster, user)));
+    await client.get(DEFAULT);
+    const clock = vi.spyOn(performance, 'now').mockReturnValue(performance.now() + 3_600_000);
+    await client.get(DEFAULT).finally(() => clock.mockRestore());
+    expect(readFileSync(runs, 'utf8')).toBe(expected);
   });
 
   test('a client certificate is presented, under a server URL with a path', async () => {
