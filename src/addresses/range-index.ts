@@ -1,6 +1,6 @@
 import { type Address, compareAddresses } from './address.ts';
-import { firstReaching } from './range-set.ts';
-import type { Range } from './range.ts';
+import { firstReaching, RangeSet } from './range-set.ts';
+import { type Range, single } from './range.ts';
 
 /** Finds the owner of an address among ranges that do not overlap. */
 export function indexRanges<T>(owned: readonly (readonly [Range, T])[]): (address: Address) => T | undefined {
@@ -9,5 +9,36 @@ export function indexRanges<T>(owned: readonly (readonly [Range, T])[]): (addres
   return (address) => {
     const found = sorted[firstReaching(ranges, address)];
     return found && found[0].first <= address ? found[1] : undefined;
+  };
+}
+
+/** Finds the owners of all that overlaps a range, lowest first, among ranges that may overlap each other. */
+export function indexOverlaps<T>(owned: readonly (readonly [Range, T])[]): (range: Range) => T[] {
+  const sorted = owned.toSorted(([a], [b]) => compareAddresses(a.first, b.first));
+  // For each, the one that reaches furthest of it and all before it. Those ends ascend, so they can be searched.
+  let furthest: Range | undefined;
+  const reach = sorted.map(([range]) => (furthest = furthest && furthest.last > range.last ? furthest : range));
+  return ({ first, last }) => {
+    const owners: T[] = [];
+    for (let index = firstReaching(reach, first); ; index++) {
+      const found = sorted[index];
+      if (!found || found[0].first > last) return owners;
+      if (found[0].last >= first) owners.push(found[1]);
+    }
+  };
+}
+
+/** A set that can be asked about a range, but not listed. */
+export type RangeLookup = Pick<RangeSet, 'has' | 'covers' | 'overlaps' | 'inside' | 'outside'>;
+
+/** For a set that would be costly to build whole. `partsNear` gives at least those of its parts that overlap a range. */
+export function lookupBy(partsNear: (range: Range) => readonly Range[]): RangeLookup {
+  const near = (range: Range): RangeSet => new RangeSet(partsNear(range));
+  return {
+    has: (address) => near(single(address)).has(address),
+    covers: (range) => near(range).covers(range),
+    overlaps: (range) => near(range).overlaps(range),
+    inside: (range) => near(range).inside(range),
+    outside: (range) => near(range).outside(range),
   };
 }

@@ -15,13 +15,17 @@ export class RangeSet {
     this.ranges = merged;
   }
 
-  static of(addresses: Iterable<Address>): RangeSet {
+  static of(addresses: readonly Address[]): RangeSet {
     // Every pass does this for every Service, and a typed array sorts many times faster than objects.
-    const all = [...addresses];
-    const ipv4 = BigUint64Array.from(all.filter((address) => familyOf(address) === 4)).sort();
-    const runs: { first: Address; last: Address }[] = all.filter((address) => familyOf(address) === 6).map(single);
+    const ipv4 = new BigUint64Array(addresses.length);
+    const runs: { first: Address; last: Address }[] = [];
+    let count = 0;
+    for (const address of addresses) {
+      if (familyOf(address) === 4) ipv4[count++] = address;
+      else runs.push(single(address));
+    }
     let run: (typeof runs)[number] | undefined;
-    for (const address of ipv4) {
+    for (const address of ipv4.subarray(0, count).sort()) {
       if (run && address <= run.last + 1n) run.last = address;
       else runs.push((run = { first: address, last: address }));
     }

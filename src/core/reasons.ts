@@ -24,6 +24,8 @@ export const REASONS = {
   PoolNotAllowed: 'warning',
   PoolUnmanaged: 'warning',
   Renumbered: 'warning',
+  ServiceTooLarge: 'warning',
+  TooManyClaims: 'warning',
   UnknownPool: 'warning',
 
   // A pool's settings and limits.

@@ -1,13 +1,17 @@
 // What every phase of a pass may read, and none changes.
 import { FAMILIES, type Family } from '../addresses/address.ts';
+import type { Range } from '../addresses/range.ts';
+import { indexOverlaps } from '../addresses/range-index.ts';
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Config } from '../config/config.ts';
+import { gather, once } from '../core/collections.ts';
 import type { Cause, Condition } from '../core/condition.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
 import type { ClusterIdentity } from '../kube/identity.ts';
 import type { Ledger } from '../ledger/types.ts';
 import type { ProviderState } from '../providers/state.ts';
 import type { Model, Observation } from '../targets/contract.ts';
+import { occupiedBy } from '../targets/service.ts';
 import type { Memory } from './memory.ts';
 import { type Policies, resolvePolicies } from './policies.ts';
 
@@ -40,24 +44,37 @@ export interface PlanContext extends PlanInput {
   readonly model: Model;
   /** Every address that any Service holds, shows or asks for. */
   readonly mentioned: RangeSet;
+  /** Those of them that are no room for others. */
+  readonly occupied: RangeSet;
   /** Every address that the load balancer has given to a Service. */
   readonly held: RangeSet;
+  /** The entries of any pool that overlap a range. */
+  listingsNear(range: Range): Observation['listings'];
 }
 
 export function contextOf(input: PlanInput): PlanContext {
   const { config, observation, cluster } = input;
   const policies = resolvePolicies(config, observation);
   const families = familiesOf(observation, cluster.families);
-  let held: RangeSet | undefined;
+  const { services, listings } = observation;
+  const mentioned = RangeSet.of(gather(services, (service) => service.mentioned));
+  // Most passes never need these, and each takes a sort of every Service's address.
+  const held = once(() => RangeSet.of(gather(services, (service) => service.held)));
+  const occupied = once(() =>
+    services.some(({ excess }) => excess) ? RangeSet.of(gather(services, occupiedBy)) : mentioned,
+  );
   return {
     ...input,
     policies,
     families,
     model: observation.model(policies.managed, families),
-    mentioned: RangeSet.of(observation.services.flatMap((service) => service.mentioned)),
-    // Most passes never need this, and it takes a sort of every Service's address.
+    listingsNear: indexOverlaps(listings.map((listing) => [listing.range, listing])),
+    mentioned,
+    get occupied(): RangeSet {
+      return occupied();
+    },
     get held(): RangeSet {
-      return (held ??= RangeSet.of(observation.services.flatMap((service) => service.held)));
+      return held();
     },
   };
 }

@@ -1,4 +1,5 @@
 // What one pass hands to the next without storing it. Losing it costs a batch or a nudge, never an address.
+import type { Range } from '../addresses/range.ts';
 import type { Queue } from '../targets/contract.ts';
 
 export interface Memory {
@@ -7,6 +8,13 @@ export interface Memory {
   readonly nudges: unknown;
   /** By pool. */
   readonly batchWindows: ReadonlyMap<string, BatchWindow>;
+  readonly claims: readonly Claim[];
+}
+
+/** A block that was got because a Service of this namespace asked for an address of it. */
+export interface Claim {
+  readonly cidr: Range;
+  readonly namespace: string;
 }
 
 /** When a pool last ordered, and how long it then waits while Services keep coming. */

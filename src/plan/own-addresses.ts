@@ -40,7 +40,7 @@ export function ownEntries(context: PlanContext, pool: Pool): OwnEntries {
   const cutDown = (range: Range): readonly Range[] => remainsOf(context, pool, range);
   const staying = entries.own.flatMap((entry) => leftOut.outside(entry)).flatMap(cutDown);
 
-  const elsewhere = heldElsewhere(context, pool).without(live);
+  const elsewhere = heldElsewhere(context, pool, all).without(live);
   const refusals = policy.addresses
     .flatMap((range) => elsewhere.inside(range))
     .map((range): Cause => ({
@@ -49,7 +49,11 @@ export function ownEntries(context: PlanContext, pool: Pool): OwnEntries {
       fix: 'Take it out there, or wait until it has drained.',
     }));
   // An address that is also in a block of this pool is published with that block.
-  const unavailable = elsewhere.with([...leftOut.ranges, ...recordedRanges([record]), ...entries.written.ranges]);
+  const unavailable = elsewhere.with([
+    ...all.flatMap((range) => leftOut.inside(range)),
+    ...recordedRanges([record]),
+    ...entries.written.ranges,
+  ]);
   const additions = all
     .flatMap((range) => unavailable.outside(range))
     .flatMap(cutDown)
@@ -63,10 +67,15 @@ export function ownEntries(context: PlanContext, pool: Pool): OwnEntries {
 }
 
 /** In an entry that is not from a block of this pool, in another pool's record, or among an earlier pool's `addresses`. */
-function heldElsewhere({ ledger = [], policies }: PlanContext, { name, policy, entries }: Pool): RangeSet {
+function heldElsewhere(
+  { ledger = [], policies }: PlanContext,
+  { name, policy, entries }: Pool,
+  within: readonly Range[],
+): RangeSet {
   const others = ledger.filter((record) => record.name !== name);
   const earlier = policies.managed.slice(0, policies.managed.indexOf(policy)).filter(({ retire }) => retire !== true);
-  return entries.foreign.with([
+  return new RangeSet([
+    ...within.flatMap((range) => entries.foreign.inside(range)),
     ...recordedRanges(others),
     ...[...others, ...earlier].flatMap(({ addresses }) => addresses),
   ]);

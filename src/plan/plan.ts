@@ -66,7 +66,7 @@ export function plan(input: PlanInput): Plan {
     conditions: distinct([...decisions.conditions, ...(input.standing ?? [])]),
     waiting: explainWaiting(context, inventory, live, growth),
     usage: () => usageOf(context, ledger, live.demand),
-    memory: { queue: live.queue, nudges: live.nudges.memory, batchWindows: growth.batchWindows },
+    memory: { queue: live.queue, nudges: live.nudges.memory, batchWindows: growth.batchWindows, claims: growth.claims },
   };
 }
 

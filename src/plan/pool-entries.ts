@@ -1,5 +1,6 @@
 // Sorts a pool's entries into ours and other people's, and works out which addresses of our blocks belong in it.
 import { contains, type Range, single } from '../addresses/range.ts';
+import { lookupBy } from '../addresses/range-index.ts';
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Cause } from '../core/condition.ts';
 import type { BlockRecord } from '../ledger/types.ts';
@@ -10,11 +11,15 @@ import type { Pool, PoolEntries, TrackedPool } from './pool.ts';
 
 export function entriesOf(context: PlanContext, { name, policy, object, record }: TrackedPool): PoolEntries {
   const written = new RangeSet(record.entries);
-  const [ours, others]: [Range[], Range[]] = [[], []];
-  for (const { pool, range } of context.observation.listings) {
-    (pool === name && written.covers(range) ? ours : others).push(range);
-  }
-  const [live, foreign] = [new RangeSet(ours), new RangeSet(others)];
+  const isOurs = ({ pool, range }: { pool: string; range: Range }): boolean => pool === name && written.covers(range);
+  const listedNear = (range: Range, ours: boolean): Range[] =>
+    context
+      .listingsNear(range)
+      .filter((listing) => isOurs(listing) === ours)
+      .map((listing) => listing.range);
+  const live = new RangeSet(written.ranges.flatMap((range) => listedNear(range, true)));
+  const foreign = lookupBy((range) => listedNear(range, false));
+  const leftOut = context.model.leaveOut(name);
   const listed = new RangeSet(policy.declared ? [...record.addresses, ...policy.addresses] : []);
   const isOwn = (entry: Range): boolean => policy.isTakingOver || listed.covers(entry);
   const unwritten = object.entries.filter((entry) => !written.covers(entry));
@@ -25,7 +30,10 @@ export function entriesOf(context: PlanContext, { name, policy, object, record }
     own: unwritten.filter(isOwn),
     handWritten: unwritten.filter((entry) => !isOwn(entry)),
     // An overlap that somebody else has made is theirs to mend: taking our entry out could evict its holders.
-    barred: foreign.without(live).with(context.model.leaveOut(name).ranges),
+    barred: lookupBy((range) => [
+      ...listedNear(range, false).flatMap((each) => live.outside(each)),
+      ...leftOut.inside(range),
+    ]),
     idleKept: new RangeSet(policy.keep.filter((address) => !context.held.has(address)).map(single)),
   };
 }

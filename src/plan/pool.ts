@@ -1,6 +1,7 @@
 // The state that the phases hand on: each pool with its record, as the new ledger will have it.
 import type { Family } from '../addresses/address.ts';
 import type { Range } from '../addresses/range.ts';
+import type { RangeLookup } from '../addresses/range-index.ts';
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Action } from '../core/action.ts';
 import { type Cause, type Condition, conditionOn } from '../core/condition.ts';
@@ -52,9 +53,9 @@ export interface PoolEntries {
   readonly own: readonly Range[];
   readonly handWritten: readonly Range[];
   /** In any pool, and not written by us to this one. */
-  readonly foreign: RangeSet;
+  readonly foreign: RangeLookup;
   /** Not to be written: they stand elsewhere, or the allocator would wrongly take them for free. */
-  readonly barred: RangeSet;
+  readonly barred: RangeLookup;
   /** Addresses under `keep` that no Service holds. */
   readonly idleKept: RangeSet;
 }

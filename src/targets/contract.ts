@@ -2,6 +2,7 @@
 import type * as z from 'zod';
 import type { Address, Family } from '../addresses/address.ts';
 import type { Range } from '../addresses/range.ts';
+import type { RangeLookup } from '../addresses/range-index.ts';
 import type { RangeSet } from '../addresses/range-set.ts';
 import type { Finding } from '../core/finding.ts';
 import type { PoolInput, PoolSettings, ValidationError } from '../core/pool-settings.ts';
@@ -118,7 +119,9 @@ export interface Model {
   /** The size of the CIDR block that every entry must hold. */
   smallestEntry(pool: string, family: Family): number;
   /** Addresses that the allocator would wrongly take for free. */
-  leaveOut(pool: string): RangeSet;
+  leaveOut(pool: string): RangeLookup;
+  /** Why the allocator may leave alone addresses that look free, although it runs. */
+  whyUnclaimed?(pool: string): Cause | undefined;
   /** How many of these addresses the allocator could hand out, were none taken. */
   capacity(pool: string, addresses: RangeSet): number;
   demand(layout: Layout): Demand;

@@ -32,7 +32,8 @@ export function editEntries(
   const present = new RangeSet(rangesOf(edited));
   let missing: Entry[] = [];
   for (const entry of entries) {
-    const follower = missing.length > 0 ? edited.findIndex(({ range }) => range && covers(entry, range)) : -1;
+    const mayFollow = missing.length > 0 && present.overlaps(entry);
+    const follower = mayFollow ? edited.findIndex(({ range }) => range && covers(entry, range)) : -1;
     if (follower >= 0) {
       edited.splice(follower, 0, ...missing);
       missing = [];

@@ -1,6 +1,8 @@
 import type { V1Service } from '@kubernetes/client-node';
-import { type Address, type Family, parseAddress } from '../addresses/address.ts';
+import type { Address, Family } from '../addresses/address.ts';
+import { gather } from '../core/collections.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
+import { type AddressList, firstOfEachFamily, MOST_ADDRESSES, readAddressList, roomTakenBy } from './service-limits.ts';
 
 /** What is kept of every Service, whatever its type or class. */
 export interface Service {
@@ -15,8 +17,25 @@ export interface Service {
   readonly held: readonly Address[];
   /** What it held before that, if this process saw it move. */
   readonly heldBefore: readonly Address[];
-  /** Every address that it holds, shows or asks for. Each keeps its block. */
+  /** The addresses that it holds, shows or asks for, as far as they are read. Each keeps its block. */
   readonly mentioned: readonly Address[];
+  /** Present if it has more of something than is read. */
+  readonly excess: Excess | undefined;
+}
+
+export interface Excess {
+  /** Such as "more than 16 addresses in spec.externalIPs". */
+  readonly what: string;
+  /** The part of `mentioned` for which other addresses may be bought. */
+  readonly occupied: readonly Address[];
+}
+
+/** What a target reads of a Service in its own way. */
+export interface TargetReading {
+  /** Where its allocator records what it has given, if not in the status. */
+  readonly given?: { readonly annotation: string; readonly list: AddressList };
+  /** Something other than addresses of which the Service has more than is read. */
+  readonly excess?: string;
 }
 
 // Records share these arrays to save memory, since there may be tens of thousands of Services.
@@ -27,32 +46,32 @@ export function sharedFamilies(families: readonly Family[]): readonly Family[] {
   return FAMILY_LISTS[families.join()] ?? NONE;
 }
 
-/** Lenient on purpose: the user may correct a request like "192.0.2.10;", so its address must not be released. */
-export function addressesIn(texts: readonly (string | undefined)[]): readonly Address[] {
-  const items = texts.flatMap((text) => (text ? text.split(/[\s,;/"'[\]]+/) : []));
-  const addresses = new Set(items.map(parseAddress).filter((address) => address !== undefined));
-  return addresses.size > 0 ? [...addresses] : NONE;
-}
-
-export function shownAddresses(object: V1Service): readonly Address[] {
-  return addressesIn((object.status?.loadBalancer?.ingress ?? []).map(({ ip }) => ip));
-}
-
 export function readService(
-  object: V1Service,
-  held: readonly Address[],
+  { metadata = {}, spec = {}, status }: V1Service,
+  { given, excess }: TargetReading,
   addressAnnotations: readonly string[],
   previous: Service | undefined,
   now: number,
 ): Service {
-  const { metadata = {}, spec = {} } = object;
+  const shown = readAddressList(status?.loadBalancer?.ingress?.map(({ ip }) => ip).join());
+  const external = readAddressList(spec.externalIPs?.join());
+  const lists = given ? [given.list, shown, external] : [shown, external];
+  const held = roomTakenBy(given?.list ?? shown);
+  const listed = gather(lists, ({ addresses }) => addresses);
+
+  // No load balancer reads the request of a Service of another type, or grants more than one address of each family.
+  const requests =
+    spec.type === 'LoadBalancer'
+      ? [spec.loadBalancerIP, ...addressAnnotations.map((name) => metadata.annotations?.[name])]
+      : NONE;
+  const asked = gather(requests, (text) => firstOfEachFamily(readAddressList(text).addresses));
+  const requested = firstOfEachFamily(asked.filter((address) => !listed.includes(address)));
+  const mentioned = [...new Set([...listed, ...requested])];
+
+  const cut = lists.find(({ isCut }) => isCut);
+  const field = cut === given?.list ? given?.annotation : cut === shown ? 'its status' : 'spec.externalIPs';
+  const what = cut ? `more than ${MOST_ADDRESSES} addresses in ${String(field)}` : excess;
   const clusterIPs = (spec.clusterIPs ?? []).filter((ip) => ip !== 'None');
-  const mentioned = addressesIn([
-    ...(object.status?.loadBalancer?.ingress ?? []).map(({ ip }) => ip),
-    ...(spec.externalIPs ?? []),
-    spec.loadBalancerIP,
-    ...addressAnnotations.map((name) => metadata.annotations?.[name]),
-  ]);
   const hasMoved = previous?.held.some((address) => !held.includes(address));
   return {
     namespace: metadata.namespace ?? '',
@@ -63,7 +82,14 @@ export function readService(
     held,
     heldBefore: (hasMoved ? previous?.held : previous?.heldBefore) ?? NONE,
     mentioned: mentioned.length === held.length ? held : mentioned,
+    excess:
+      what === undefined ? undefined : { what, occupied: [...new Set([...gather(lists, roomTakenBy), ...requested])] },
   };
+}
+
+/** The addresses that are no room for others because of this Service. */
+export function occupiedBy({ excess, mentioned }: Service): readonly Address[] {
+  return excess?.occupied ?? mentioned;
 }
 
 export function idOf(service: Service): string {
@@ -74,10 +100,12 @@ export function refTo({ namespace, name, uid }: Service): ObjectRef {
   return { apiVersion: 'v1', kind: 'Service', namespace, name, uid };
 }
 
-/** Up to five Services by name. */
+export const MOST_NAMED = 5;
+
+/** The first few Services by name. */
 export function nameSome(services: readonly Service[]): string {
   const ids = [...new Set(services.map(idOf))].sort();
-  return ids.slice(0, 5).join(', ') + (ids.length > 5 ? ' and others' : '');
+  return ids.slice(0, MOST_NAMED).join(', ') + (ids.length > MOST_NAMED ? ' and others' : '');
 }
 
 /** A user's text inside a message. */

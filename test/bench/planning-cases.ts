@@ -139,7 +139,7 @@ export const PLANNING_CASES: Record<string, PlanningCase> = {
         return service(n, { annotations, clusterIP: 'fd00::9' });
       }),
     }),
-    outcome: (plan, count) => [blocksIn(plan) + waitingFor(plan, 'LedgerFull'), count],
+    outcome: (plan, count) => [blocksIn(plan) + waitingFor(plan, 'TooManyClaims'), count],
   },
 };
 

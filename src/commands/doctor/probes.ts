@@ -7,7 +7,7 @@ import { failed, type Finding } from '../../core/finding.ts';
 import { type KubeClient, pathOf } from '../../kube/client.ts';
 import { type Kind, KubeError } from '../../kube/cluster.ts';
 import { readWorkload, type Workload } from '../../kube/workloads.ts';
-import { addressesIn } from '../../targets/service.ts';
+import { readAddressList } from '../../targets/service-limits.ts';
 
 const ENDPOINT_SLICE: Kind = { apiVersion: 'discovery.k8s.io/v1', kind: 'EndpointSlice', plural: 'endpointslices' };
 
@@ -56,7 +56,9 @@ export async function apiServerAddresses(
   const resolved = await lookup(host, { all: true }).catch(() => []);
   const slice = await attempt(client.get<V1EndpointSlice>(pathOf(ENDPOINT_SLICE, 'default', 'kubernetes')));
   const announced = slice instanceof Unavailable ? [] : (slice?.endpoints ?? []).flatMap(({ addresses }) => addresses);
-  const addresses = addressesIn([...resolved.map(({ address }) => address), ...announced]);
+  const addresses = [...resolved.map(({ address }) => address), ...announced].flatMap(
+    (text) => readAddressList(text).addresses,
+  );
   return { addresses, gap: slice instanceof Unavailable ? slice : undefined };
 }
 

@@ -75,7 +75,10 @@ export function place(requests: readonly AnyAddressRequest[], demand: Demand, co
   const placed = new Map<AnyAddressRequest, string>();
   const refused = new Map<string, Set<Family>>();
   let served = 0;
+  // Until somebody is served, a request like one that has found no room finds none either.
+  const hopeless = new Map<AnyAddressRequest['tiers'], Set<string>>();
   for (const request of requests.toSorted((a, b) => turnOf(a) - turnOf(b) || a.growable.length - b.growable.length)) {
+    if (hopeless.get(request.tiers)?.has(kindOf(request))) continue;
     const ports = request.sharing?.ports ?? [];
     const joins: Test = (pool, family) => sharedFor(request, pool, family)?.admits(ports) ?? false;
     const spares: Test = (pool, family) => joins(pool, family) || counts.hasSpare(pool, family);
@@ -90,8 +93,12 @@ export function place(requests: readonly AnyAddressRequest[], demand: Demand, co
     let choice: Choice | undefined;
     for (const tier of request.tiers) choice ??= choose(request, tier, [joins, spares, fits]);
     choice ??= choose(request, request.growable, [reuses, orders]);
-    if (!choice) continue;
+    if (!choice) {
+      hopeless.set(request.tiers, (hopeless.get(request.tiers) ?? new Set<string>()).add(kindOf(request)));
+      continue;
+    }
 
+    if (hopeless.size > 0) hopeless.clear();
     const { pool, families } = choice;
     for (const family of families) {
       const isJoining = joins(pool, family);
@@ -102,6 +109,10 @@ export function place(requests: readonly AnyAddressRequest[], demand: Demand, co
     served += families.length;
   }
   return { placed, served, refused };
+}
+
+function kindOf({ needs, families, sharing }: AnyAddressRequest): string {
+  return [needs, families, sharing?.group, sharing?.ports].join(' ');
 }
 
 /** Those with the least choice go first, so that the others can use what is ordered for them. */

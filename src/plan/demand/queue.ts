@@ -36,7 +36,8 @@ export function readDemand(context: PlanContext): Decided<LiveDemand> {
   for (const [uid, pool] of ready) {
     const deadline = Math.max(readySince.get(uid) ?? now, queue.progressAt) + model.patienceMs;
     deadlines.push(deadline);
-    if (deadline <= now) unclaimed.set(pool, noAllocator(pool));
+    if (deadline > now || unclaimed.has(pool)) continue;
+    unclaimed.set(pool, model.whyUnclaimed?.(pool) ?? noAllocator(pool));
   }
 
   const nudges = model.nudges?.({ now, observation, mentioned, demand, queue, previous }, memory?.nudges);

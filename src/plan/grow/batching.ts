@@ -7,7 +7,7 @@ import type { BatchWindow } from '../memory.ts';
 import { type Inventory, type Pool, poolIn } from '../pool.ts';
 import type { Balance } from './capacity.ts';
 import { needOf, sizeLimits } from './limits.ts';
-import { acquireBlock, freeSpace, placeOrder } from './orders.ts';
+import { carveBlocks, freeSpace, placeOrder } from './orders.ts';
 import { sizeOrders } from './sizing.ts';
 import type { Supply } from './supply.ts';
 
@@ -94,7 +94,13 @@ function orderFamily(
         mostBlocks: limits.mostBlocks - earlier.length,
       }),
   });
-  if (carved) return inTurn(carved, start, (inventory, cidr) => acquireBlock(context, inventory, name, cidr, reason));
+  if (carved)
+    return carveBlocks(
+      context,
+      start,
+      name,
+      carved.map((cidr) => ({ cidr, reason })),
+    );
 
   const need = needOf(pool, family);
   // Once the provider has run short of large blocks, each order is a probe, and they go one at a time.

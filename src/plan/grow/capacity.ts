@@ -1,7 +1,8 @@
 // Counts one family of one pool while waiting Services are placed: what is free, what they take, and how far it can grow.
 // Only the counts change here. The ledger is edited afterwards, from the result.
 import type { Family } from '../../addresses/address.ts';
-import { sum } from '../../core/collections.ts';
+import type { RangeSet } from '../../addresses/range-set.ts';
+import { once, sum } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import { isIn } from '../../ledger/lifecycle.ts';
 import type { BlockRecord } from '../../ledger/types.ts';
@@ -38,8 +39,8 @@ export interface Reuse {
 
 interface Bounds {
   readonly limits: PoolLimits;
-  /** Finite where blocks are carved, since the ranges end. */
-  readonly mostUsable: number;
+  /** Finite where blocks are carved, since the ranges end. It takes a look at every pool, which one at its cap is spared. */
+  readonly mostUsable: () => number;
 }
 
 export class Capacity implements Balance {
@@ -136,7 +137,7 @@ export class Capacity implements Balance {
     const sizes = sizeOrders(this.#planned + 1, limits);
     const usable = usableIn(sizes, limits);
     if (usable <= this.#planned) return whyNoRoom(pool, family, limits, sizes.length >= limits.mostBlocks);
-    if (mostUsable > this.#planned) return Math.min(usable, mostUsable);
+    if (mostUsable() > this.#planned) return Math.min(usable, mostUsable());
     return {
       reason: 'Exhausted',
       message: `Provider ${pool.provider.name} has no IPv${family} block left for pool ${pool.name}.`,
@@ -149,9 +150,9 @@ export class Capacity implements Balance {
     const refusal = whyNotOrder(context, pool, family, needOf(pool, family)) ?? this.#unclaimed;
     if (refusal) return refusal;
     const limits = sizeLimits(context, inventory, pool, family);
-    if (pool.provider.provider.api) return { limits, mostUsable: Infinity };
-    const space = freeSpace(context, inventory, pool, family, limits.smallest);
-    return { limits, mostUsable: context.model.capacity(pool.name, space) };
+    if (pool.provider.provider.api) return { limits, mostUsable: () => Infinity };
+    const space = (): RangeSet => freeSpace(context, inventory, pool, family, limits.smallest);
+    return { limits, mostUsable: once(() => context.model.capacity(pool.name, space())) };
   }
 }
 

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Address, familyOf, formatAddress } from '../../addresses/address.ts';
 import { blockAround, contains, formatRange, type Range, single, sizeOf } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
+import { once, perObject } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import type { Demand, FixedRequest } from '../../targets/contract.ts';
 import { idOf, type Service } from '../../targets/service.ts';
@@ -10,10 +11,12 @@ import type { PlanContext } from '../context.ts';
 import { type Decided, type Decisions, merge, shortWait } from '../decisions.ts';
 import type { LiveDemand } from '../demand/queue.ts';
 import { isRetired } from '../fit.ts';
-import { type Inventory, type Pool, poolCondition, poolIn, spokenFor } from '../pool.ts';
+import type { Claim } from '../memory.ts';
+import { type Inventory, type Pool, poolCondition, spokenFor } from '../pool.ts';
 import { layoutOf, wantedEntries } from '../pool-entries.ts';
-import { noteRefusal, sizeLimits, whyNoRoom, whyNotOrder } from './limits.ts';
-import { acquireBlock } from './orders.ts';
+import { Acquisitions } from './acquisitions.ts';
+import { ClaimLimits } from './claim-limits.ts';
+import { type PoolLimits, whyNoRoom, whyNotOrder } from './limits.ts';
 
 /** How long a fixed address waits for Services that would take any address to be served, and a pool stays closed to them. */
 export const COURTESY_MS = 10_000;
@@ -30,6 +33,7 @@ export interface Claimed {
   /** With the pools as they will be, claimed addresses included. */
   readonly demand: Demand;
   readonly pending: readonly PendingClaim[];
+  readonly claims: readonly Claim[];
 }
 
 export function claimFixedAddresses(
@@ -37,16 +41,16 @@ export function claimFixedAddresses(
   start: Inventory,
   live: LiveDemand,
 ): Decided<Inventory> & Claimed {
-  let round = new Round(context, start);
-  round.claimKept();
-  const decisions = [round.decisions];
+  const limits = new ClaimLimits(context, start);
+  let last = new Round(context, start, limits).claimKept();
+  const decisions = [last];
   // A new block changes who can share and who still waits, so demand is counted again until a round adds none.
   for (;;) {
-    const demand = demandWith(context, round.inventory, live.demand);
-    round = new Round(context, round.inventory);
+    const demand = demandWith(context, last.state, live.demand);
+    const round = new Round(context, last.state, limits);
     const pending = round.claimAll(demand.fixed, new Set(live.ready.values()));
-    decisions.push(round.decisions);
-    if (!round.hasAcquired) return { ...merge(decisions), state: round.inventory, demand, pending };
+    decisions.push((last = round.result));
+    if (!round.hasAcquired) return { ...merge(decisions), state: last.state, demand, pending, claims: limits.claims };
   }
 }
 
@@ -60,28 +64,33 @@ function demandWith(context: PlanContext, { pools }: Inventory, live: Demand): D
 
 /** One go through the requests. Each claim sees the blocks that the claims before it have taken. */
 class Round {
-  inventory: Inventory;
   readonly #context: PlanContext;
+  readonly #start: Inventory;
+  readonly #limits: ClaimLimits;
+  readonly #acquired: Acquisitions;
   readonly #decisions: Partial<Decisions>[] = [];
-  #spokenFor: RangeSet | undefined;
-  #acquired = new RangeSet();
+  readonly #spokenFor = once(() => spokenFor(this.#context, this.#start));
+  readonly #whyUnpublished = perObject((pool: Pool) => wantedEntries(this.#context, pool).refusals[0]);
 
-  constructor(context: PlanContext, inventory: Inventory) {
+  constructor(context: PlanContext, start: Inventory, limits: ClaimLimits) {
     this.#context = context;
-    this.inventory = inventory;
+    this.#start = start;
+    this.#limits = limits;
+    this.#acquired = new Acquisitions(context, start);
   }
 
-  get decisions(): Decisions {
-    return merge(this.#decisions);
+  get result(): Decided<Inventory> {
+    const { result } = this.#acquired;
+    return { ...merge([result, ...this.#decisions]), state: result.state };
   }
 
   get hasAcquired(): boolean {
-    return this.#acquired.ranges.length > 0;
+    return !this.#acquired.isEmpty;
   }
 
-  claimKept(): void {
+  claimKept(): Decided<Inventory> {
     const context = this.#context;
-    for (const pool of this.inventory.pools.values()) {
+    for (const pool of this.#start.pools.values()) {
       if (!pool.synced || pool.policy.keep.length === 0) continue;
       const own = new RangeSet([
         ...pool.object.entries,
@@ -91,11 +100,12 @@ class Round {
       for (const address of pool.policy.keep.filter((each) => !own.has(each))) {
         // Publishing a held address is left to its holder's own request, since the holder may not be entitled to it.
         if (context.held.has(address) && !context.model.leaveOut(pool.name).has(address)) continue;
-        const cause = this.#claimIn(pool.name, [address], 'it is listed under keep');
+        const cause = this.#claimIn(pool.name, [address]);
         if (!cause) continue;
         this.#decisions.push({ conditions: [poolCondition(pool, { ...cause, message: `keep: ${cause.message}` })] });
       }
     }
+    return this.result;
   }
 
   /** `assigning` are the pools in which the allocator is about to serve a Service that would take any address. */
@@ -115,10 +125,8 @@ class Round {
   #claimFor({ service, addresses, pools }: FixedRequest): PendingClaim {
     const causes: Cause[] = [];
     for (const pool of pools) {
-      const isManaged = this.inventory.pools.has(pool);
-      const cause = isManaged
-        ? this.#claimIn(pool, addresses, `${idOf(service)} asks for it`)
-        : this.#context.policies.disabled.get(pool);
+      const isManaged = this.#start.pools.has(pool);
+      const cause = isManaged ? this.#claimIn(pool, addresses, service) : this.#context.policies.disabled.get(pool);
       if (isManaged && !cause) return { service, pool };
       if (cause && cause.reason !== 'AddressUnobtainable') causes.push(cause);
     }
@@ -126,53 +134,54 @@ class Round {
     return { service, cause: causes[0] ?? unobtainable(addresses, nowhere) };
   }
 
-  /** Returns why the pool cannot get these addresses, or nothing if they are on their way. */
-  #claimIn(name: string, addresses: readonly Address[], reason: string): Cause | undefined {
+  /** Returns why the pool cannot get these addresses, or nothing if they are on their way. Without a Service, they are kept ones. */
+  #claimIn(name: string, addresses: readonly Address[], service?: Service): Cause | undefined {
+    const acquired = this.#acquired;
     // Until demand is counted again, it is not known whether this Service can share with the one that has just claimed.
-    if (addresses.some((address) => this.#acquired.has(address))) return undefined;
-    const pool = poolIn(this.inventory, name);
-    const taken = (this.#spokenFor ??= spokenFor(this.#context, this.inventory));
+    if (addresses.some((address) => acquired.overlaps(single(address)))) return undefined;
+    const pool = acquired.pool(name);
     const blocks: Range[] = [];
     for (const address of addresses) {
-      const outcome = taken.has(address)
-        ? whyNotComing(this.#context, pool, address)
-        : blockFor(this.#context, this.inventory, pool, address, taken);
+      const outcome = this.#spokenFor().has(address)
+        ? whyNotComing(pool, address, this.#whyUnpublished)
+        : this.#newBlockFor(pool, address, service);
       if (outcome && 'reason' in outcome) {
-        this.#take(noteRefusal(this.#context, this.inventory, name, outcome));
+        acquired.noteRefusal(name, outcome);
         return outcome;
       }
       if (outcome) blocks.push(outcome);
     }
-    for (const block of pool.synced ? blocks : []) {
-      const acquired = acquireBlock(this.#context, this.inventory, name, block, reason);
-      this.#take(acquired);
-      if (!acquired.actions) break;
-      this.#spokenFor = this.#spokenFor.with([block]);
-      this.#acquired = this.#acquired.with([block]);
+    const reason = service ? `${idOf(service)} asks for it` : 'it is listed under keep';
+    for (const cidr of pool.synced ? blocks : []) {
+      if (!acquired.acquire(pool, { cidr, reason })) break;
+      if (service) this.#limits.claims.push({ cidr, namespace: service.namespace });
     }
     return undefined;
   }
 
-  #take({ state, ...decisions }: Decided<Inventory>): void {
-    this.inventory = state;
-    this.#decisions.push(decisions);
+  #newBlockFor(pool: Pool, address: Address, service: Service | undefined): Range | Cause {
+    const limits = this.#acquired.limits(pool, familyOf(address));
+    const isTaken = (range: Range): boolean =>
+      this.#spokenFor().overlaps(range) || this.#acquired.overlaps(range) || this.#context.held.overlaps(range);
+    const block = blockFor(this.#context, pool, address, limits, isTaken);
+    if ('reason' in block || !service) return block;
+    return this.#limits.whyNot(service.namespace, pool, limits.mostBlocks) ?? block;
   }
 }
 
-/** The block to get for an address that is not `taken`, or why there is none. */
+/** The block to get for an address that is not spoken for, or why there is none. */
 function blockFor(
   context: PlanContext,
-  inventory: Inventory,
   pool: Pool,
   address: Address,
-  taken: RangeSet,
+  limits: PoolLimits,
+  isTaken: (range: Range) => boolean,
 ): Range | Cause {
   const { offer, maxBlockSize } = pool.policy;
   if (!offer.space.has(address)) {
     return unobtainable([address], `it is outside the blocks of pool ${pool.name} and what its provider can grant`);
   }
   const family = familyOf(address);
-  const limits = sizeLimits(context, inventory, pool, family);
   const block = blockAround(address, BigInt(Math.min(limits.smallest, maxBlockSize)));
   const refusal = whyNotOrder(context, pool, family, formatRange(block));
   if (refusal) return refusal;
@@ -187,7 +196,7 @@ function blockFor(
     return whyNoRoom(pool, family, limits, limits.mostBlocks < 1);
   }
   const neighbours = new RangeSet([single(address)]).outside(block);
-  if (offer.space.covers(block) && !neighbours.some((each) => taken.overlaps(each) || context.held.overlaps(each))) {
+  if (offer.space.covers(block) && !neighbours.some(isTaken)) {
     return block;
   }
   return {
@@ -198,18 +207,21 @@ function blockFor(
 }
 
 /** For an address that is in some pool or in the ledger already: why it will not turn up in this pool. */
-function whyNotComing(context: PlanContext, pool: Pool, address: Address): Cause | undefined {
+function whyNotComing(
+  pool: Pool,
+  address: Address,
+  whyUnpublished: (pool: Pool) => Cause | undefined,
+): Cause | undefined {
   const block = pool.record.blocks.find(({ cidr }) => cidr && contains(cidr, address));
   if (!block) {
-    if (pool.policy.addresses.some((range) => contains(range, address)))
-      return wantedEntries(context, pool).refusals[0];
+    if (pool.policy.addresses.some((range) => contains(range, address))) return whyUnpublished(pool);
     const isOrdered = pool.record.intents.some(({ at }) => at && contains(at, address));
     return isOrdered ? undefined : unobtainable([address], `it belongs to another pool than ${pool.name}`);
   }
   if (block.state === 'gone' || !block.usable.some((range) => contains(range, address))) {
     return unobtainable([address], 'its provider has taken it back or keeps it for itself');
   }
-  return wantedEntries(context, pool).refusals[0];
+  return whyUnpublished(pool);
 }
 
 function unobtainable(addresses: readonly Address[], why: string): Cause {

@@ -21,9 +21,10 @@ export function grow(
   const claimed = claimFixedAddresses(context, inventory, live);
   const matched = matchSupply(context, claimed.state, claimed.demand, live.unclaimed);
   const ordered = orderShortfalls(context, matched.state, matched.supply);
+  const { demand, pending, claims } = claimed;
   return {
     ...merge([claimed, matched, ordered]),
     state: ordered.state,
-    growth: { ...matched.supply, demand: claimed.demand, pending: claimed.pending, batchWindows: ordered.batchWindows },
+    growth: { ...matched.supply, demand, pending, claims, batchWindows: ordered.batchWindows },
   };
 }

@@ -1,6 +1,7 @@
 // Whether a pool may order, and how much.
 import type { Family } from '../../addresses/address.ts';
 import { overlaps } from '../../addresses/range.ts';
+import { perObject } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import { STANDARD_FIXES } from '../../core/reasons.ts';
 import { billedAddresses, LEDGER_CAPACITY, nameOf, roomIn } from '../../ledger/types.ts';
@@ -67,8 +68,7 @@ export function whyNotOrder(
   const backoff = provider.backoffs.get(need);
   return (
     context.model.whyNotGrow(name, family) ??
-    undecidedReservation(pool) ??
-    overlappingBlock(pool) ??
+    blockInTheWay(pool) ??
     provider.outage ??
     (backoff && backoff.until > context.now ? backoff : undefined)
   );
@@ -124,6 +124,9 @@ export function whyNoRoom(
     fix: 'Raise maxAddresses, or free or share an address.',
   };
 }
+
+/** Asked for each fixed address, and it goes through all of the pool's blocks. */
+const blockInTheWay = perObject((pool: Pool) => undecidedReservation(pool) ?? overlappingBlock(pool));
 
 export function undecidedReservation({ name, record }: Pool): Cause | undefined {
   const block = record.blocks.find(({ state }) => state === 'pending' || state === 'denied');

@@ -23,6 +23,11 @@ export interface OrderRequest {
   readonly reason: string;
 }
 
+export interface WantedBlock {
+  readonly cidr: Range;
+  readonly reason: string;
+}
+
 /** The result has no action if the provider cannot be called yet. */
 export function placeOrder(context: PlanContext, inventory: Inventory, request: OrderRequest): Decided<Inventory> {
   const { what, need, canShrink, reason } = request;
@@ -34,7 +39,7 @@ export function placeOrder(context: PlanContext, inventory: Inventory, request: 
   const id = context.newOrderId();
   const intent = { order: id, ...originOf(provider), since: context.now, ...what };
   const avoid = spokenFor(context, inventory)
-    .with([...context.mentioned.ranges, ...retiredRanges(pool.policy)])
+    .with([...context.occupied.ranges, ...retiredRanges(pool.policy)])
     .without(new RangeSet(what.at && [what.at]));
   const order = { ...what, owner: { ...ownerOf(context, pool), order: id }, avoid };
   const intended = withPool(inventory, withRecord(pool, { intents: [...record.intents, intent] }));
@@ -45,24 +50,31 @@ export function placeOrder(context: PlanContext, inventory: Inventory, request: 
   };
 }
 
-/** Gets this very block. The result has no action if the provider cannot be called yet. */
-export function acquireBlock(
+/** Orders this very block. The result has no action if the provider cannot be called yet. */
+export function orderBlock(
   context: PlanContext,
   inventory: Inventory,
   name: string,
-  cidr: Range,
-  reason: string,
+  { cidr, reason }: WantedBlock,
 ): Decided<Inventory> {
+  const { family, size } = measure(cidr);
+  const what = { family, size, at: cidr };
+  return placeOrder(context, inventory, { pool: name, what, need: formatRange(cidr), canShrink: false, reason });
+}
+
+/** For a provider without an API, of which the ledger is the only record. */
+export function carveBlocks(
+  context: PlanContext,
+  inventory: Inventory,
+  name: string,
+  wanted: readonly WantedBlock[],
+): Decided<Inventory> {
+  if (wanted.length === 0) return { state: inventory };
   const pool = poolIn(inventory, name);
-  if (pool.provider.provider.api) {
-    const { family, size } = measure(cidr);
-    const what = { family, size, at: cidr };
-    return placeOrder(context, inventory, { pool: name, what, need: formatRange(cidr), canShrink: false, reason });
-  }
-  const blocks = [...pool.record.blocks, carvedRecord(cidr, pool.provider, context.now)];
+  const carved = wanted.map(({ cidr }) => carvedRecord(cidr, pool.provider, context.now));
   return {
-    state: withPool(inventory, withRecord(pool, { blocks })),
-    actions: [orderAction(pool, formatRange(cidr), reason)],
+    state: withPool(inventory, withRecord(pool, { blocks: [...pool.record.blocks, ...carved] })),
+    actions: wanted.map(({ cidr, reason }) => orderAction(pool, formatRange(cidr), reason)),
   };
 }
 
@@ -77,7 +89,7 @@ export function freeSpace(
   const free = policy.offer.space
     .only(family)
     .without(spokenFor(context, inventory).with(retiredRanges(policy)))
-    .without(context.mentioned);
+    .without(context.occupied);
   return new RangeSet(free.ranges.flatMap(toCidrs).filter((cidr) => sizeOf(cidr) >= smallest));
 }
 

@@ -2,6 +2,7 @@
 // back into their pools; what is still missing is returned as a shortfall.
 import { FAMILIES, type Family } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
+import { cached } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import { enter } from '../../ledger/lifecycle.ts';
 import type { AnyAddressRequest, Demand } from '../../targets/contract.ts';
@@ -55,16 +56,20 @@ export function matchSupply(
     ),
     ...below,
   ]);
+  const causesFor = cached((growable: readonly string[]) =>
+    cached((families: readonly Family[]) =>
+      growable.flatMap((pool) => {
+        const full = families
+          .flatMap((family) => capacities.get(pool)?.[family] ?? [])
+          .filter(({ available }) => available <= 0);
+        for (const capacity of full) stopped.add(capacity);
+        return context.policies.disabled.get(pool) ?? full.flatMap(({ refusal }) => refusal ?? []);
+      }),
+    ),
+  );
   for (const request of demand.anyAddress) {
     if (placed.has(request) || request.needs === 'extra') continue;
-    const causes = request.growable.flatMap((pool) => {
-      const full = request.families
-        .flatMap((family) => capacities.get(pool)?.[family] ?? [])
-        .filter(({ available }) => available <= 0);
-      for (const capacity of full) stopped.add(capacity);
-      return context.policies.disabled.get(pool) ?? full.flatMap(({ refusal }) => refusal ?? []);
-    });
-    unplaced.set(request, causes);
+    unplaced.set(request, causesFor(request.growable)(request.families));
   }
 
   const putBack = inTurn(reused, inventory, (state, reuse) => reuseBlock(context, state, reuse));

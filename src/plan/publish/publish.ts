@@ -130,8 +130,8 @@ function describe({ unwritable }: PlanContext, { pool, publication, drained }: P
   const present = pool.entries.live.with(pool.entries.own);
   const missing = publication.entries.flatMap((entry) => present.outside(entry));
   const isRetry = unwritable.has(pool.name);
-  const wiped = isRetry ? [] : missing.filter((range) => pool.entries.written.covers(range));
-  const fresh = missing.filter((range) => !wiped.includes(range));
+  const isWiped = (range: Range): boolean => !isRetry && pool.entries.written.covers(range);
+  const [wiped, fresh] = [missing.filter(isWiped), missing.filter((range) => !isWiped(range))];
   const action = (type: Action['type'], ranges: readonly Range[], reason: string): Action[] =>
     ranges.length === 0 ? [] : [{ type, pool: pool.name, subject: describeRanges(ranges), reason }];
   return [

@@ -190,9 +190,10 @@ function closing(pool: Pool, isLeaving: (block: BlockRecord) => boolean): RangeS
  * where it would lie open to anybody.
  */
 function askedOf({ mentioned, held, model }: PlanContext, pool: Pool, closed: RangeSet): RangeSet {
+  const barred = new RangeSet(closed.ranges.flatMap((range) => pool.entries.barred.inside(range)));
   const unheld = new RangeSet(closed.ranges.flatMap((range) => mentioned.inside(range)))
     .without(held)
-    .without(pool.entries.barred.without(new RangeSet(pool.entries.own)));
+    .without(barred.without(new RangeSet(pool.entries.own)));
   if (unheld.ranges.length === 0) return unheld;
   const { readyFixed, fixed } = model.demand(new Map([[pool.name, unheld.with(pool.object.entries).ranges]]));
   return RangeSet.of([

@@ -17,7 +17,7 @@ export function shrink(
 ): Decided<Inventory> {
   // The edit that is not in force may be the one that adds `keep`, or sets releaseAfter to never.
   if (context.configFault) return { state: start, conditions: [conditionOn(context.ledgerRef, context.configFault)] };
-  const awaited = new Set([...placed.keys()].flatMap(({ tiers }) => tiers.flat()));
+  const awaited = new Set([...new Set([...placed.keys()].map(({ tiers }) => tiers))].flat(2));
   return inTurn(balances, start, (inventory, [name, families]) => {
     const withdrawn = inTurn(FAMILIES, poolIn(inventory, name), (pool, family) =>
       withdrawSurplus(context, pool, families[family], demand, awaited.has(name)),

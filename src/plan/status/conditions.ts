@@ -26,6 +26,7 @@ export function findConditions(
     ...[...policies.disabled].map(([name, cause]) => conditionOn(observation.pool(name).ref, cause)),
     ...leftoverBlocks(context, ledger),
     ...renumberedServices(context, ledger),
+    ...oversizedServices(context),
   ];
 }
 
@@ -67,6 +68,18 @@ function renumberedServices({ observation }: PlanContext, ledger: Ledger): Condi
         reason: 'Renumbered',
         message: `Its address changed from ${service.heldBefore.map(formatAddress).join(',')} to ${service.held.map(formatAddress).join(',')}. The load balancer can do that just after it first serves a Service.`,
         fix: 'If it came later and nobody asked for it, look for a tool that overwrites the pool.',
+      }),
+    );
+}
+
+function oversizedServices({ observation }: PlanContext): Condition[] {
+  return observation.services
+    .filter(({ excess }) => excess)
+    .map((service) =>
+      conditionOn(refTo(service), {
+        reason: 'ServiceTooLarge',
+        message: `It has ${String(service.excess?.what)}. The rest is not read: it keeps no block, and nothing is ordered for it.`,
+        fix: 'Remove what it does not need, or split it into several Services.',
       }),
     );
 }

@@ -4,7 +4,6 @@ import { cached } from '../../core/collections.ts';
 import { type Cause, type Condition, conditionOn, textOf } from '../../core/condition.ts';
 import { STANDARD_FIXES } from '../../core/reasons.ts';
 import { providerOf } from '../../providers/state.ts';
-import type { AnyAddressRequest } from '../../targets/contract.ts';
 import { refTo, type Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
 import type { LiveDemand } from '../demand/queue.ts';
@@ -53,6 +52,9 @@ export function explainWaiting(
   // A Service that blocks the others goes on doing so until there is room for it.
   const blockers = demand.anyAddress.filter((request) => request.nudge?.urgent && !placed.has(request));
   const blocked = new Set(blockers.flatMap(({ growable }) => growable));
+  const whyNoRoom = cached((refusals: readonly Cause[]) =>
+    cached((pools: readonly string[]) => noRoom(pools, refusals)),
+  );
   const forAnyAddress = demand.anyAddress
     .filter(({ needs }) => needs !== 'extra')
     .map((request) => {
@@ -60,9 +62,9 @@ export function explainWaiting(
       const readyIn = live.ready.get(service.uid);
       if (readyIn !== undefined) return waiting(service, live.unclaimed.get(readyIn) ?? awaitingAllocator(readyIn));
       const refusals = unplaced.get(request);
-      if (refusals) return waiting(service, noRoom(request, refusals));
+      if (refusals) return waiting(service, whyNoRoom(refusals)(growable));
       const delay = delayIn(placed.get(request));
-      const isPassing = !delay && !growable.some((name) => blocked.has(name));
+      const isPassing = !delay && (blocked.size === 0 || !growable.some((name) => blocked.has(name)));
       return waiting(service, delay ?? blockedBy ?? ORDERING, isPassing);
     });
 
@@ -89,7 +91,7 @@ function awaitingAllocator(pool: string): Cause {
 }
 
 /** One cause that tells why each of the request's pools does not grow. */
-function noRoom({ growable }: AnyAddressRequest, refusals: readonly Cause[]): Cause {
+function noRoom(growable: readonly string[], refusals: readonly Cause[]): Cause {
   const distinct = [...new Map(refusals.map((cause) => [textOf(cause), cause])).values()].slice(0, MOST_CAUSES);
   const [first, last] = [refusals[0], distinct.pop()];
   if (first && last)

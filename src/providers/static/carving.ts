@@ -13,7 +13,8 @@ interface Piece {
 export function carve(request: CarveRequest): Range[] {
   const pieces: Piece[] = [];
   const { smallest, mostBlocks } = request;
-  let { space, needed: missing } = request;
+  const space = new FreeSpace(request.space);
+  let missing = request.needed;
 
   for (let next = request.sizes; next.length > 0;) {
     const before = pieces.length;
@@ -21,14 +22,12 @@ export function carve(request: CarveRequest): Range[] {
       // Smaller blocks do where the ranges hold no whole one, so that all of them can be used.
       let [size, left] = [wanted, wanted];
       while (size >= smallest && left > 0 && (size === wanted || missing > 0) && pieces.length < mostBlocks) {
-        const cidr = size <= left ? space.firstBlock(BigInt(size)) : undefined;
+        const cidr = size <= left ? space.take(BigInt(size)) : undefined;
         if (!cidr) {
           size /= 2;
           continue;
         }
-        const block = new RangeSet([cidr]);
-        space = space.without(block);
-        const usable = request.usableIn(block);
+        const usable = request.usableIn(new RangeSet([cidr]));
         if (usable === 0) continue;
         pieces.push({ cidr, size, usable });
         left -= size;
@@ -52,4 +51,27 @@ export function carve(request: CarveRequest): Range[] {
     else kept.push(cidr);
   }
   return kept;
+}
+
+/** Hands out blocks without going again through the ranges that have none of that size left. */
+class FreeSpace {
+  /** What is left of each range. */
+  readonly #rests: RangeSet[];
+  /** By size: the first range that may still hold such a block. */
+  readonly #firstToTry = new Map<bigint, number>();
+
+  constructor({ ranges }: RangeSet) {
+    this.#rests = ranges.map((range) => new RangeSet([range]));
+  }
+
+  take(size: bigint): Range | undefined {
+    for (let index = this.#firstToTry.get(size) ?? 0; ; index++) {
+      const rest = this.#rests[index];
+      const cidr = rest?.firstBlock(size);
+      if (rest && !cidr) continue;
+      this.#firstToTry.set(size, index);
+      if (rest && cidr) this.#rests[index] = rest.without(new RangeSet([cidr]));
+      return cidr;
+    }
+  }
 }

@@ -4,9 +4,9 @@ import { cached } from '../../core/collections.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { STANDARD_FIXES } from '../../core/reasons.ts';
 import { idOf, quote, refTo } from '../service.ts';
-import { inScope } from './clashes.ts';
 import { type ConfigMapRecord, ownKey, type PoolKey, usesDhcp } from './config-map.ts';
 import { isTrapped, KUBE_VIP_ADDRESSES, type KubeVipService } from './service.ts';
+import { inScope } from './unseen.ts';
 
 export class AllocatorFailures {
   readonly #configMap: ConfigMapRecord;

@@ -1,6 +1,8 @@
 import { type Address, type Family, familyOf } from '../../addresses/address.ts';
+import { type Range, single } from '../../addresses/range.ts';
+import { lookupBy, type RangeLookup } from '../../addresses/range-index.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { append, cached } from '../../core/collections.ts';
+import { append, cached, gather } from '../../core/collections.ts';
 import type { ObjectRef } from '../../core/object-ref.ts';
 import type {
   Change,
@@ -15,7 +17,9 @@ import type {
 } from '../contract.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { countAddresses, PLENTY, rangesOf } from '../entry-list.ts';
-import { clashConditions, inScope, mismatchConditions, unseenBy } from './clashes.ts';
+import { nameSome } from '../service.ts';
+import { MOST_ADDRESSES } from '../service-limits.ts';
+import { clashConditions, mismatchConditions } from './clashes.ts';
 import {
   afterTrimming,
   allowsSharing,
@@ -28,7 +32,8 @@ import {
 import { AllocatorFailures, blockedBy } from './failures.ts';
 import { fingerprint, nudgeFor } from './nudge.ts';
 import { scheduleNudges } from './nudge-timing.ts';
-import { isTrapped, type KubeVipService, type Request } from './service.ts';
+import { isTrapped, KUBE_VIP_ADDRESSES, type KubeVipService, type Request } from './service.ts';
+import { indexUnseen, type Unseen } from './unseen.ts';
 import { configMapChanges } from './writer.ts';
 
 export interface KubeVipState {
@@ -46,18 +51,27 @@ export class KubeVipModel implements Model {
   readonly #state: KubeVipState;
   /** A retired pool is left out: it serves its namespace only for as long as it has a key. */
   readonly #managed: ReadonlySet<string>;
-  readonly #kept: readonly Address[];
+  readonly #kept: RangeSet;
   readonly #failures: AllocatorFailures;
-  readonly #unseen = cached((pool: string) => unseenBy(pool, this.#state.services));
-  readonly #holders = cached((pool: string) => this.#state.services.filter((service) => inScope(pool, service)));
-  readonly #taken = cached((pool: string) => RangeSet.of(this.#holders(pool).flatMap(({ held }) => held)));
+  readonly #unseen: (pool: string, within: Range) => Unseen[];
+  readonly #labelledByNamespace = new Map<string, KubeVipService[]>();
+  readonly #holders = cached((pool: string) =>
+    pool === GLOBAL
+      ? this.#state.services.filter(({ labelled }) => labelled)
+      : (this.#labelledByNamespace.get(pool) ?? []),
+  );
+  readonly #taken = cached((pool: string) => RangeSet.of(gather(this.#holders(pool), ({ held }) => held)));
   readonly #fingerprint = cached((pool: string) => fingerprint(ownKey(this.#state.configMap, pool)?.value ?? ''));
   readonly #portsInUse = cached((pool: string) => portsByAddress(this.#holders(pool)));
 
   constructor(state: KubeVipState, policies: readonly PoolPolicy[]) {
     this.#state = state;
     this.#managed = new Set(policies.filter(({ retire }) => retire !== true).map(({ name }) => name));
-    this.#kept = policies.flatMap(({ keep }) => keep);
+    this.#kept = RangeSet.of(policies.flatMap(({ keep }) => keep));
+    this.#unseen = indexUnseen(state.services);
+    for (const service of state.services) {
+      if (service.labelled) append(this.#labelledByNamespace, service.namespace, service);
+    }
     this.#failures = new AllocatorFailures(state.configMap, state.services);
   }
 
@@ -81,8 +95,21 @@ export class KubeVipModel implements Model {
    * kube-vip never checks a fixed address. Were the kept 192.0.2.10 in the pool, it could go to any Service, and the
    * Service that asks for it later would get it too. A fixed address needs no pool, so it is left out.
    */
-  leaveOut(pool: string): RangeSet {
-    return RangeSet.of([...this.#kept, ...this.#unseen(pool).map(({ address }) => address)]);
+  leaveOut(pool: string): RangeLookup {
+    return lookupBy((range) => [
+      ...this.#kept.inside(range),
+      ...this.#unseen(pool, range).map(({ address }) => single(address)),
+    ]);
+  }
+
+  whyUnclaimed(pool: string): Cause | undefined {
+    const hoarders = this.#holders(pool).filter(({ isListCut }) => isListCut);
+    if (hoarders.length === 0) return undefined;
+    return {
+      reason: 'AllocatorBlocked',
+      message: `kube-vip leaves free addresses of pool ${pool} alone while it counts all that ${nameSome(hoarders)} lists in ${KUBE_VIP_ADDRESSES}, which is more than ${MOST_ADDRESSES}. Nothing is ordered to make up for them.`,
+      fix: 'Shorten that annotation to the addresses that the Service needs.',
+    };
   }
 
   capacity(pool: string, addresses: RangeSet): number {
@@ -148,7 +175,7 @@ export class KubeVipModel implements Model {
     const { ref, configMap, services, unread } = this.#state;
     const clashes = publications.flatMap(({ policy: { name }, written }) => {
       const handWritten = new RangeSet(rangesOf(ownKey(configMap, name)?.entries ?? [])).without(written);
-      return clashConditions(name, this.#unseen(name), handWritten, services);
+      return clashConditions(name, (range) => this.#unseen(name, range), handWritten, this.#holders(name));
     });
     return [
       ...clashes,
@@ -160,7 +187,7 @@ export class KubeVipModel implements Model {
 
   #request(service: KubeVipService, request: Request, pool: string): Omit<AnyAddressRequest, 'tiers'> {
     const { families, policy } = request;
-    const isSharing = allowsSharing(this.#state.configMap, service.namespace);
+    const isSharing = allowsSharing(this.#state.configMap, service.namespace) && service.ports.length > 0;
     return {
       service,
       families: policy === 'SingleStack' ? families.slice(0, 1) : families,

@@ -1,8 +1,9 @@
 // Reads a Service exactly as kube-vip-cloud-provider does.
 import type { V1Service } from '@kubernetes/client-node';
-import { type Address, type Family, parseAddress } from '../../addresses/address.ts';
+import { type Address, type Family, isAddress, parseAddress } from '../../addresses/address.ts';
 import { type Resource, SERVICE } from '../../kube/cluster.ts';
-import { addressesIn, readService, type Service, sharedFamilies } from '../service.ts';
+import { readService, type Service, sharedFamilies } from '../service.ts';
+import { MOST_PORTS, readAddressList, shortened } from '../service-limits.ts';
 
 export const KUBE_VIP_ADDRESSES = 'kube-vip.io/loadbalancerIPs';
 export const NUDGE = 'poolsync.io/nudge';
@@ -13,8 +14,10 @@ export interface KubeVipService extends Service {
   readonly labelled: boolean;
   /** The annotation of a labelled Service, if the allocator cannot parse it. It then fails every allocation in scope. */
   readonly unreadable: string | undefined;
+  /** The annotation lists more addresses than are read. The allocator reads them all. */
+  readonly isListCut: boolean;
   readonly specAddress: Address | undefined;
-  /** Numbers only: sharing ignores the protocol. */
+  /** Numbers only: sharing ignores the protocol. None if there are too many to keep, and then it counts as sharing nothing. */
   readonly ports: readonly string[];
   /** Present while it waits for an address. */
   readonly request: Request | undefined;
@@ -41,22 +44,27 @@ export function serviceResource(
       const { metadata = {}, spec = {} } = object;
       const annotation = metadata.annotations?.[KUBE_VIP_ADDRESSES];
       const labelled = metadata.labels?.implementation === 'kube-vip';
-      const isReadable = annotation?.split(',').every((item) => parseAddress(item) !== undefined) ?? true;
+      // On a Service of another type, the annotation means nothing unless the label makes the allocator count it.
+      const list = readAddressList(labelled || spec.type === 'LoadBalancer' ? annotation : undefined);
+      const isUnreadable = labelled && annotation !== undefined && !annotation.split(',').every(isAddress);
+      const { ports = [] } = spec;
       const isHandled =
         spec.type === 'LoadBalancer' && spec.loadBalancerClass === loadBalancerClass && !metadata.deletionTimestamp;
       // An empty status means nothing: kube-vip fills it only once the Service has endpoints.
       const isWaiting = isHandled && !annotation && !spec.loadBalancerIP;
-      return Object.assign(readService(object, addressesIn([annotation]), addressAnnotations, previous, now), {
+      const given = { annotation: KUBE_VIP_ADDRESSES, list };
+      return Object.assign(readService(object, { given }, addressAnnotations, previous, now), {
         resourceVersion: isWaiting ? (metadata.resourceVersion ?? '') : '',
         labelled,
-        unreadable: labelled && !isReadable ? annotation : undefined,
+        unreadable: isUnreadable ? shortened(annotation) : undefined,
+        isListCut: list.isCut,
         specAddress: parseAddress(spec.loadBalancerIP ?? ''),
-        ports: (spec.ports ?? []).map(({ port }) => String(port)),
+        ports: ports.length > MOST_PORTS ? [] : ports.map(({ port }) => String(port)),
         request: isWaiting
           ? {
               families: sharedFamilies((spec.ipFamilies ?? ['IPv4']).map((family) => (family === 'IPv6' ? 6 : 4))),
               policy: spec.ipFamilyPolicy ?? 'SingleStack',
-              nudge: metadata.annotations?.[NUDGE] ?? '',
+              nudge: shortened(metadata.annotations?.[NUDGE] ?? ''),
             }
           : undefined,
       });

@@ -7,17 +7,9 @@ import { append } from '../../core/collections.ts';
 import type { ReadyFixedRequest, FixedRequest, Demand, AnyAddressRequest } from '../contract.ts';
 import type { Cause } from '../../core/condition.ts';
 import { countAddresses } from '../entry-list.ts';
-import { automaticTiers, isAvoided, type PoolRules } from './eligibility.ts';
-import {
-  addressTaken,
-  AVOIDED_ADDRESS,
-  NO_ELIGIBLE_POOL,
-  notAdmitted,
-  unknownPool,
-  whyInvalid,
-  whyNotShare,
-  whyWrongPool,
-} from './rejections.ts';
+import { automaticChoices, isAvoided, type PoolChoice, type PoolRules } from './eligibility.ts';
+import { addressTaken, Holders } from './holders.ts';
+import { AVOIDED_ADDRESS, NO_ELIGIBLE_POOL, notAdmitted, unknownPool, whyInvalid, whyWrongPool } from './rejections.ts';
 import type { MetalLbService, Request } from './service.ts';
 
 export interface LaidOutPool extends PoolRules {
@@ -41,12 +33,16 @@ class MetalLbDemand implements Demand {
   readonly #taken: RangeSet;
   /** Kept only for addresses that a waiting Service could share or has asked for. Other addresses are just counted. */
   readonly #holders = new Map<Address, MetalLbService[]>();
+  /** The same, for addresses that have been asked for. */
+  readonly #askedOf = new Map<Address, Holders>();
+  readonly #automaticChoice: (service: MetalLbService) => PoolChoice;
   /** Holders that MetalLB does not serve, such as Services of another loadBalancerClass. */
   readonly #ignoredHolders = new Map<Address, MetalLbService>();
   #joinable: Map<string, Set<string>[]> | undefined;
 
   constructor(services: readonly MetalLbService[], pools: readonly LaidOutPool[]) {
     this.#pools = pools;
+    this.#automaticChoice = automaticChoices(pools);
     this.#byName = new Map(pools.map((pool) => [pool.name, pool]));
     this.#poolAt = indexRanges(pools.flatMap((pool) => pool.ranges.map((range) => [range, pool] as const)));
 
@@ -106,6 +102,7 @@ class MetalLbDemand implements Demand {
 
   #hold(address: Address, service: MetalLbService): void {
     append(this.#holders, address, service);
+    this.#askedOf.get(address)?.add(service);
   }
 
   #keepsAddresses(service: MetalLbService, request: Request): boolean {
@@ -143,8 +140,9 @@ class MetalLbDemand implements Demand {
     if (named && !named.admits(service)) return notAdmitted(named);
     if (request.fixed) return this.#classifyFixed(service, request.fixed, named);
 
-    const tiers = named ? [[named.name]] : automaticTiers(this.#pools, service);
-    const growable = tiers.flat();
+    const { tiers, growable } = named
+      ? { tiers: [[named.name]], growable: [named.name] }
+      : this.#automaticChoice(service);
     if (growable.length === 0) return NO_ELIGIBLE_POOL;
     const needs = request.policy === 'PreferDualStack' ? 'some' : 'all';
     this.anyAddress.push({ service, families: service.families, needs, tiers, growable, sharing: sharingOf(service) });
@@ -180,8 +178,12 @@ class MetalLbDemand implements Demand {
   #conflictOn(address: Address, service: MetalLbService): Cause | undefined {
     const ignoredHolder = this.#ignoredHolders.get(address);
     if (ignoredHolder && !this.#poolAt(address))
-      return addressTaken(address, [ignoredHolder], 'Choose another address.');
-    return whyNotShare(address, service, this.#holders.get(address) ?? []);
+      return addressTaken(address, [ignoredHolder], true, 'Choose another address.');
+    const services = this.#holders.get(address);
+    if (!services) return undefined;
+    const holders = this.#askedOf.get(address) ?? new Holders(address, services);
+    this.#askedOf.set(address, holders);
+    return holders.whyNotJoin(service);
   }
 }
 

@@ -1,6 +1,7 @@
 // Which pools MetalLB lets a Service use, and in what order it tries them.
 import type { V1LabelSelector } from '@kubernetes/client-node';
 import { type Address, endsIn0Or255 } from '../../addresses/address.ts';
+import type { AnyAddressRequest } from '../contract.ts';
 import type { Labels, NamespaceRecord, PoolShape } from './objects.ts';
 import type { MetalLbService } from './service.ts';
 
@@ -27,7 +28,7 @@ export interface PoolRules extends PoolShape {
 
 export function rulesOf(shape: PoolShape, allNamespaces: readonly NamespaceRecord[]): PoolRules {
   const { namespaces = [], namespaceSelectors = [], serviceSelectors = [] } = shape.serviceAllocation ?? {};
-  const selected = allNamespaces.filter(({ labels }) => namespaceSelectors.some((each) => matches(each, labels)));
+  const selected = namespaceSelectors.flatMap((each) => allNamespaces.filter(({ labels }) => matches(each, labels)));
   const allowed = new Set([...namespaces, ...selected.map(({ name }) => name)]);
   // When the namespace selectors match no namespace, MetalLB lets any Service name the pool, but never picks it itself.
   const isUnreachable = namespaceSelectors.length > 0 && allowed.size === 0 && serviceSelectors.length === 0;
@@ -50,12 +51,29 @@ export function byPreference(pools: readonly PoolRules[]): PoolRules[] {
   return pools.toSorted((a, b) => rank(a) - rank(b));
 }
 
-/** `pools` are sorted by preference. */
-export function automaticTiers(pools: readonly PoolRules[], service: MetalLbService): string[][] {
-  const eligible = pools.filter((pool) => pool.automatic && pool.admits(service));
-  return [true, false].map((isPinned) =>
-    eligible.filter((pool) => (pool.serviceAllocation !== undefined) === isPinned).map(({ name }) => name),
-  );
+export type PoolChoice = Pick<AnyAddressRequest, 'tiers' | 'growable'>;
+
+/**
+ * For Services that name neither pool nor address. `pools` are sorted by preference. Services with the same pools get the
+ * very same lists, by which the planner sees that it need work out only one answer for them all.
+ */
+export function automaticChoices(pools: readonly PoolRules[]): (service: MetalLbService) => PoolChoice {
+  const automatic = pools.filter((pool) => pool.automatic);
+  const selective = automatic.filter(({ serviceAllocation }) => serviceAllocation?.serviceSelectors?.length);
+  const choices = new Map<string, PoolChoice>();
+  const isByNamespace = automatic.some(({ serviceAllocation }) => serviceAllocation);
+  return (service) => {
+    const key = `${isByNamespace ? service.namespace : ''} ${selective.map((pool) => Number(pool.admits(service))).join('')}`;
+    const known = choices.get(key);
+    if (known) return known;
+    const eligible = automatic.filter((pool) => pool.admits(service));
+    const tiers = [true, false].map((isPinned) =>
+      eligible.filter((pool) => (pool.serviceAllocation !== undefined) === isPinned).map(({ name }) => name),
+    );
+    const choice = { tiers, growable: tiers.flat() };
+    choices.set(key, choice);
+    return choice;
+  };
 }
 
 export function isAvoided(pool: PoolShape, address: Address): boolean {

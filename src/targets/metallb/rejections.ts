@@ -1,7 +1,7 @@
 // Why MetalLB will not serve a Service however many addresses there are, and what its owner can do.
-import { type Address, familyOf, formatAddress } from '../../addresses/address.ts';
+import { familyOf } from '../../addresses/address.ts';
 import type { Cause } from '../../core/condition.ts';
-import { nameSome, quote } from '../service.ts';
+import { quote } from '../service.ts';
 import type { PoolRules } from './eligibility.ts';
 import { type MetalLbService, misconfigured, type Request } from './service.ts';
 
@@ -31,12 +31,6 @@ export function notAdmitted(pool: PoolRules): Cause {
     message: `The serviceAllocation of pool ${pool.name} leaves it out.`,
     fix: 'Use another pool, or change that setting or the labels that it selects.',
   };
-}
-
-export function addressTaken(address: Address, others: readonly MetalLbService[], fix: string): Cause {
-  const how = others.some(({ held }) => held.includes(address)) ? 'taken' : 'also asked for';
-  const message = `Its fixed address ${formatAddress(address)} is ${how} by ${nameSome(others)}.`;
-  return { reason: 'AddressTaken', message, fix };
 }
 
 /** What is wrong with the Service itself, whatever the pools hold. */
@@ -77,30 +71,4 @@ export function whyWrongPool(
     );
   }
   return home.admits(service) ? undefined : notAdmitted(home);
-}
-
-/** Services share an address only with the same sharing key, compatible traffic policies and no port in common. */
-export function whyNotShare(
-  address: Address,
-  service: MetalLbService,
-  holders: readonly MetalLbService[],
-): Cause | undefined {
-  if (holders.length === 0) return undefined;
-  const [own, theirs] = [service.request?.sharing, holders[0]?.request?.sharing];
-  if (!own || own.key !== theirs?.key) {
-    return addressTaken(
-      address,
-      holders,
-      'Choose another address, or give both the same metallb.io/allow-shared-ip key.',
-    );
-  }
-  if (own.group !== theirs.group) {
-    const fix = 'To share it, both need externalTrafficPolicy Cluster, or Local with the same selector.';
-    return addressTaken(address, holders, fix);
-  }
-  for (const port of own.ports) {
-    const user = holders.find(({ request }) => request?.sharing?.ports.includes(port));
-    if (user) return addressTaken(address, [user], `Both use the port ${port}: change the port or the address.`);
-  }
-  return undefined;
 }

@@ -3,7 +3,8 @@ import type { V1Service } from '@kubernetes/client-node';
 import { type Address, type Family, familyOf, parseAddress } from '../../addresses/address.ts';
 import type { Cause } from '../../core/condition.ts';
 import { type Resource, SERVICE } from '../../kube/cluster.ts';
-import { quote, readService, type Service, shownAddresses } from '../service.ts';
+import { quote, readService, type Service } from '../service.ts';
+import { MOST_LABELS, MOST_PORTS, shortened } from '../service-limits.ts';
 
 export interface Request {
   readonly labels: Readonly<Record<string, string>> | undefined;
@@ -36,34 +37,40 @@ export function serviceResource(
     ...SERVICE,
     read: (object: V1Service, previous, now) => {
       const isHandled = object.spec?.type === 'LoadBalancer' && object.spec.loadBalancerClass === loadBalancerClass;
-      return Object.assign(readService(object, shownAddresses(object), addressAnnotations, previous, now), {
-        request: isHandled ? readRequest(object) : undefined,
-      });
+      const { request, excess } = isHandled ? readRequest(object) : {};
+      return Object.assign(readService(object, { excess }, addressAnnotations, previous, now), { request });
     },
   };
 }
 
-function readRequest({ metadata = {}, spec = {} }: V1Service): Request {
+function readRequest({ metadata = {}, spec = {} }: V1Service): { request: Request; excess: string | undefined } {
   // An annotation under metallb.io/ overrides the one under metallb.universe.tf/, even when its value is empty.
   const annotation = (name: string): string =>
     metadata.annotations?.[`metallb.io/${name}`] ?? metadata.annotations?.[`metallb.universe.tf/${name}`] ?? '';
   const fixed = readFixed(annotation('loadBalancerIPs'), spec.loadBalancerIP ?? '');
   const key = annotation('allow-shared-ip');
   const backends = spec.externalTrafficPolicy === 'Local' ? Object.entries(spec.selector ?? {}).sort() : [];
-  return {
-    labels: metadata.labels,
+  const labels = Object.entries(metadata.labels ?? {});
+  const hasTooManyLabels = labels.length > MOST_LABELS;
+  // Going by some of its ports could promise a shared address that MetalLB refuses, so it counts as sharing none.
+  const hasTooManyPorts = key !== '' && (spec.ports?.length ?? 0) > MOST_PORTS;
+  const request = {
+    labels: hasTooManyLabels ? Object.fromEntries(labels.slice(0, MOST_LABELS)) : metadata.labels,
     policy: spec.ipFamilyPolicy ?? 'SingleStack',
-    pool: annotation('address-pool'),
+    pool: shortened(annotation('address-pool')),
     fixed: Array.isArray(fixed) ? fixed : undefined,
     malformed: Array.isArray(fixed) ? undefined : fixed,
-    sharing: key
-      ? {
-          key,
-          group: JSON.stringify([key, backends]),
-          ports: (spec.ports ?? []).map(({ protocol = 'TCP', port }) => `${protocol}/${port}`),
-        }
-      : undefined,
+    sharing:
+      key && !hasTooManyPorts
+        ? {
+            key: shortened(key),
+            group: shortened(JSON.stringify([key, backends])),
+            ports: (spec.ports ?? []).map(({ protocol = 'TCP', port }) => `${protocol}/${port}`),
+          }
+        : undefined,
   };
+  if (hasTooManyPorts) return { request, excess: `a sharing key and more than ${MOST_PORTS} ports` };
+  return { request, excess: hasTooManyLabels ? `more than ${MOST_LABELS} labels` : undefined };
 }
 
 /** The addresses, or what is wrong with them. */
@@ -72,7 +79,7 @@ function readFixed(annotation: string, field: string): Address[] | Cause | undef
     return misconfigured('It sets both spec.loadBalancerIP and the loadBalancerIPs annotation.', 'Remove one.');
   }
   if (!annotation && !field) return undefined;
-  const items = annotation ? annotation.split(',').map((item) => item.trim()) : [field];
+  const items = annotation ? annotation.split(',', 3).map((item) => item.trim()) : [field];
   const addresses = items.map(parseAddress).filter((address) => address !== undefined);
   const families = new Set<Family>(addresses.map(familyOf));
   if (families.size === items.length) return addresses;

@@ -58,7 +58,7 @@ const withdrawn = { record: { state: 'withdrawn', timer: 0 } };
 describe('refusals', () => {
   const keeper = { document: { pools: [{ name: 'new', provider: 'lan', keep: ['192.0.2.5'] }] } };
   test.each<[string, Json[], Json]>([
-    ['in use by default/web', [ours, service('web', { type: 'ClusterIP', loadBalancerIP: '192.0.2.5' })], {}],
+    ['in use by default/web', [ours, service('web', { type: 'ClusterIP', externalIPs: ['192.0.2.5'] })], {}],
     ['under `keep` in pool new', [ours], keeper],
     ['listed by hand in pool theirs', [pool('old', [A], OURS), pool('theirs', ['192.0.2.6/32'])], {}],
     ['adopted', [ours], { record: { kind: 'adopted' } }],
@@ -109,7 +109,9 @@ describe('a pass of a release', () => {
   });
 
   test('does not recreate a leftover pool with made-up settings', () => {
-    const step = world([service('web', { loadBalancerIP: '192.0.2.5' })], withdrawn).step({ hasBegun: true });
+    const step = world([service('web', { type: 'LoadBalancer', loadBalancerIP: '192.0.2.5' })], withdrawn).step({
+      hasBegun: true,
+    });
     expect([...step.outcomes.values(), ...writesOf(step)]).toMatchObject([{ result: 'kept' }]);
     expect(step.ledger[0]!.blocks[1]!.state).toBe('active');
   });

@@ -1,0 +1,42 @@
+// Addresses that Services hold or ask for, and that an allocation from a pool would take for free. The allocator counts
+// only the annotation of a Service that it has labelled, and for a namespace's pool only within that namespace.
+import type { Address } from '../../addresses/address.ts';
+import { type Range, single } from '../../addresses/range.ts';
+import { indexOverlaps } from '../../addresses/range-index.ts';
+import { once } from '../../core/collections.ts';
+import { occupiedBy } from '../service.ts';
+import { GLOBAL } from './config-map.ts';
+import type { KubeVipService } from './service.ts';
+
+/** 0.0.0.0 asks for a lease, and any number of Services may hold it. */
+const DHCP: Address = 0n;
+
+export interface Unseen {
+  readonly service: KubeVipService;
+  readonly address: Address;
+}
+
+/** Whether an allocation from this pool lists the Service. */
+export function inScope(pool: string, service: KubeVipService): boolean {
+  return service.labelled && (pool === GLOBAL || pool === service.namespace);
+}
+
+/** Every other namespace's address is unseen by a namespace's pool, so they are found by range and never listed. */
+export function indexUnseen(services: readonly KubeVipService[]): (pool: string, within: Range) => Unseen[] {
+  const index = (isCounted: boolean): ((range: Range) => Unseen[]) => {
+    const found: [Range, Unseen][] = [];
+    for (const service of services) {
+      for (const address of occupiedBy(service)) {
+        if (address === DHCP || (service.labelled && service.held.includes(address)) !== isCounted) continue;
+        found.push([single(address), { service, address }]);
+      }
+    }
+    return indexOverlaps(found);
+  };
+  const neverCounted = index(false);
+  const counted = once(() => index(true));
+  return (pool, within) => [
+    ...neverCounted(within),
+    ...(pool === GLOBAL ? [] : counted()(within).filter(({ service }) => !inScope(pool, service))),
+  ];
+}
