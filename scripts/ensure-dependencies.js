@@ -1,9 +1,15 @@
-// Lets `npm test` and `npm run demo` work straight after a clone.
+// Lets `npm test`, `npm run demo` and `npm install --global` work straight from a clone or a git URL.
 import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 
-if (!existsSync(new URL('../node_modules/.package-lock.json', import.meta.url))) {
+if (!existsSync(new URL('../node_modules/esbuild', import.meta.url))) {
   console.error('Installing dependencies with npm ci');
-  const { status } = spawnSync('npm', ['ci', '--include=dev'], { stdio: 'inherit' });
+  // A global install passes its settings down to this npm, which would also run `prepare`, and so this script, again.
+  const here = ['--global=false', '--location=project', '--ignore-scripts'];
+  const { status } = spawnSync('npm', ['ci', '--include=dev', '--no-audit', '--no-fund', ...here], {
+    // `npm pack` prints the tarball's name, and nothing else, on stdout.
+    stdio: ['ignore', 2, 2],
+    shell: process.platform === 'win32',
+  });
   process.exit(status ?? 1);
 }

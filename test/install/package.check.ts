@@ -1,6 +1,6 @@
 // Installs the last commit outside the checkout, as a user would.
 import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { delimiter, join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import packageJson from '../../package.json' with { type: 'json' };
@@ -15,26 +15,34 @@ beforeEach(() => cluster.reset());
 afterAll(() => cluster?.stop());
 
 const GIT_URL = `git+file://${repositoryPath('')}`;
-const npm = (cwd: string, ...args: string[]) => run('npm', [...args, '--no-audit', '--prefer-offline'], { cwd });
 
-/** Each returns the path of the installed command. */
+/** With none of the checkout's tools on the PATH, and none of the settings that `npm run` passes down. */
+function npm(cwd: string, ...args: string[]) {
+  const inherited = Object.entries(process.env).filter(([name]) => !/^(npm_(?!config_registry)|NODE_ENV$)/.test(name));
+  const PATH = process.env
+    .PATH!.split(delimiter)
+    .filter((folder) => !folder.includes('node_modules'))
+    .join(delimiter);
+  const env = { ...Object.fromEntries(inherited), PATH };
+  return run('npm', [...args, '--no-audit', '--prefer-offline'], { cwd, env });
+}
+
+/** The arguments of `npm install --global`. */
 const ROUTES = {
-  async 'npm pack'(folder: string) {
-    await npm(folder, 'pack', GIT_URL);
-    await npm(folder, 'install', '--global', `--prefix=${folder}`, `./poolsync-${packageJson.version}.tgz`);
-    return join(folder, 'bin/poolsync');
-  },
-  async 'a git URL'(folder: string) {
-    writeFileSync(join(folder, 'package.json'), '{}');
-    await npm(folder, 'install', GIT_URL);
-    return join(folder, 'node_modules/.bin/poolsync');
+  'a git URL': async () => ['--install-links', GIT_URL],
+  'a tarball': async (folder: string) => [`./${(await npm(folder, 'pack', GIT_URL)).stdout.trim()}`],
+  async 'a fresh clone'(folder: string) {
+    await run('git', ['clone', '--quiet', repositoryPath(''), 'clone'], { cwd: folder });
+    return ['./clone'];
   },
 };
 
-test.for(Object.entries(ROUTES))('installed from %s, poolsync supplies a Service', async ([, install], context) => {
+test.for(Object.entries(ROUTES))('installed from %s, poolsync supplies a Service', async ([, prepare], context) => {
   const scratch = scratchDir('package');
   context.onTestFinished(scratch.remove);
-  const poolsync = await install(scratch.path);
+  await npm(scratch.path, 'install', '--global', `--prefix=${scratch.path}`, ...(await prepare(scratch.path)));
+  const poolsync = join(scratch.path, 'bin/poolsync');
+  expect((await run(poolsync, ['--version'])).stdout.trim()).toBe(packageJson.version);
   writeFileSync(join(scratch.path, 'config.yaml'), stringify(configFor(cluster)));
   await cluster.createService('web');
   const env = { PATH: process.env.PATH, KUBECONFIG: cluster.poolsyncKubeconfig };
