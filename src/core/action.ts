@@ -6,6 +6,7 @@ export interface Action {
     | 'abandon'
     | 'recover'
     | 'adopt'
+    | 'take'
     | 'publish'
     | 'restore'
     | 'create'

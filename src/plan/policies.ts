@@ -3,9 +3,11 @@ import { ALLOW_GITOPS, annotationFor, PROVIDER_ANNOTATION, readAnnotations } fro
 import type { Config } from '../config/config.ts';
 import { validatePool, withDefaults } from '../config/pool.ts';
 import type { PoolInput } from '../core/pool-settings.ts';
+import type { Ledger } from '../ledger/types.ts';
 import type { Observation, PoolObject, PoolPolicy } from '../targets/contract.ts';
 import type { Cause } from '../core/condition.ts';
 import { STANDARD_FIXES } from '../core/reasons.ts';
+import { whyNotTakeOver } from './take-over.ts';
 
 export interface Policies {
   /** Those of the config in its order, then the annotated ones by name. */
@@ -14,11 +16,11 @@ export interface Policies {
   readonly disabled: ReadonlyMap<string, Cause>;
 }
 
-export function resolvePolicies(config: Config, observation: Observation): Policies {
+export function resolvePolicies(config: Config, observation: Observation, ledger: Ledger = []): Policies {
   const managed: PoolPolicy[] = [];
   const disabled = new Map<string, Cause>();
   for (const name of new Set([...config.pools.map((pool) => pool.name), ...observation.annotated.toSorted()])) {
-    const outcome = resolve(name, observation.pool(name), config);
+    const outcome = resolve(name, config, observation, ledger);
     if (outcome && 'reason' in outcome) disabled.set(name, outcome);
     else if (outcome) managed.push(outcome);
   }
@@ -33,7 +35,13 @@ export function isLeftover(policies: Policies, pool: string): boolean {
   return !isManaged(policies, pool) && !policies.disabled.has(pool);
 }
 
-function resolve(name: string, object: PoolObject, config: Config): PoolPolicy | Cause | undefined {
+function resolve(
+  name: string,
+  config: Config,
+  observation: Observation,
+  ledger: Ledger,
+): PoolPolicy | Cause | undefined {
+  const object = observation.pool(name);
   const configured = config.pools.find((pool) => pool.name === name);
   const { settings, allowGitOps, errors } = readAnnotations(object.annotations);
   const badAnnotation = (messages: readonly string[]): Cause => ({
@@ -44,12 +52,18 @@ function resolve(name: string, object: PoolObject, config: Config): PoolPolicy |
   if (errors.length > 0) return badAnnotation(errors);
 
   const isInvited = settings.provider !== undefined;
-  if (configured && object.needsInvitation && !isInvited) {
-    return {
-      reason: 'NameTaken',
-      message: `Pool ${name} is declared, but somebody else's ${object.ref.kind} has that name.`,
-      fix: `Rename one of them, or annotate it with ${PROVIDER_ANNOTATION} to let poolsync add to it.`,
-    };
+  const isWanted = configured?.takeOver === true && object.exists && !object.ours;
+  const refusal = isWanted ? whyNotTakeOver({ ...settings, ...configured }, object, observation, ledger) : undefined;
+  const isTakingOver = isWanted && !refusal;
+  const isSomebodyElses = object.needsInvitation && !isTakingOver;
+  if (configured && isSomebodyElses && !isInvited) {
+    return (
+      refusal ?? {
+        reason: 'NameTaken',
+        message: `Pool ${name} is declared, but somebody else's ${object.ref.kind} has that name.`,
+        fix: `Rename one of them, annotate it with ${PROVIDER_ANNOTATION} to let poolsync add to it, or set takeOver: true.`,
+      }
+    );
   }
   const providerName = configured?.provider ?? settings.provider;
   if (providerName === undefined) {
@@ -62,10 +76,19 @@ function resolve(name: string, object: PoolObject, config: Config): PoolPolicy |
   if (conflicts.length > 0 || !provider) {
     return badAnnotation(conflicts.map(({ key, message }) => `${annotationFor(key)}: ${message}`));
   }
-  const declared = configured !== undefined && !object.needsInvitation;
+  const declared = configured !== undefined && !isSomebodyElses;
   const tool = declared || allowGitOps ? undefined : object.gitOpsTool;
   const guard = tool === undefined ? undefined : gitOpsGuard(name, object, tool);
-  return { ...withDefaults(input, provider.offer), declared, isTakingOver: false, lockedBy: guard };
+  const heldBack = refusal ?? (!declared && input.addresses?.length ? addressesIgnored(name, object) : undefined);
+  return { ...withDefaults(input, provider.offer), declared, isTakingOver, heldBack, lockedBy: guard };
+}
+
+function addressesIgnored(name: string, { ref }: PoolObject): Cause {
+  return {
+    reason: 'SettingHeldBack',
+    message: `The addresses of pool ${name} are not applied, because its ${ref.kind} is somebody else's.`,
+    fix: 'Set takeOver: true, or write them in that object.',
+  };
 }
 
 function gitOpsGuard(name: string, { ref, needsInvitation }: PoolObject, tool: string): Cause {

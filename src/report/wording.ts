@@ -8,6 +8,7 @@ export const ACTION_WORDS: Record<Action['type'], { event?: string; done: string
     abandon: { event: 'OrderAbandoned', done: 'gave up', planned: 'give up', isWarning: true },
     recover: { event: 'BlockFound', done: 'found', planned: 'record', isWarning: true },
     adopt: { event: 'Adopted', done: 'adopted', planned: 'adopt' },
+    take: { event: 'TakenOver', done: 'took over', planned: 'take over' },
     publish: { event: 'Published', done: 'published', planned: 'publish' },
     restore: { event: 'Restored', done: 'restored', planned: 'restore', isWarning: true },
     create: { done: 'created', planned: 'create' },

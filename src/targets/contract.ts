@@ -96,6 +96,8 @@ export interface PoolObject {
   readonly gitOpsTool: string | undefined;
   /** In list order. */
   readonly entries: readonly Range[];
+  /** The restrictions of the live pool that these settings omit, each as the config would have to give it. */
+  lostByTakeOver(pool: PoolInput): string[];
 }
 
 export interface PoolPolicy extends PoolSettings {
@@ -103,6 +105,8 @@ export interface PoolPolicy extends PoolSettings {
   readonly declared: boolean;
   /** The pool becomes poolsync's with the next write, and so do all the entries that it has. */
   readonly isTakingOver: boolean;
+  /** Why `takeOver` or `addresses` is not applied. */
+  readonly heldBack?: Cause;
   /** Why the pool must not grow, whatever the demand. */
   readonly lockedBy: Cause | undefined;
 }

@@ -1,5 +1,6 @@
+import type { Action } from '../core/action.ts';
 import type { KubeObject } from '../kube/cluster.ts';
-import { MANAGED_BY } from '../kube/cluster.ts';
+import { isOurs, MANAGED_BY } from '../kube/cluster.ts';
 
 /** Each tool's labels or annotations, and the field managers under which it applies. Flux drives Helm, so it is first. */
 const TOOLS = [
@@ -13,12 +14,17 @@ const TOOLS = [
   { name: 'Helm', marks: ['meta.helm.sh/release-name'], managers: /^helm$/ },
 ];
 
+export function takenOver(pool: string, subject: string): Action {
+  return { type: 'take', pool, subject, reason: 'takeOver is set, so the config rules it from now on' };
+}
+
 export function gitOpsToolOf({ metadata = {} }: KubeObject): string | undefined {
   const marks = { ...metadata.labels, ...metadata.annotations };
+  // A tool that has let go of an object stays among its field managers.
+  const fields = isOurs({ metadata }) ? [] : (metadata.managedFields ?? []);
   const tool = TOOLS.find(
     (each) =>
-      each.marks.some((mark) => mark in marks) ||
-      metadata.managedFields?.some(({ manager = '' }) => each.managers.test(manager)),
+      each.marks.some((mark) => mark in marks) || fields.some(({ manager = '' }) => each.managers.test(manager)),
   );
   if (tool) return tool.name;
   if (marks[MANAGED_BY] === 'Helm') return 'Helm';

@@ -1,6 +1,6 @@
 // Holds poolsync to its promises, from the true state of the world rather than from anything that poolsync believes.
 import { type Address, formatAddress, parseAddress } from '../../src/addresses/address.ts';
-import { contains, formatRange, overlaps, parseRange, type Range, sizeOf } from '../../src/addresses/range.ts';
+import { contains, formatRange, overlaps, type Range, sizeOf } from '../../src/addresses/range.ts';
 import type { Write } from '../../src/kube/cluster.ts';
 import type { Block, Order } from '../../src/providers/contract.ts';
 import type { Json } from '../support/api.ts';
@@ -170,5 +170,3 @@ function mentionsOf({ metadata, spec, status }: Json): Address[] {
   ];
   return texts.filter(Boolean).map((text) => parseAddress(text)!);
 }
-
-export const parseEntries = (texts: string[]) => texts.filter(Boolean).map((text) => parseRange(text)!);

@@ -1,19 +1,15 @@
 // A cluster, its allocator, a provider and some poolsync processes, all on a virtual clock and drawn from one seed.
-import { parseAddress } from '../../src/addresses/address.ts';
 import { parseRange } from '../../src/addresses/range.ts';
 import { type Config, readConfig } from '../../src/config/config.ts';
 import type { ProviderApi } from '../../src/providers/contract.ts';
-import { allocateKubeVip, type Attempts } from '../support/allocators/kube-vip-rules.ts';
-import { allocateMetalLb, loadPools } from '../support/allocators/metallb-rules.ts';
-import type { Json } from '../support/api.ts';
-import { Audit, parseEntries } from './audit.ts';
-import { Stage } from './stage.ts';
+import { Audit } from './audit.ts';
+import { Balanced } from './balanced.ts';
 import { Vendor } from './vendor.ts';
 
 export const ORDER_WINDOW_MS = 20_000;
 const HAND_WRITTEN = '192.0.2.10-192.0.2.11';
 
-export class World extends Stage {
+export class World extends Balanced {
   readonly audit = new Audit(this);
   readonly vendor;
   readonly target;
@@ -26,9 +22,6 @@ export class World extends Stage {
   readonly adoptable: string | undefined;
   passes = 0;
   #config: Config | undefined;
-  #attempts: Attempts | undefined;
-  #cancelAllocation: (() => void) | undefined;
-  #allocationAt = Infinity;
 
   constructor(seed: number) {
     super(seed);
@@ -49,8 +42,11 @@ export class World extends Stage {
     if (this.settings.adoptTags.length > 0)
       this.adoptable = this.vendor.create(this.vendor.offer.smallestBlock, undefined, ['lb']).id;
     this.clock.now += ORDER_WINDOW_MS;
-    this.store.onChange = (plural) => this.#changed(plural);
     if (this.isAnnotated) this.resetPool();
+  }
+
+  servicesChanged() {
+    this.audit.servicesChanged();
   }
 
   planned() {
@@ -98,59 +94,5 @@ export class World extends Stage {
     } else {
       store.delete('ipaddresspools', this.paidPool);
     }
-  }
-
-  ledger(): Json[] {
-    const text = this.store.get('configmaps', 'poolsync-ledger')?.data['ledger.json'];
-    return text ? JSON.parse(text).pools : [];
-  }
-
-  /** Of all pools. */
-  entries() {
-    const values = Object.values<string>(this.store.get('configmaps', 'kubevip')?.data ?? {});
-    const addresses = this.store.list('ipaddresspools').flatMap(({ spec }) => spec.addresses);
-    return parseEntries([...addresses, ...values.flatMap((value) => value.split(','))]);
-  }
-
-  heldBy({ metadata, status }: Json): bigint[] {
-    const texts =
-      this.target === 'metallb'
-        ? (status?.loadBalancer?.ingress ?? []).map(({ ip }: Json) => ip)
-        : (metadata.annotations?.['kube-vip.io/loadbalancerIPs']?.split(',') ?? []);
-    return texts.filter(Boolean).map(parseAddress);
-  }
-
-  allocateIn(ms: number) {
-    if (this.clock.now + ms >= this.#allocationAt) return;
-    this.#cancelAllocation?.();
-    this.#allocationAt = this.clock.now + ms;
-    this.#cancelAllocation = this.clock.after(ms, () => this.#allocate());
-  }
-
-  #changed(plural: string) {
-    if (plural === 'services') this.audit.servicesChanged();
-    if (plural === 'services' || plural === 'ipaddresspools') this.allocateIn(1 + this.random(200));
-    for (const replica of this.replicas) replica.changed(plural);
-  }
-
-  #allocate() {
-    const { store, clock } = this;
-    this.#allocationAt = Infinity;
-    if (this.isOn('allocator down')) return this.allocateIn(this.outages.get('allocator down')! - clock.now);
-    const state = { services: store.list('services'), seed: this.random(1000) };
-    let changes;
-    if (this.target === 'metallb') {
-      ({ changes } = allocateMetalLb({ ...state, pools: loadPools(store.list('ipaddresspools')) ?? [] }));
-    } else {
-      const result = allocateKubeVip({
-        ...state,
-        configMap: store.get('configmaps', 'kubevip'),
-        now: clock.now,
-        attempts: this.#attempts,
-      });
-      ({ changes, attempts: this.#attempts } = result);
-      this.allocateIn(result.nextRetryAt - clock.now);
-    }
-    for (const { service, patch } of changes) store.merge('services', service.metadata.name, patch);
   }
 }

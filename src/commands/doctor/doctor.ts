@@ -50,14 +50,14 @@ function checkPools(inspection: Inspection): Finding[] {
   const { scope, cache, observer } = inspection;
   const { target } = scope.config;
   const observation = target.observe(cache);
+  const stored = observer.storedLedger();
   const context: CheckContext = {
     target,
     view: cache,
     observation,
-    policies: resolvePolicies(scope.config, observation),
+    policies: resolvePolicies(scope.config, observation, stored?.fault === undefined ? stored?.ledger : undefined),
   };
   const traps = [...target.checks.traps(context), ...gitOps(context)];
-  const stored = observer.storedLedger();
   if (stored?.fault !== undefined) {
     return [
       ...traps,

@@ -38,7 +38,13 @@ function causesOf({ unwritable }: PlanContext, pool: Pool): Cause[] {
       message: `${nameOf(block)} of pool ${pool.name} is gone at ${block.provider}, or has lost its tags there.`,
       fix: 'Its free addresses leave the pool; move the Services that still hold one.',
     }));
-  const others = [pool.policy.lockedBy, undecidedReservation(pool), pool.provider.outage, unwritable.get(pool.name)];
+  const others = [
+    pool.policy.heldBack,
+    pool.policy.lockedBy,
+    undecidedReservation(pool),
+    pool.provider.outage,
+    unwritable.get(pool.name),
+  ];
   return [...lost, ...others.filter((cause) => cause !== undefined)];
 }
 

@@ -76,6 +76,7 @@ function observe(state: KubeVipState): Observation {
         annotations: name === GLOBAL ? configMap.annotations : {},
         gitOpsTool: configMap.gitOpsTool,
         entries: rangesOf(key?.entries ?? []),
+        lostByTakeOver: () => [],
       };
     },
     model: (policies) => new KubeVipModel(state, policies),

@@ -4,6 +4,7 @@ import { CONFIG_MAP, OUR_LABEL, type Write } from '../../kube/cluster.ts';
 import type { ObjectRef } from '../../core/object-ref.ts';
 import type { Change, Publication } from '../contract.ts';
 import { editEntries, type Entry, sameEntries } from '../entry-list.ts';
+import { takenOver } from '../gitops.ts';
 import { type ConfigMapRecord, newKeyName, ownKey, type PoolKey } from './config-map.ts';
 
 export function configMapChanges(
@@ -16,7 +17,10 @@ export function configMapChanges(
     values: newValues(configMap, publication),
   }));
   const pools = edits.filter(({ values }) => values.length > 0).map(({ pool }) => pool);
-  if (pools.length === 0) return [];
+  // All keys share the label, which ends every take-over. So it waits for any that is held back.
+  const policies = publications.map(({ policy }) => policy);
+  const taken = policies.some(({ heldBack }) => heldBack) ? [] : policies.filter(({ isTakingOver }) => isTakingOver);
+  if (pools.length + taken.length === 0) return [];
 
   const data = Object.fromEntries(edits.flatMap(({ values }) => values));
   const at = { kind: CONFIG_MAP, namespace, name };
@@ -27,8 +31,16 @@ export function configMapChanges(
           verb: 'create',
           body: { apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace, name, labels: OUR_LABEL }, data },
         }
-      : { ...at, verb: 'merge', body: { metadata: { resourceVersion: configMap.resourceVersion }, data } };
-  return [{ key: `ConfigMap ${name}`, pools, steps: [{ write, actions: [] }] }];
+      : {
+          ...at,
+          verb: 'merge',
+          body: {
+            metadata: { resourceVersion: configMap.resourceVersion, ...(taken.length > 0 && { labels: OUR_LABEL }) },
+            data,
+          },
+        };
+  const actions = taken.map((policy) => takenOver(policy.name, `its key of ConfigMap ${name}`));
+  return [{ key: `ConfigMap ${name}`, pools, steps: [{ write, actions }] }];
 }
 
 /** Null removes a key. */

@@ -8,6 +8,7 @@ import { MetalLbModel, type MetalLbState, poolRef } from './model.ts';
 import { advertisementResource, NAMESPACES, poolResource } from './objects.ts';
 import { POOL_KEYS } from './pool-settings.ts';
 import { serviceResource } from './service.ts';
+import { lostByTakeOver } from './take-over.ts';
 
 interface Settings {
   readonly namespace: string;
@@ -74,6 +75,7 @@ function observe(state: MetalLbState): Observation {
         annotations: live?.annotations ?? {},
         gitOpsTool: live?.gitOpsTool,
         entries: rangesOf(live?.entries ?? []),
+        lostByTakeOver: (pool) => (live ? lostByTakeOver(pool, live, state.advertisements) : []),
       };
     },
     model: (policies, families) => new MetalLbModel(state, policies, families),

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { formatRange } from '../../addresses/range.ts';
 import { type JsonPatchStep, OUR_LABEL, type Write } from '../../kube/cluster.ts';
 import type { Change, Publication, Step } from '../contract.ts';
+import { takenOver } from '../gitops.ts';
 import type { Action } from '../../core/action.ts';
 import { editEntries, type Entry, sameEntries } from '../entry-list.ts';
 import type { Advertising } from './advertisement.ts';
@@ -110,11 +111,11 @@ function updateSteps(
 
   const applied = Object.keys(configuredLabels(policy)).join();
   if (policy.declared && (!isDeepStrictEqual(shape.labels, live.labels) || applied !== live.appliedLabels.join())) {
-    const labels = { ...cleared(live.appliedLabels), ...configuredLabels(policy) };
+    const labels = { ...cleared(live.appliedLabels), ...configuredLabels(policy), ...OUR_LABEL };
     const metadata = { uid: live.uid, labels, annotations: { [APPLIED_LABELS]: applied || null } };
     steps.push({
       write: { ...at, verb: 'merge', body: { metadata } },
-      actions: updated('set labels'),
+      actions: policy.isTakingOver ? [takenOver(live.name, `IPAddressPool ${live.name}`)] : updated('set labels'),
     });
   }
   return steps;

@@ -1,0 +1,77 @@
+// A stage with a load balancer's allocator, which answers each change of a Service or pool a moment later.
+import { parseAddress } from '../../src/addresses/address.ts';
+import { parseRange } from '../../src/addresses/range.ts';
+import { allocateKubeVip, type Attempts } from '../support/allocators/kube-vip-rules.ts';
+import { allocateMetalLb, loadPools } from '../support/allocators/metallb-rules.ts';
+import type { Json } from '../support/api.ts';
+import { Stage } from './stage.ts';
+
+const parseEntries = (texts: string[]) => texts.filter(Boolean).map((text) => parseRange(text)!);
+
+export abstract class Balanced extends Stage {
+  abstract readonly target: string;
+  #attempts: Attempts | undefined;
+  #cancelAllocation: (() => void) | undefined;
+  #allocationAt = Infinity;
+
+  constructor(seed: number) {
+    super(seed);
+    this.store.onChange = (plural) => this.#changed(plural);
+  }
+
+  abstract servicesChanged(): void;
+
+  ledger(): Json[] {
+    const text = this.store.get('configmaps', 'poolsync-ledger')?.data['ledger.json'];
+    return text ? JSON.parse(text).pools : [];
+  }
+
+  /** Of all pools. */
+  entries() {
+    const values = Object.values<string>(this.store.get('configmaps', 'kubevip')?.data ?? {});
+    const addresses = this.store.list('ipaddresspools').flatMap(({ spec }) => spec.addresses);
+    return parseEntries([...addresses, ...values.flatMap((value) => value.split(','))]);
+  }
+
+  heldBy({ metadata, status }: Json): bigint[] {
+    const texts =
+      this.target === 'metallb'
+        ? (status?.loadBalancer?.ingress ?? []).map(({ ip }: Json) => ip)
+        : (metadata.annotations?.['kube-vip.io/loadbalancerIPs']?.split(',') ?? []);
+    return texts.filter(Boolean).map(parseAddress);
+  }
+
+  allocateIn(ms: number) {
+    if (this.clock.now + ms >= this.#allocationAt) return;
+    this.#cancelAllocation?.();
+    this.#allocationAt = this.clock.now + ms;
+    this.#cancelAllocation = this.clock.after(ms, () => this.#allocate());
+  }
+
+  #changed(plural: string) {
+    if (plural === 'services') this.servicesChanged();
+    if (plural === 'services' || plural === 'ipaddresspools') this.allocateIn(1 + this.random(200));
+    for (const replica of this.replicas) replica.changed(plural);
+  }
+
+  #allocate() {
+    const { store, clock } = this;
+    this.#allocationAt = Infinity;
+    if (this.isOn('allocator down')) return this.allocateIn(this.outages.get('allocator down')! - clock.now);
+    const state = { services: store.list('services'), seed: this.random(1000) };
+    let changes;
+    if (this.target === 'metallb') {
+      ({ changes } = allocateMetalLb({ ...state, pools: loadPools(store.list('ipaddresspools')) ?? [] }));
+    } else {
+      const result = allocateKubeVip({
+        ...state,
+        configMap: store.get('configmaps', 'kubevip'),
+        now: clock.now,
+        attempts: this.#attempts,
+      });
+      ({ changes, attempts: this.#attempts } = result);
+      this.allocateIn(result.nextRetryAt - clock.now);
+    }
+    for (const { service, patch } of changes) store.merge('services', service.metadata.name, patch);
+  }
+}
