@@ -62,9 +62,10 @@ export function commandRuntime(mayAct: boolean): Runtime {
 }
 
 /** Lists every provider once, without a cluster. The worker of a provider that fails has an `outage` and no `listing`. */
-export async function listProviders({ providers, orderWindow, pools }: Config): Promise<ProviderWorker[]> {
+export async function listProviders(config: Config): Promise<ProviderWorker[]> {
+  const { providers, pools } = config;
   const workers = [...providers].map(
-    ([name, each]) => new ProviderWorker(name, each, orderWindow, commandRuntime(true), SILENT_REPORTER),
+    ([name, each]) => new ProviderWorker(name, each, config, commandRuntime(true), SILENT_REPORTER),
   );
   const list = (worker: ProviderWorker): Promise<void> => {
     const adoptTags = pools.flatMap((pool) =>

@@ -73,15 +73,17 @@ export class Applier {
   }
 
   /** To be called before planning. Whoever else has written the ledger may have released blocks that we last saw as ours. */
-  noticeOtherWriters(): void {
+  noticeOtherWriters(): boolean {
     const version = this.#stored()?.version;
-    if (version !== this.#knownVersion) for (const worker of this.#workers) worker.distrust();
+    const isAnothers = version !== this.#knownVersion;
+    if (isAnothers) for (const worker of this.#workers) worker.distrust();
     this.#knownVersion = version;
+    return isAnothers;
   }
 
   /** `relistAt` is given when changes that are missing from `work` may only be waiting for a fresh list at that time. */
   async apply(work: Work, relistAt?: number): Promise<Applied> {
-    const write = work.ledger && ledgerWrite(this.#scope.config.target.namespace, this.#stored(), work.ledger);
+    const write = work.ledger && ledgerWrite(this.#scope.config.target, this.#stored(), work.ledger);
     this.retries.retain(new Set([LEDGER, ...work.changes.map(({ key }) => key)]), relistAt);
     const changes = work.changes.filter(({ key }) => this.retries.isDue(key));
     const acts = work.calls.filter((call) => !isRead(call));

@@ -13,6 +13,7 @@ import { Cache } from '../kube/cache.ts';
 import { DryRun } from './dry-run.ts';
 import { Reconciler } from './reconciler.ts';
 import { Loop } from './loop.ts';
+import { requireOwnLedger } from './preflight.ts';
 import { type Runtime, systemRuntime } from './runtime.ts';
 import { type Scope, scopeOf } from './scope.ts';
 import { EventRecorder } from '../report/event-recorder.ts';
@@ -78,6 +79,7 @@ export class Controller {
     });
     try {
       await cache.load();
+      requireOwnLedger(cache.records(scope.ledger)[0]);
       this.#cache = cache;
       cache.watch();
       return (await this.#becomeLeader(stop)) ? await this.#lead(scope, cache, stop) : true;
@@ -116,6 +118,8 @@ export class Controller {
 
   async #lead(scope: Scope, cache: Cache, stop: AbortSignal): Promise<boolean> {
     const { config, options, log, metrics } = this.#parts;
+    // The other install may have written its first ledger while this one stood by.
+    requireOwnLedger(cache.records(scope.ledger)[0]);
     const poolRef = (pool: string): ObjectRef => config.target.observe(cache).pool(pool).ref;
     const recorder = new EventRecorder(log, poolRef, options.dryRun ? undefined : (write) => cache.write(write));
     const reconciler = new (options.dryRun ? DryRun : Reconciler)(

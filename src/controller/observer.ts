@@ -4,6 +4,7 @@ import type { ClusterView } from '../kube/cluster.ts';
 import { ledgerRef, type StoredLedger, UnreadableLedger } from '../ledger/store.ts';
 import type { PlanInput } from '../plan/context.ts';
 import { type Plan, plan } from '../plan/plan.ts';
+import { orderIdFor } from '../providers/order-id.ts';
 import { isRead, type ProviderCall } from '../providers/state.ts';
 import type { Reporter } from '../report/reporter.ts';
 import { ProviderWorker, workerFor } from './provider-worker.ts';
@@ -18,12 +19,14 @@ export class Observer {
   readonly #reporter: Reporter;
 
   constructor(scope: Scope, cluster: ClusterView, runtime: Runtime, reporter: Reporter) {
-    const { providers, orderWindow } = scope.config;
+    const { config } = scope;
     this.#scope = scope;
     this.#cluster = cluster;
     this.#runtime = runtime;
     this.#reporter = reporter;
-    this.workers = [...providers].map(([name, each]) => new ProviderWorker(name, each, orderWindow, runtime, reporter));
+    this.workers = [...config.providers].map(
+      ([name, each]) => new ProviderWorker(name, each, config, runtime, reporter),
+    );
   }
 
   get isBusy(): boolean {
@@ -55,7 +58,8 @@ export class Observer {
       providers: this.workers,
       unwritable: new Map(),
       memory: undefined,
-      newOrderId: () => this.#runtime.newOrderId(),
+      newOrderId: () =>
+        orderIdFor({ cluster: identity.id, namespace: config.target.namespace }, this.#runtime.newOrderId()),
     };
   }
 

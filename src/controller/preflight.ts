@@ -1,14 +1,16 @@
 // What must hold in the cluster before a config takes over.
 import type { Config } from '../config/config.ts';
+import { textOf } from '../core/condition.ts';
 import { messageOf, UsageError } from '../core/errors.ts';
 import { Cache } from '../kube/cache.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { KubeError } from '../kube/cluster.ts';
-import { ledgerResource } from '../ledger/store.ts';
+import { ledgerResource, type StoredLedger } from '../ledger/store.ts';
 
 /** Rejects with a UsageError if the target's own objects may not be listed, as after a typo in its namespace. */
 export async function requireAccess(client: KubeClient, { target }: Config): Promise<void> {
-  const own = [...target.resources, ledgerResource(target.namespace)].filter(({ namespace }) => namespace);
+  const ledger = ledgerResource(target);
+  const own = [...target.resources, ledger].filter(({ namespace }) => namespace);
   const cache = new Cache(client, own, { onChange: () => undefined, onTrouble: () => undefined });
   try {
     await cache.load();
@@ -17,4 +19,10 @@ export async function requireAccess(client: KubeClient, { target }: Config): Pro
     if (error instanceof KubeError && (error.status === 403 || error.status === 404))
       throw new UsageError(`target: ${messageOf(error)}`);
   }
+  requireOwnLedger(cache.records(ledger)[0]);
+}
+
+/** A second install in the namespace would take the Lease from the first, and publish its blocks. */
+export function requireOwnLedger(stored: StoredLedger | undefined): void {
+  if (stored?.fault?.reason === 'AnotherInstall') throw new UsageError(textOf(stored.fault));
 }

@@ -1,5 +1,6 @@
 // Makes the calls to one provider in the background, so that a slow one holds nobody up, and keeps what they showed.
 
+import type { Config } from '../config/config.ts';
 import { backoffMs } from '../core/backoff.ts';
 import { messageOf } from '../core/errors.ts';
 import { STANDARD_FIXES } from '../core/reasons.ts';
@@ -11,6 +12,7 @@ import {
   type ObservedBlock,
 } from '../providers/state.ts';
 import { type Block, type Fault, type Provider, type ProviderApi, ProviderError } from '../providers/contract.ts';
+import { asSeenFrom, handedTo } from '../providers/order-id.ts';
 import type { Reporter } from '../report/reporter.ts';
 import type { Runtime } from './runtime.ts';
 
@@ -34,6 +36,7 @@ export class ProviderWorker implements ProviderState {
   readonly provider: Provider;
   listing: ProviderState['listing'];
   isResyncDue = false;
+  doubtedAt: number;
   outage: Backoff | undefined;
   readonly observed = new Map<string, ObservedBlock>();
   readonly busy = new Set<string>();
@@ -42,16 +45,19 @@ export class ProviderWorker implements ProviderState {
   readonly ceilings = new Map<string, number>();
 
   readonly #orderWindow: number;
+  readonly #namespace: string;
   readonly #runtime: Runtime;
   readonly #reporter: Reporter;
   /** Failures in a row. A listing that works says nothing about orders, so each kind of call counts its own. */
   readonly #failures = new Map<string, number>();
   #epoch = 0;
 
-  constructor(name: string, provider: Provider, orderWindow: number, runtime: Runtime, reporter: Reporter) {
+  constructor(name: string, provider: Provider, config: Config, runtime: Runtime, reporter: Reporter) {
     this.name = name;
     this.provider = provider;
-    this.#orderWindow = orderWindow;
+    this.doubtedAt = runtime.now();
+    this.#orderWindow = config.orderWindow;
+    this.#namespace = config.target.namespace;
     this.#runtime = runtime;
     this.#reporter = reporter;
   }
@@ -81,8 +87,9 @@ export class ProviderWorker implements ProviderState {
   /** For when somebody else has written the ledger, and so may have released what we last saw. */
   distrust(): void {
     this.#epoch++;
+    this.doubtedAt = this.#runtime.now();
     for (const [id, observed] of this.observed)
-      if (observed.block) this.observed.set(id, { ...observed, direct: false });
+      if (observed.block) this.observed.set(id, { ...observed, direct: false, isCertain: false });
   }
 
   async #perform(api: ProviderApi, call: ProviderCall, signal: AbortSignal): Promise<void> {
@@ -131,8 +138,9 @@ export class ProviderWorker implements ProviderState {
   async #retag(api: ProviderApi, call: ProviderCall & { type: 'retag' }, signal: AbortSignal): Promise<void> {
     const block = await api.get(call.subject, signal);
     this.#see(call.subject, block, this.#epoch);
-    if (!block || !isOwnedBy(block, call.owner)) return;
-    const owner = { ...call.to, order: block.owner?.order || this.#runtime.newOrderId() };
+    if (!block || !isOwnedBy(asSeenFrom(this.#namespace, block), call.owner)) return;
+    const install = { cluster: call.to.cluster, namespace: this.#namespace };
+    const owner = { ...call.to, order: handedTo(install, block.owner?.order || this.#runtime.newOrderId()) };
     await api.retag(block, owner, signal);
     this.#see(call.subject, { ...block, owner }, this.#epoch);
   }
@@ -143,7 +151,7 @@ export class ProviderWorker implements ProviderState {
     const block = await api.get(id, signal);
     this.#see(id, block, epoch);
     // The last word on ownership: another cluster may have taken the block over since it was listed.
-    if (!block || !isOwnedBy(block, call.owner) || !this.#runtime.mayAct()) return true;
+    if (!block || !isOwnedBy(asSeenFrom(this.#namespace, block), call.owner) || !this.#runtime.mayAct()) return true;
     if ((await api.release(block, signal)) === 'detaching') {
       const until =
         this.#runtime.now() + backoffMs(this.#count(counterOf(call)), DETACH_POLL, () => this.#runtime.random());
@@ -163,7 +171,16 @@ export class ProviderWorker implements ProviderState {
 
   /** `epoch` is from when the call began. */
   #see(id: string, block: Block | undefined, epoch: number): void {
-    this.observed.set(id, { block, at: this.#runtime.now(), direct: !block || epoch === this.#epoch });
+    const direct = !block || epoch === this.#epoch;
+    this.#observe(id, { block, at: this.#runtime.now(), direct, isCertain: direct });
+  }
+
+  #observe(id: string, observed: ObservedBlock): void {
+    const known = this.observed.get(id);
+    const block = observed.block && asSeenFrom(this.#namespace, observed.block);
+    const before = known?.block?.owner?.cluster;
+    const formerCluster = before === block?.owner?.cluster ? known?.formerCluster : before;
+    this.observed.set(id, { ...observed, block, formerCluster });
   }
 
   /** What was learnt after the listing began is newer than the listing. */
@@ -175,7 +192,8 @@ export class ProviderWorker implements ProviderState {
       const unclear = this.failedOrders.get(block.owner?.order ?? '');
       if (unclear && !known) this.backoffs.delete(unclear.need);
       if (known && known.at >= at) continue;
-      this.observed.set(id, { block, at, direct: false });
+      const isCertain = known ? known.isCertain && known.block !== undefined : false;
+      this.#observe(id, { block, at, direct: false, isCertain: isCertain || at >= this.doubtedAt + this.#orderWindow });
     }
     if (this.outage && this.outage.until <= at) this.outage = undefined;
 

@@ -8,6 +8,7 @@ import type { Plan } from '../plan/plan.ts';
 import type { Reporter } from '../report/reporter.ts';
 import type { Observation } from '../targets/contract.ts';
 import { Applier } from './applier.ts';
+import { DisplacedLedgers } from './displaced-ledgers.ts';
 import type { PassOutcome } from './loop.ts';
 import { Observer } from './observer.ts';
 import { Overwrites } from './overwrites.ts';
@@ -23,6 +24,7 @@ export class Reconciler {
   readonly observer: Observer;
   readonly #applier: Applier;
   readonly #overwrites = new Overwrites();
+  readonly #displaced: DisplacedLedgers;
   readonly #scope: Scope;
   readonly #cluster: Cluster;
   readonly #runtime: Runtime;
@@ -40,6 +42,7 @@ export class Reconciler {
         reporter.acted(action);
       },
     });
+    this.#displaced = new DisplacedLedgers(scope.config.orderWindow);
     this.#scope = scope;
     this.#cluster = cluster;
     this.#runtime = runtime;
@@ -54,6 +57,7 @@ export class Reconciler {
       let plan = this.#plan(false);
       if (plan.needsRelist && (await this.#relist())) plan = this.#plan(true);
       this.#memory = plan.memory;
+      this.#displaced.planned(plan.ledger);
       const relistAt = plan.needsRelist ? this.#nextRelistAt : undefined;
       const { needsReplan } = await this.#applier.apply(plan, relistAt);
       if (needsReplan) return this.#outcome(0, false);
@@ -69,10 +73,17 @@ export class Reconciler {
   #plan(isFresh: boolean): Plan {
     const stored = this.observer.storedLedger();
     if (stored && stored.fault === undefined) this.#lastLedger = stored.ledger;
-    this.#applier.noticeOtherWriters();
+    const displaced = this.#displaced.after(this.#applier.noticeOtherWriters(), this.#runtime.now());
     const unwritable = this.#applier.retries.unwritablePools;
     const standing = this.#standing();
-    return this.observer.plan({ isFresh, unwritable, standing, memory: this.#memory, ledger: this.#lastLedger });
+    return this.observer.plan({
+      isFresh,
+      displaced,
+      unwritable,
+      standing,
+      memory: this.#memory,
+      ledger: this.#lastLedger,
+    });
   }
 
   /** The problems that show only in what became of earlier passes. */

@@ -13,6 +13,6 @@ export interface Scope {
 }
 
 export function scopeOf(config: Config, identity: ClusterIdentity): Scope {
-  const ledger = ledgerResource(config.target.namespace);
+  const ledger = ledgerResource(config.target);
   return { config, identity, ledger, resources: [...config.target.resources, ledger] };
 }

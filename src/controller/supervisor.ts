@@ -114,7 +114,7 @@ class Supervisor {
       }
       const { fault } = this.#config;
       if (isDeepStrictEqual(fault, before)) continue;
-      if (fault) log.error(textOf(fault));
+      if (fault) log.error(`not acting on this edit: ${textOf(fault)}`);
       else log.info('the config is as it was before the bad edit');
       this.#controller?.wake();
     }

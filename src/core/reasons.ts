@@ -58,6 +58,7 @@ export const REASONS = {
   LeftoverBlocks: 'warning',
   OrderDenied: 'warning',
   OrderUnclear: 'warning',
+  TakeOverNeeded: 'error',
 
   // Providers.
   ProviderCredentials: 'error',
@@ -67,6 +68,7 @@ export const REASONS = {
   ProviderRefused: 'warning',
 
   // What poolsync stores in the cluster.
+  AnotherInstall: 'error',
   LedgerFull: 'error',
   LedgerUnreadable: 'error',
   WriteFailed: 'error',

@@ -6,10 +6,17 @@ import { messageOf } from '../core/errors.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
 import { CONFIG_MAP, OUR_LABEL, type Resource, type Write } from '../kube/cluster.ts';
 import { decodeLedger, encodeLedger, NewerLedger } from './codec.ts';
-import type { Ledger } from './types.ts';
+import { holdsAnything, type Ledger } from './types.ts';
 
 export const LEDGER_NAME = 'poolsync-ledger';
 const KEY = 'ledger.json';
+const HOME = 'applied.poolsync.io/target';
+
+/** The namespace of a target, and what it writes there. */
+interface Place {
+  readonly namespace: string;
+  readonly home: string;
+}
 
 export type StoredLedger = { readonly uid: string; readonly version: string } & (
   | { readonly ledger: Ledger; readonly text: string; readonly fault?: undefined }
@@ -26,7 +33,7 @@ export class UnreadableLedger extends Error {
   }
 }
 
-export function ledgerResource(namespace: string): Resource<StoredLedger> {
+export function ledgerResource({ namespace, home }: Place): Resource<StoredLedger> {
   return {
     ...CONFIG_MAP,
     namespace,
@@ -34,13 +41,26 @@ export function ledgerResource(namespace: string): Resource<StoredLedger> {
     read: ({ metadata, data }: V1ConfigMap, previous) => {
       const identity = { uid: metadata?.uid ?? '', version: metadata?.resourceVersion ?? '' };
       const text = data?.[KEY] ?? '';
-      if (previous && previous.fault === undefined && previous.text === text) return { ...previous, ...identity };
+      const served = metadata?.annotations?.[HOME] ?? home;
       try {
-        return { ...identity, text, ledger: decodeLedger(text) };
+        const isSame = previous && previous.fault === undefined && previous.text === text;
+        const ledger = isSame ? previous.ledger : decodeLedger(text);
+        const isAnothers = served !== home && ledger.some(holdsAnything);
+        return isAnothers
+          ? { ...identity, fault: anotherInstall(namespace, served, home) }
+          : { ...identity, text, ledger };
       } catch (error) {
         return { ...identity, fault: faultOf(namespace, error) };
       }
     },
+  };
+}
+
+function anotherInstall(namespace: string, served: string, home: string): Cause {
+  return {
+    reason: 'AnotherInstall',
+    message: `The ledger in ${namespace} is that of a poolsync which writes to ${served}, and this one is set to write to ${home}.`,
+    fix: `Give each install a target.namespace of its own. If it is one install that has moved, stop it and run: kubectl -n ${namespace} annotate configmap ${LEDGER_NAME} ${HOME}-`,
   };
 }
 
@@ -61,13 +81,22 @@ export function ledgerRef(namespace: string, stored: StoredLedger | undefined): 
 }
 
 /** The write that stores `ledger` only if `stored` is still current; undefined if there is nothing new to store. */
-export function ledgerWrite(namespace: string, stored: StoredLedger | undefined, ledger: Ledger): Write | undefined {
+export function ledgerWrite(
+  { namespace, home }: Place,
+  stored: StoredLedger | undefined,
+  ledger: Ledger,
+): Write | undefined {
   if (stored?.fault !== undefined) throw new UnreadableLedger(stored.fault);
   if (isDeepStrictEqual(stored?.ledger ?? [], ledger)) return undefined;
   const data = { [KEY]: encodeLedger(ledger) };
   if (stored?.text === data[KEY]) return undefined;
+  const annotations = { [HOME]: home };
   const at = { kind: CONFIG_MAP, namespace, name: LEDGER_NAME };
   return stored
-    ? { ...at, verb: 'merge', body: { metadata: { resourceVersion: stored.version }, data } }
-    : { ...at, verb: 'create', body: { metadata: { name: LEDGER_NAME, namespace, labels: OUR_LABEL }, data } };
+    ? { ...at, verb: 'merge', body: { metadata: { resourceVersion: stored.version, annotations }, data } }
+    : {
+        ...at,
+        verb: 'create',
+        body: { metadata: { name: LEDGER_NAME, namespace, labels: OUR_LABEL, annotations }, data },
+      };
 }

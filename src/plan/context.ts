@@ -25,6 +25,8 @@ export interface PlanInput {
   readonly isFresh: boolean;
   /** As it is stored. Undefined when there is none. */
   readonly ledger: Ledger | undefined;
+  /** What this process had recorded when, just now, somebody else replaced the ledger. */
+  readonly displaced?: Ledger;
   readonly ledgerRef: ObjectRef;
   readonly providers: readonly ProviderState[];
   /** The pools whose last write failed, and why, unless it was a mere conflict. */

@@ -107,7 +107,8 @@ function divide(
   const { name, policy, entries } = pool;
   const [staying, additions, refusals]: [Range[], Addition[], Cause[]] = [[], [], []];
   for (const block of blocks) {
-    const pieces = block.usable.flatMap((range) => entries.barred.outside(range));
+    const confirmed = block.usable.flatMap((range) => pool.unconfirmed?.withheld.outside(range) ?? range);
+    const pieces = confirmed.flatMap((range) => entries.barred.outside(range));
     for (const piece of pieces.flatMap((range) => remainsOf(context, pool, range))) {
       staying.push(...entries.written.inside(piece));
       for (const range of entries.written.outside(piece)) {

@@ -22,6 +22,17 @@ export interface TrackedPool {
   readonly record: PoolRecord;
   /** Whether the record has every block that a provider holds for the pool. Until then nothing is ordered. */
   readonly synced: boolean;
+  /** Until when its provider is listed more often than at each resync, since something is expected there. */
+  readonly searchUntil?: number;
+  /** Its blocks carry the tags of the cluster from which this one was restored. */
+  readonly awaitsTakeOver?: Cause;
+  /** Of the blocks that are not wholly in the pool, and that their provider has yet to confirm. */
+  readonly unconfirmed?: {
+    /** An answer is about to come. Such blocks count as room, and all that is to enter the pool waits, to keep its order. */
+    readonly isAwaited: boolean;
+    /** No answer can be had for now. These addresses are no room, so that another pool may grow. */
+    readonly withheld: RangeSet;
+  };
 }
 
 export interface Pool extends TrackedPool {

@@ -81,6 +81,8 @@ export interface Provider {
    * ledger, so it holds no credential and stays the same when a metro or parent prefix changes.
    */
   readonly source: string;
+  /** Other accounts have the same `source`, so only the provider's name in the config tells them apart. */
+  readonly isSourceShared?: boolean;
   readonly offer: Offer;
   /** For a provider whose settings list where its blocks may lie. What a change of them leaves outside drains. */
   readonly bounds?: { readonly ranges: RangeSet; readonly exclude: RangeSet };

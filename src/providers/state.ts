@@ -16,6 +16,10 @@ export interface ObservedBlock {
   readonly at: number;
   /** Whether a read of this very block said so. Listings may lag. */
   readonly direct: boolean;
+  /** Whether it has been read since `doubtedAt`, or listed too long after that for the list to lag behind it. */
+  readonly isCertain: boolean;
+  /** The cluster that its tags named, if this process saw them change. */
+  readonly formerCluster?: string;
 }
 
 /** A call that failed, or the pause between two steps of a release, which has the reason `Detaching`. */
@@ -30,6 +34,8 @@ export interface ProviderState {
   /** The last complete listing: when it began, and which sets of adoptTags it covered. */
   readonly listing?: { readonly at: number; readonly adoptTags: readonly (readonly string[])[] };
   readonly isResyncDue: boolean;
+  /** When this process began, or last found a ledger that somebody else had written. */
+  readonly doubtedAt: number;
   /** By block id. */
   readonly observed: ReadonlyMap<string, ObservedBlock>;
   /** The subjects of calls under way. */
@@ -77,6 +83,7 @@ export function initialState(name: string, provider: Provider): ProviderState {
     name,
     provider,
     isResyncDue: false,
+    doubtedAt: -Infinity,
     observed: new Map(),
     busy: new Set(),
     failedOrders: new Map(),
@@ -94,7 +101,9 @@ export function providerOf<T extends Pick<ProviderState, 'name' | 'provider'>>(
   origin: Origin,
   providers: readonly T[],
 ): T | undefined {
-  const sameAccount = providers.filter(({ provider }) => provider.source === origin.source);
+  const sameAccount = providers.filter(
+    ({ name, provider }) => provider.source === origin.source && (!provider.isSourceShared || name === origin.provider),
+  );
   return sameAccount.find(({ name }) => name === origin.provider) ?? sameAccount[0];
 }
 

@@ -12,6 +12,7 @@ import type { ClusterView, Resource, Write } from '../kube/cluster.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
 import type { Action } from '../core/action.ts';
 import type { Cause, Condition } from '../core/condition.ts';
+import type { EntryNote } from './entry-notes.ts';
 import type { Service } from './service.ts';
 
 export interface TargetType<Settings = unknown> {
@@ -47,6 +48,8 @@ export interface Target {
   readonly type: string;
   /** Also holds the ledger and the Lease. */
   readonly namespace: string;
+  /** What it writes in that namespace. A ledger serves one such place, so that two installs cannot share it. */
+  readonly home: string;
   readonly resources: readonly Resource[];
   /** What `run` must be allowed to write for this load balancer. Reading `resources` is implied. */
   readonly permissions: readonly Permission[];
@@ -98,6 +101,8 @@ export interface PoolObject {
   readonly entries: readonly Range[];
   /** The restrictions of the live pool that these settings omit, each as the config would have to give it. */
   lostByTakeOver(pool: PoolInput): string[];
+  /** Which entries were ours at our last write. */
+  readonly note?: EntryNote;
 }
 
 export interface PoolPolicy extends PoolSettings {
@@ -170,6 +175,8 @@ export interface Demand {
   readonly anyAddress: readonly AnyAddressRequest[];
   /** Services that wait for fixed addresses which are in no pool. */
   readonly fixed: readonly FixedRequest[];
+  /** Services of `anyAddress` that show addresses which are in no pool, and would keep them if they were. */
+  readonly shown?: readonly FixedRequest[];
   /** Services whose fixed addresses are in a pool and free, so that only the allocator has yet to act. */
   readonly readyFixed: readonly ReadyFixedRequest[];
   /** Services that wait for a reason which more addresses would not cure. */
@@ -235,6 +242,8 @@ export interface Publication {
   readonly entries: readonly Range[];
   /** An entry is ours if it lies in here. */
   readonly written: RangeSet;
+  /** To be stored on the pool object, if its entries are written. */
+  readonly note?: EntryNote;
   /** Whether the pool began with an entry of ours. */
   readonly created: boolean;
   /** A fixed address in the pool awaits its Service. If the target can, it keeps other Services out until then. */

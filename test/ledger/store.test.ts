@@ -6,10 +6,11 @@ import { ledgerResource, ledgerWrite } from '../../src/ledger/store.ts';
 import { LEDGER_CAPACITY } from '../../src/ledger/types.ts';
 
 // What released versions have stored. This file is never edited: a new format gets a file of its own.
+const PLACE = { namespace: 'system', home: 'ConfigMap kubevip' };
 const VERSION_1 = readFileSync(new URL('ledger-v1.json', import.meta.url), 'utf8');
 const VERSION_2 = readFileSync(new URL('ledger-v2.json', import.meta.url), 'utf8');
 const stored = (text: string) =>
-  ledgerResource('system').read(
+  ledgerResource(PLACE).read(
     { metadata: { uid: 'u', resourceVersion: '7' }, data: { 'ledger.json': text } },
     undefined,
     0,
@@ -47,10 +48,10 @@ test('format 2 opens whole, and is written only while something needs it', () =>
 
 test('it is written only when it differs, and only over the version that was read', () => {
   const ledger = decodeLedger(VERSION_1);
-  expect(ledgerWrite('system', stored(VERSION_1), ledger)).toBeUndefined();
-  expect(ledgerWrite('system', undefined, [])).toBeUndefined();
-  expect(ledgerWrite('system', undefined, ledger)).toMatchObject({ verb: 'create' });
-  expect(ledgerWrite('system', stored(VERSION_1), [])).toMatchObject({ body: { metadata: { resourceVersion: '7' } } });
+  expect(ledgerWrite(PLACE, stored(VERSION_1), ledger)).toBeUndefined();
+  expect(ledgerWrite(PLACE, undefined, [])).toBeUndefined();
+  expect(ledgerWrite(PLACE, undefined, ledger)).toMatchObject({ verb: 'create' });
+  expect(ledgerWrite(PLACE, stored(VERSION_1), [])).toMatchObject({ body: { metadata: { resourceVersion: '7' } } });
 });
 
 test.for([
@@ -61,7 +62,7 @@ test.for([
   ['origin 2 is not listed', VERSION_1.replace('"origin": 1', '"origin": 2')],
 ])('one that says "%s" is never overwritten', ([fault, text]) => {
   expect(stored(text).fault!.message).toContain(fault);
-  expect(() => ledgerWrite('system', stored(text), [])).toThrow(fault);
+  expect(() => ledgerWrite(PLACE, stored(text), [])).toThrow(fault);
 });
 
 test('a full ledger of the longest records fits in a ConfigMap', () => {

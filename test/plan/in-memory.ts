@@ -4,7 +4,7 @@ import type { PlanInput } from '../../src/plan/context.ts';
 import { initialState } from '../../src/providers/state.ts';
 import { plan } from '../../src/plan/plan.ts';
 
-type State = Pick<PlanInput, 'isFresh' | 'ledger' | 'now'> & Partial<Pick<PlanInput, 'memory'>>;
+type State = Pick<PlanInput, 'isFresh' | 'ledger' | 'now'> & Partial<PlanInput>;
 
 export function planInMemory(config: Config, records, state: State) {
   const observation = config.target.observe({ records });

@@ -52,10 +52,13 @@ export class Store {
 
     const next = structuredClone(current);
     for (const { op, path, value } of body) {
-      const [, section, key] = path.split('/');
-      if (op === 'test' && !isDeepStrictEqual(next[section][key], value)) throw new KubeError('test failed', 422);
-      if (op === 'add') next[section][key] = value;
-      if (op === 'remove') delete next[section][key];
+      const steps = path.split('/').slice(1);
+      const key = steps.pop().replace('~1', '/');
+      const parent = steps.reduce((object: Json, step: string) => object?.[step], next);
+      if (!parent || (op === 'test' && !isDeepStrictEqual(parent[key] ?? null, value)))
+        throw new KubeError('test failed', 422);
+      if (op === 'add') parent[key] = value;
+      if (op === 'remove') delete parent[key];
     }
     this.put(kind.plural, next);
   }

@@ -7,7 +7,7 @@ import { UnreadableLedger } from '../../ledger/store.ts';
 import { isLeftover } from '../../plan/policies.ts';
 import { inspect, listProviders, type Setup } from '../inspection.ts';
 import { monthlyCost } from '../status/report.ts';
-import { listBlocks, type ListedBlock } from './listed-blocks.ts';
+import { listBlocks, type ListedBlock, ownerNamed } from './listed-blocks.ts';
 import { type BlockRow, rowOf } from './proposal.ts';
 import { checkListings, readSnapshot, type Remark } from './reading.ts';
 import { useOf } from './refusals.ts';
@@ -58,8 +58,11 @@ export async function readBlockList(
     if (!(error instanceof UnreadableLedger)) throw error;
     remark(`only the providers' tags are shown. ${error.message}`);
   }
-  const blocks = listBlocks(providers, snapshot)
-    .filter((item) => (request.all ? item.kind !== 'foreign' : item.cluster === (request.clusterId ?? cluster)))
+  const all = listBlocks(providers, snapshot);
+  const { clusterId = cluster } = request;
+  const owner = clusterId === null || clusterId === cluster ? cluster : ownerNamed(all, clusterId);
+  const blocks = all
+    .filter((item) => (request.all ? item.kind !== 'foreign' : item.cluster === owner))
     .map((item) => detailsOf(item, config, snapshot));
   const isComplete = checkListings(providers, remark) && (snapshot !== undefined || !isOwnOnly);
   return { report: { cluster, blocks }, isOwnOnly, isComplete };

@@ -7,6 +7,7 @@ import type { BlockState } from '../../ledger/lifecycle.ts';
 import type { BlockRecord } from '../../ledger/types.ts';
 import { stateOf } from '../../ledger/records.ts';
 import type { Block } from '../../providers/contract.ts';
+import { clusterIn } from '../../providers/order-id.ts';
 import type { Snapshot } from './snapshot.ts';
 
 export interface ListedBlock extends Origin {
@@ -65,6 +66,14 @@ export function listBlocks(providers: readonly ProviderState[], snapshot?: Snaps
       a.pool.localeCompare(b.pool) ||
       compareAddresses(a.cidr?.first ?? 0n, b.cidr?.first ?? 0n),
   );
+}
+
+/** A lost cluster's id alone will do if all its blocks are one install's, though that install had another namespace. */
+export function ownerNamed(items: readonly ListedBlock[], typed: string): string {
+  const [only, second] = new Set(
+    items.flatMap(({ cluster }) => (cluster && clusterIn(cluster) === typed ? cluster : [])),
+  );
+  return only === undefined || second !== undefined ? typed : only;
 }
 
 /** By its id or its exact addresses. Where several match, the cluster's own is meant. Throws a UsageError. */

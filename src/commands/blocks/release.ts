@@ -10,7 +10,7 @@ import { validate } from '../../schema/validate.ts';
 import { duration } from '../../schema/values.ts';
 import { inspect, type Inspection, listProviders, type Setup } from '../inspection.ts';
 import { releaseForeign, releaseOwn } from './carry-out.ts';
-import { findBlock, keyOf, listBlocks, type ListedBlock } from './listed-blocks.ts';
+import { findBlock, keyOf, listBlocks, type ListedBlock, ownerNamed } from './listed-blocks.ts';
 import { type Proposal, rowOf, type Verdict } from './proposal.ts';
 import { checkListings, readSnapshot, type Remark } from './reading.ts';
 import { type ControllerState, isInService, refusals } from './refusals.ts';
@@ -46,10 +46,11 @@ export async function proposeRelease(
   const inspection = await clusterAtHand(request, config, client);
   const providers = await listProviders(config);
   const snapshot = inspection && (await readSnapshot(inspection, providers));
-  const cluster = clusterId ?? (inspection as Inspection).scope.identity.id;
-  const own = inspection?.scope.identity.id === cluster ? inspection : undefined;
-
   const all = listBlocks(providers, snapshot);
+  const named = clusterId ?? (inspection as Inspection).scope.identity.id;
+  const own = inspection?.scope.identity.id === named ? inspection : undefined;
+  const cluster = own ? named : ownerNamed(all, named);
+
   const isComplete = checkListings(providers, remark) || names.length > 0;
   const isSwept = (item: ListedBlock): boolean =>
     item.cluster === cluster &&

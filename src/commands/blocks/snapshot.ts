@@ -6,6 +6,7 @@ import { contextOf, type PlanContext, type PlanInput } from '../../plan/context.
 import { recoverBlocks } from '../../plan/inventory/discovery.ts';
 import { inventoryOf, trackPool } from '../../plan/inventory/inventory.ts';
 import { settleOrders } from '../../plan/inventory/open-orders.ts';
+import { followLabels } from '../../plan/inventory/relabelling.ts';
 import type { Inventory } from '../../plan/pool.ts';
 import type { Offer } from '../../providers/contract.ts';
 import { initialState, taggedPools } from '../../providers/state.ts';
@@ -36,7 +37,7 @@ export function takeSnapshot(input: PlanInput): Snapshot {
     const provider = providers.find((each) => each.name === policy.provider);
     return trackPool(context, policy, provider ?? initialState('', { source: '', offer: NO_OFFER }));
   });
-  return { context, inventory: inventoryOf(context, pools, [settleOrders, recoverBlocks]).state };
+  return { context, inventory: inventoryOf(context, pools, [settleOrders, followLabels, recoverBlocks]).state };
 }
 
 /** For a pool whose settings are unknown, or must not be applied. */

@@ -6,7 +6,7 @@ import { UsageError } from '../../core/errors.ts';
 import { isOwnedBy, type ProviderCall } from '../../providers/state.ts';
 import { applierFor, applyNow } from '../applying.ts';
 import { inspect, listProviders, type Setup } from '../inspection.ts';
-import { listBlocks } from './listed-blocks.ts';
+import { listBlocks, ownerNamed } from './listed-blocks.ts';
 import { type Proposal, rowOf, type Verdict } from './proposal.ts';
 import { checkListings, readSnapshot, type Remark } from './reading.ts';
 import { type Transfer, transfers } from './transfers.ts';
@@ -30,7 +30,9 @@ export async function proposeTakeOver(
 
   const providers = await listProviders(config);
   const isComplete = checkListings(providers, remark);
-  const items = listBlocks(providers).filter((item) => item.cluster === lost);
+  const all = listBlocks(providers);
+  const owner = ownerNamed(all, lost);
+  const items = all.filter((item) => item.cluster === owner);
   const planned = transfers(await readSnapshot(inspection, providers), items, pools);
   const applier = applierFor(inspection, providers);
   return {

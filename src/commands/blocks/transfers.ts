@@ -7,10 +7,10 @@ import { unknownName } from '../../schema/values.ts';
 import { formatDuration } from '../../core/durations.ts';
 import { UsageError } from '../../core/errors.ts';
 import { providerOf } from '../../providers/state.ts';
-import { billedAddresses } from '../../ledger/types.ts';
+import { billedAddresses, isBilled } from '../../ledger/types.ts';
 import { isManaged } from '../../plan/policies.ts';
 import { type Snapshot, poolsListing } from './snapshot.ts';
-import type { ListedBlock } from './listed-blocks.ts';
+import { keyOf, type ListedBlock } from './listed-blocks.ts';
 
 export interface Transfer {
   readonly item: ListedBlock;
@@ -52,7 +52,9 @@ function refusalOf(snapshot: Snapshot, item: ListedBlock, to: string, added: Map
     return `it does not work where provider ${item.provider} is set to order: release it instead`;
 
   const pool = snapshot.inventory.pools.get(to);
-  if (!pool || !cidr) return undefined;
+  // A restored ledger has counted the block already.
+  const isCounted = pool?.record.blocks.some((each) => keyOf(each) === keyOf(item) && isBilled(each));
+  if (!pool || !cidr || isCounted) return undefined;
   const family = familyOf(cidr.first);
   const more = (added.get(`${to} ${family}`) ?? 0) + Number(sizeOf(cidr));
   if (billedAddresses(pool.record, family) + more > pool.policy.maxAddresses)
@@ -65,5 +67,6 @@ function prospect(snapshot: Snapshot, to: string): string {
   const releaseAfter = snapshot.inventory.pools.get(to)?.policy.releaseAfter ?? Infinity;
   if (!isManaged(snapshot.context.policies, to)) return `is left over until pool ${to} is declared or annotated here`;
   const fate = releaseAfter === Infinity ? '' : `, and is released once idle for ${formatDuration(releaseAfter)}`;
-  return `joins pool ${to} at the next resync${fate}`;
+  const when = snapshot.inventory.pools.get(to)?.awaitsTakeOver ? 'within seconds' : 'at the next resync';
+  return `joins pool ${to} ${when}${fate}`;
 }

@@ -1,4 +1,4 @@
-// Gets particular addresses: those under `keep`, and those that Services ask for.
+// Gets particular addresses: those under `keep`, and those that Services show or ask for.
 import { isDeepStrictEqual } from 'node:util';
 import { type Address, familyOf, formatAddress } from '../../addresses/address.ts';
 import { blockAround, contains, formatRange, type Range, single, sizeOf } from '../../addresses/range.ts';
@@ -48,6 +48,7 @@ export function claimFixedAddresses(
   for (;;) {
     const demand = demandWith(context, last.state, live.demand);
     const round = new Round(context, last.state, limits);
+    round.claimShown(demand.shown ?? []);
     const pending = round.claimAll(demand.fixed, new Set(live.ready.values()));
     decisions.push((last = round.result));
     if (!round.hasAcquired) return { ...merge(decisions), state: last.state, demand, pending, claims: limits.claims };
@@ -69,6 +70,8 @@ class Round {
   readonly #limits: ClaimLimits;
   readonly #acquired: Acquisitions;
   readonly #decisions: Partial<Decisions>[] = [];
+  /** Held, but no obstacle to a block around a neighbour: their holders stay where they are if it is claimed. */
+  #shown = new RangeSet();
   readonly #spokenFor = once(() => spokenFor(this.#context, this.#start));
   readonly #whyUnpublished = perObject((pool: Pool) => wantedEntries(this.#context, pool).refusals[0]);
 
@@ -106,6 +109,12 @@ class Round {
       }
     }
     return this.result;
+  }
+
+  /** So that the load balancer does not renumber them. If no pool can get the address, the Service takes any other. */
+  claimShown(requests: readonly FixedRequest[]): void {
+    this.#shown = RangeSet.of(requests.flatMap(({ addresses }) => addresses));
+    for (const request of requests) this.#claimFor(request);
   }
 
   /** `assigning` are the pools in which the allocator is about to serve a Service that would take any address. */
@@ -151,7 +160,9 @@ class Round {
       }
       if (outcome) blocks.push(outcome);
     }
-    const reason = service ? `${idOf(service)} asks for it` : 'it is listed under keep';
+    const reason = service
+      ? `${idOf(service)} ${addresses.some((each) => this.#shown.has(each)) ? 'already shows' : 'asks for'} it`
+      : 'it is listed under keep';
     for (const cidr of pool.synced ? blocks : []) {
       if (!acquired.acquire(pool, { cidr, reason })) break;
       if (service) this.#limits.claims.push({ cidr, namespace: service.namespace });
@@ -162,7 +173,9 @@ class Round {
   #newBlockFor(pool: Pool, address: Address, service: Service | undefined): Range | Cause {
     const limits = this.#acquired.limits(pool, familyOf(address));
     const isTaken = (range: Range): boolean =>
-      this.#spokenFor().overlaps(range) || this.#acquired.overlaps(range) || this.#context.held.overlaps(range);
+      this.#spokenFor().overlaps(range) ||
+      this.#acquired.overlaps(range) ||
+      this.#shown.outside(range).some((each) => this.#context.held.overlaps(each));
     const block = blockFor(this.#context, pool, address, limits, isTaken);
     if ('reason' in block || !service) return block;
     return this.#limits.whyNot(service.namespace, pool, limits.mostBlocks) ?? block;

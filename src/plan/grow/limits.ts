@@ -50,6 +50,7 @@ export function whyNotOrder(
 ): Cause | Backoff | undefined {
   const { name, policy, provider } = pool;
   if (policy.lockedBy) return policy.lockedBy;
+  if (pool.awaitsTakeOver) return pool.awaitsTakeOver;
   if (policy.paused) return { reason: 'Paused', message: `Pool ${name} is paused.`, fix: 'Remove its paused setting.' };
   if (policy.retire === true) {
     return {

@@ -1,8 +1,7 @@
 // Records blocks that no open order accounts for: our own, found again, and those that others reserved.
 import { isDeepStrictEqual } from 'node:util';
-import { toCidrs } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { carvedRecord, measure, recordOf } from '../../ledger/records.ts';
+import { measure, recordOf } from '../../ledger/records.ts';
 import { type BlockRecord, type Ledger, recordedRanges, roomIn } from '../../ledger/types.ts';
 import type { Block } from '../../providers/contract.ts';
 import {
@@ -20,12 +19,13 @@ import type { PlanContext } from '../context.ts';
 import { andThen, type Decided, inTurn } from '../decisions.ts';
 import { isRetired } from '../fit.ts';
 import { blockAction, ownerOf, type TrackedPool, withRecord } from '../pool.ts';
+import { unrecordedCarvings } from './old-ledger.ts';
 
 const RECENT_MS = 10_000;
 
 /** Takes in blocks that carry the pool's tags and are not in its record: late ones, or all after a lost ledger. */
 export function recoverBlocks(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
-  const { provider: own, object, record } = pool;
+  const { provider: own, record } = pool;
   const owner = ownerOf(context, pool);
   const known = new Set(record.blocks.map(({ source, id }) => `${source} ${id}`));
   const recovered: BlockRecord[] = [];
@@ -50,12 +50,7 @@ export function recoverBlocks(context: PlanContext, pool: TrackedPool): Decided<
       else recovered.push(recordOf(block, provider, { family: offer.families[0] ?? 4, size: 0 }, context.now));
     }
   }
-  // Carved blocks have no tags. With the ledger lost, the entries of a pool that we created are their only trace.
-  if (context.ledger === undefined && object.ours && !own.provider.api) {
-    const space = own.provider.offer.space.without(new RangeSet(pool.policy.addresses));
-    const carved = object.entries.filter((entry) => space.covers(entry)).flatMap(toCidrs);
-    recovered.push(...carved.map((cidr) => carvedRecord(cidr, own, context.now)));
-  }
+  recovered.push(...unrecordedCarvings(context, pool));
 
   blocks = [...blocks, ...recovered];
   const synced = calls.length === 0 && (!own.provider.api || hasListed(own, pool.policy.adoptTags));
@@ -105,7 +100,10 @@ function adoptInto(context: PlanContext, adopter: TrackedPool, ledger: Ledger): 
     room--;
     const grown = withRecord(pool, { blocks: [...blocks, record] });
     return {
-      state: context.ledger === undefined && pool.object.ours ? reclaimEntries(grown, [record]) : grown,
+      state:
+        (pool.object.note?.granted.overlaps(cidr) ?? (context.ledger === undefined && pool.object.ours))
+          ? reclaimEntries(grown, [record])
+          : grown,
       actions: [blockAction('adopt', pool, record, `it carries the tags ${policy.adoptTags.join(', ')}`)],
     };
   });

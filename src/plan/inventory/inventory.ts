@@ -7,9 +7,13 @@ import type { PlanContext } from '../context.ts';
 import { andThen, type Decided, forEach, inTurn } from '../decisions.ts';
 import type { Inventory, TrackedPool } from '../pool.ts';
 import { entriesOf } from '../pool-entries.ts';
+import { confirmBlocks } from './confirmation.ts';
 import { adoptBlocks, recoverBlocks } from './discovery.ts';
+import { awaitUnrecorded, dropSuperseded } from './old-ledger.ts';
 import { settleOrders } from './open-orders.ts';
 import { followProviders } from './provider-changes.ts';
+import { followLabels } from './relabelling.ts';
+import { awaitTakeOver } from './restored-cluster.ts';
 
 type Step = (context: PlanContext, pool: TrackedPool) => Decided<TrackedPool>;
 
@@ -17,7 +21,12 @@ export function takeInventory(context: PlanContext): Decided<Inventory> {
   const pools = context.policies.managed.map((policy) =>
     trackPool(context, policy, context.providers.find(({ name }) => name === policy.provider) as ProviderState),
   );
-  return inventoryOf(context, pools, [settleOrders, followProviders, recoverBlocks]);
+  return inventoryOf(
+    context,
+    pools,
+    [settleOrders, followLabels, followProviders, recoverBlocks, dropSuperseded],
+    [awaitUnrecorded, confirmBlocks],
+  );
 }
 
 /** The pool with its stored record. */
@@ -31,16 +40,22 @@ export function trackPool(
   return { name, policy, provider, record, object: observation.pool(name), synced: false };
 }
 
-/** Takes `pools` through `steps`, and then through adoption. */
+/** Takes `pools` through `steps`, through adoption, and through `checks` of the record that they have by then. */
 export function inventoryOf(
   context: PlanContext,
   pools: readonly TrackedPool[],
   steps: readonly Step[],
+  checks: readonly Step[] = [],
 ): Decided<Inventory> {
   const names = new Set(pools.map(({ name }) => name));
   const unmanaged = context.ledger?.filter(({ name }) => !names.has(name)) ?? [];
-  const updated = inTurn(steps, pools, (all, step) => forEach(all, (pool) => step(context, pool)));
-  const adopted = andThen(updated, (all) => adoptBlocks(context, all, unmanaged));
-  const sorted = adopted.state.map((pool) => [pool.name, { ...pool, entries: entriesOf(context, pool) }] as const);
-  return admitCalls(context, { ...adopted, state: { pools: new Map(sorted), unmanaged, planned: [] } });
+  const run = (some: readonly Step[], start: readonly TrackedPool[]): Decided<readonly TrackedPool[]> =>
+    inTurn(some, start, (all, step) => forEach(all, (pool) => step(context, pool)));
+  const adopted = andThen(run(steps, pools), (all) => adoptBlocks(context, all, unmanaged));
+  const checked = andThen(
+    andThen(adopted, (all) => run(checks, all)),
+    (all) => awaitTakeOver(context, all),
+  );
+  const sorted = checked.state.map((pool) => [pool.name, { ...pool, entries: entriesOf(context, pool) }] as const);
+  return admitCalls(context, { ...checked, state: { pools: new Map(sorted), unmanaged, planned: [] } });
 }

@@ -1,9 +1,10 @@
-// When each provider is listed: at the start, at each resync, to end an outage, and to look for an unanswered order.
-import { hasListed, LISTING, type ProviderCall } from '../../providers/state.ts';
+// When each provider is listed: at the start, at each resync, to end an outage, and to look for what is expected there.
+import { hasListed, LISTING, type ProviderCall, type ProviderState } from '../../providers/state.ts';
+import { nextLook } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import { type Decisions, merge, requeueAtFirst } from '../decisions.ts';
 import type { Inventory } from '../pool.ts';
-import { nextSearchAt } from './open-orders.ts';
+import { LONGEST_LOOK_MS, nextSearchAt } from './open-orders.ts';
 
 export function scheduleListings(context: PlanContext, { pools }: Inventory): Decisions {
   const { providers, policies, now } = context;
@@ -11,7 +12,12 @@ export function scheduleListings(context: PlanContext, { pools }: Inventory): De
   return merge(
     providers.map((provider): Partial<Decisions> => {
       const { name, outage } = provider;
-      const searches = intents.map((intent) => nextSearchAt(context, provider, intent));
+      const searches = [
+        ...intents.map((intent) => nextSearchAt(context, provider, intent)),
+        ...[...pools.values()].flatMap((pool) =>
+          pool.searchUntil !== undefined && pool.provider === provider ? nextLookFor(provider, pool.searchUntil) : [],
+        ),
+      ];
       if (!provider.provider.api || provider.busy.has(LISTING)) return requeueAtFirst(searches, now);
       const adoptTags = policies.managed
         .filter((policy) => policy.provider === name && policy.adoptTags.length > 0)
@@ -24,4 +30,8 @@ export function scheduleListings(context: PlanContext, { pools }: Inventory): De
       return { calls: isDue ? [call] : [], ...requeueAtFirst([...searches, outage?.until ?? Infinity], now) };
     }),
   );
+}
+
+function nextLookFor({ listing, doubtedAt }: ProviderState, until: number): number {
+  return listing ? Math.min(until, nextLook(doubtedAt, listing.at, LONGEST_LOOK_MS)) : Infinity;
 }

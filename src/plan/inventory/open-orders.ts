@@ -8,7 +8,7 @@ import type { PlanContext } from '../context.ts';
 import { type Decided, forEach } from '../decisions.ts';
 import { blockAction, ownerOf, poolCondition, type TrackedPool, withRecord } from '../pool.ts';
 
-const LONGEST_LOOK_MS = 15_000;
+export const LONGEST_LOOK_MS = 15_000;
 
 export function settleOrders(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
   if (pool.record.intents.length === 0) return { state: pool };
@@ -54,7 +54,7 @@ function blockFor(context: PlanContext, pool: TrackedPool, intent: Intent, provi
 }
 
 /** A call that timed out may have been carried out at its very end, so the window opens then. */
-function windowOf({ providers, config }: PlanContext, intent: Intent): { sentAt: number; closesAt: number } {
+export function windowOf({ providers, config }: PlanContext, intent: Intent): { sentAt: number; closesAt: number } {
   const sentAt = providerOf(intent, providers)?.failedOrders.get(intent.order)?.at ?? intent.since;
   return { sentAt, closesAt: sentAt + config.orderWindow };
 }

@@ -11,6 +11,7 @@ import { nextLook, readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import { type Decided, type Decisions, merge, shortWait } from '../decisions.ts';
 import { blockAction, ownerOf, poolCondition, type TrackedPool, updateBlocks } from '../pool.ts';
+import { isInherited } from './restored-cluster.ts';
 
 const LONGEST_POLL_MS = 30_000;
 
@@ -19,9 +20,12 @@ export function followProviders(context: PlanContext, pool: TrackedPool): Decide
     if (record.kind === 'carved') return { state: record };
     const provider = providerOf(record, context.providers);
     if (!provider) {
+      // A provider that has been renamed is recognised by its first listing.
+      const isUnlisted = context.providers.some((each) => each.provider.source === record.source && !each.listing);
+      if (isUnlisted) return { state: record };
       const missing = poolCondition(pool, {
         reason: 'ProviderMissing',
-        message: `Pool ${pool.name} holds blocks from ${record.source}, which is no longer configured.`,
+        message: `Pool ${pool.name} holds blocks from ${record.provider} (${record.source}), which is no longer configured.`,
         fix: 'They stay as they are, and cannot be released until that provider is back.',
       });
       return { state: record, conditions: [missing] };
@@ -59,7 +63,7 @@ function follow(
     return { state: changed, actions: [blockAction('receive', pool, changed, reason)] };
   }
 
-  if (isIn(record, 'gone')) return { state: record };
+  if (isIn(record, 'gone') || isInherited(context, pool, record, observed)) return { state: record };
   if (!observed?.direct) return confirmFirst;
   if (isIn(record, 'releasing') && !observed.block) {
     const reason = `${provider.name} has taken it back`;

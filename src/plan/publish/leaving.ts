@@ -22,7 +22,10 @@ export interface Leaving {
  */
 export function leavingEntries(context: PlanContext, pool: Pool, wanted: RangeSet): Decided<Leaving> {
   const { isFresh, now } = context;
-  const withdrawn = isFresh ? [] : liveEntriesOf(pool, 'withdrawn', 'releasing');
+  // A ledger from a backup may show a release that was called off since. Its holders stay until the provider has answered.
+  const withdrawn = isFresh
+    ? liveEntriesOf(pool, 'releasing').filter((range) => context.held.overlaps(range))
+    : liveEntriesOf(pool, 'withdrawn', 'releasing');
   const unwanted = pool.drain ? unwantedEntries(context, pool, pool.drain.closed, wanted) : [];
 
   const [first] = unwanted;
@@ -48,7 +51,7 @@ export function leavingEntries(context: PlanContext, pool: Pool, wanted: RangeSe
         : { lingering: [...withdrawn, ...unwanted], drained: [] },
     // A replacement that is about to come is no cause for a warning.
     conditions: pool.synced && pool.record.intents.length === 0 ? conditions : [],
-    needsRelist: withdrawn.length > 0 || (isDue && !isFresh),
+    needsRelist: (withdrawn.length > 0 || isDue) && !isFresh,
     ...shortWait([quietAt], now),
   };
 }

@@ -14,6 +14,7 @@ import { type Inventory, type Pool, poolCondition, withRecord } from '../pool.ts
 import { type Addition, wantedEntries } from '../pool-entries.ts';
 import { positionAdditions } from './contention.ts';
 import { leavingEntries } from './leaving.ts';
+import { noteOf } from './note.ts';
 
 /** How long a block waits for those that were ordered with it, so that one edit publishes them all. */
 const SIBLINGS_MS = 200;
@@ -46,7 +47,8 @@ function publishPool(context: PlanContext, pool: Pool, growth: Growth): Decided<
   const { record, policy, object } = pool;
   const { live, written, idleKept } = pool.entries;
   const { own, staying, additions, refusals, needsRelist } = wantedEntries(context, pool);
-  const arrived = withoutEarlyArrivals(context, pool, additions);
+  const isOnHold = mustWait(context, pool);
+  const arrived = withoutEarlyArrivals(context, pool, isOnHold ? [] : additions);
   const owed = growth.demand.readyFixed.filter((each) => each.pool === pool.name).flatMap(({ addresses }) => addresses);
   const fixed = RangeSet.of(owed).with(idleKept.ranges);
   const positions = positionAdditions(context, pool, arrived.state, fixed, growth);
@@ -67,11 +69,14 @@ function publishPool(context: PlanContext, pool: Pool, growth: Growth): Decided<
   const created =
     entries.length + addresses.length > 0 && (record.created || !object.exists || pool.entries.own.length > 0);
 
-  const wanted = needed.with(lingering);
+  const wanted = (isOnHold ? new RangeSet(object.entries.flatMap((entry) => needed.inside(entry))) : needed).with(
+    lingering,
+  );
   const publication = {
     policy,
     entries: [...addresses, ...entries].flatMap((entry) => wanted.inside(entry)),
     written: written.with([...addresses, ...entries]),
+    note: noteOf(pool),
     created,
     reserved: reserved.state !== undefined,
   };
@@ -84,6 +89,14 @@ function publishPool(context: PlanContext, pool: Pool, growth: Growth): Decided<
       drained,
     },
   };
+}
+
+/** Nothing enters a pool while addresses that Services already have are on their way. It would move those Services. */
+function mustWait(context: PlanContext, { unconfirmed, record, provider }: Pool): boolean {
+  const isClaiming = record.intents.some(
+    ({ order, at }) => at && provider.busy.has(order) && context.held.overlaps(at),
+  );
+  return isClaiming || (unconfirmed?.isAwaited ?? false);
 }
 
 function withoutEarlyArrivals(

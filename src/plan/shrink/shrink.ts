@@ -19,6 +19,7 @@ export function shrink(
   if (context.configFault) return { state: start, conditions: [conditionOn(context.ledgerRef, context.configFault)] };
   const awaited = new Set([...new Set([...placed.keys()].map(({ tiers }) => tiers))].flat(2));
   return inTurn(balances, start, (inventory, [name, families]) => {
+    if (poolIn(inventory, name).awaitsTakeOver) return { state: inventory };
     const withdrawn = inTurn(FAMILIES, poolIn(inventory, name), (pool, family) =>
       withdrawSurplus(context, pool, families[family], demand, awaited.has(name)),
     );

@@ -9,6 +9,7 @@ export const phoenixNap: ProviderType<Settings> = {
   settings: settingsSchema,
   create: (settings, environment) => ({
     source: settings.baseURL,
+    isSourceShared: true,
     pricePerAddress: settings.pricePerAddress,
     offer: {
       families: [4],

@@ -5,6 +5,7 @@ import { parseCidr, parseSpan, sizeOf, toCidrs } from '../../addresses/range.ts'
 import { RangeSet } from '../../addresses/range-set.ts';
 import { CONFIG_MAP, isOurs, type Resource, ourAnnotations } from '../../kube/cluster.ts';
 import type { Entry } from '../entry-list.ts';
+import { type EntryNotes, readNotes } from '../entry-notes.ts';
 import { gitOpsToolOf } from '../gitops.ts';
 
 export const GLOBAL = 'global';
@@ -23,6 +24,7 @@ export interface ConfigMapRecord {
   readonly resourceVersion: string;
   readonly ours: boolean;
   readonly annotations: Readonly<Record<string, string>>;
+  readonly notes: EntryNotes;
   readonly gitOpsTool: string | undefined;
   readonly data: ReadonlyMap<string, string>;
   readonly keys: ReadonlyMap<string, PoolKey>;
@@ -49,6 +51,7 @@ export function readConfigMap(object: V1ConfigMap): ConfigMapRecord {
     resourceVersion: object.metadata?.resourceVersion ?? '',
     ours: isOurs(object),
     annotations: ourAnnotations(object.metadata?.annotations),
+    notes: readNotes(object.metadata?.annotations),
     gitOpsTool: gitOpsToolOf(object),
     data,
     keys,

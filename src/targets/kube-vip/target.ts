@@ -34,6 +34,7 @@ export const kubeVip: TargetType<Settings> = {
     return {
       type: 'kube-vip',
       namespace,
+      home: `ConfigMap ${name}`,
       resources: [configMaps, services, ...deployments],
       permissions: [...may(['create', 'patch'], configMaps, namespace, name), ...may(['patch'], SERVICE)],
       checks: kubeVipChecks,
@@ -77,6 +78,7 @@ function observe(state: KubeVipState): Observation {
         gitOpsTool: configMap.gitOpsTool,
         entries: rangesOf(key?.entries ?? []),
         lostByTakeOver: () => [],
+        note: configMap.notes.get(name),
       };
     },
     model: (policies) => new KubeVipModel(state, policies),

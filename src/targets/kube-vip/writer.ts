@@ -5,6 +5,7 @@ import type { ObjectRef } from '../../core/object-ref.ts';
 import type { Change, Publication } from '../contract.ts';
 import { editEntries, type Entry, sameEntries } from '../entry-list.ts';
 import { takenOver } from '../gitops.ts';
+import { ENTRY_NOTES, writeNotes } from '../entry-notes.ts';
 import { type ConfigMapRecord, newKeyName, ownKey, type PoolKey } from './config-map.ts';
 
 export function configMapChanges(
@@ -23,19 +24,34 @@ export function configMapChanges(
   if (pools.length + taken.length === 0) return [];
 
   const data = Object.fromEntries(edits.flatMap(({ values }) => values));
+  const annotations = {
+    [ENTRY_NOTES]: writeNotes(
+      configMap.notes,
+      publications.filter(({ policy }) => pools.includes(policy.name)),
+    ),
+  };
   const at = { kind: CONFIG_MAP, namespace, name };
   const write: Write =
     configMap.uid === undefined
       ? {
           ...at,
           verb: 'create',
-          body: { apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace, name, labels: OUR_LABEL }, data },
+          body: {
+            apiVersion: 'v1',
+            kind: 'ConfigMap',
+            metadata: { namespace, name, labels: OUR_LABEL, annotations },
+            data,
+          },
         }
       : {
           ...at,
           verb: 'merge',
           body: {
-            metadata: { resourceVersion: configMap.resourceVersion, ...(taken.length > 0 && { labels: OUR_LABEL }) },
+            metadata: {
+              resourceVersion: configMap.resourceVersion,
+              annotations,
+              ...(taken.length > 0 && { labels: OUR_LABEL }),
+            },
             data,
           },
         };

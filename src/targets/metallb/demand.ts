@@ -24,6 +24,7 @@ export function demandOf(services: readonly MetalLbService[], pools: readonly La
 class MetalLbDemand implements Demand {
   readonly anyAddress: AnyAddressRequest[] = [];
   readonly fixed: FixedRequest[] = [];
+  readonly shown: FixedRequest[] = [];
   readonly readyFixed: ReadyFixedRequest[] = [];
   readonly stuck: (Cause & { service: MetalLbService })[] = [];
 
@@ -106,9 +107,23 @@ class MetalLbDemand implements Demand {
   }
 
   #keepsAddresses(service: MetalLbService, request: Request): boolean {
-    const { held, families } = service;
+    const { held } = service;
     const pool = held[0] === undefined ? undefined : this.#poolAt(held[0]);
-    if (!pool || (request.pool !== '' && request.pool !== pool.name) || !pool.admits(service)) return false;
+    return !!pool && held.every((each) => this.#poolAt(each) === pool) && this.#wouldKeepIn(pool, service, request);
+  }
+
+  #noteShown(service: MetalLbService, request: Request): void {
+    const addresses = service.held.filter((each) => !this.#poolAt(each));
+    const [home] = service.held.flatMap((each) => this.#poolAt(each) ?? []);
+    const pools = (home ? [home] : this.#pools).filter((pool) => this.#wouldKeepIn(pool, service, request));
+    if (addresses.length > 0 && service.held.length <= 2)
+      this.shown.push({ service, addresses, pools: pools.map(({ name }) => name) });
+  }
+
+  /** Whether MetalLB would leave the Service its addresses, were they in this pool. */
+  #wouldKeepIn(pool: LaidOutPool, service: MetalLbService, request: Request): boolean {
+    const { held, families } = service;
+    if ((request.pool !== '' && request.pool !== pool.name) || !pool.admits(service)) return false;
     if (request.fixed && (request.fixed.length !== held.length || request.fixed.some((a) => !held.includes(a)))) {
       return false;
     }
@@ -116,7 +131,7 @@ class MetalLbDemand implements Demand {
     const fitsFamilies =
       request.policy === 'PreferDualStack' ||
       (held.length === families.length && held.every((address) => families.includes(familyOf(address))));
-    return fitsFamilies && held.every((each) => this.#poolAt(each) === pool && !isAvoided(pool, each));
+    return fitsFamilies && held.every((each) => !isAvoided(pool, each));
   }
 
   #requestSecondFamily(service: MetalLbService): void {
@@ -140,6 +155,7 @@ class MetalLbDemand implements Demand {
     if (named && !named.admits(service)) return notAdmitted(named);
     if (request.fixed) return this.#classifyFixed(service, request.fixed, named);
 
+    if (service.held.length > 0) this.#noteShown(service, request);
     const { tiers, growable } = named
       ? { tiers: [[named.name]], growable: [named.name] }
       : this.#automaticChoice(service);

@@ -3,6 +3,7 @@ import type { V1LabelSelector } from '@kubernetes/client-node';
 import { parseCidr, parseSpan, type Range } from '../../addresses/range.ts';
 import { isOurs, type Kind, type KubeObject, NAMESPACE, type Resource, ourAnnotations } from '../../kube/cluster.ts';
 import type { Entry } from '../entry-list.ts';
+import { type EntryNotes, readNotes } from '../entry-notes.ts';
 import { gitOpsToolOf } from '../gitops.ts';
 
 export const apiVersion = 'metallb.io/v1beta1';
@@ -40,6 +41,8 @@ export interface PoolRecord extends PoolShape {
   readonly ours: boolean;
   readonly annotations: Labels;
   readonly appliedLabels: readonly string[];
+  readonly hasAnnotations: boolean;
+  readonly notes: EntryNotes;
   readonly gitOpsTool: string | undefined;
   readonly entries: readonly Entry[];
 }
@@ -79,6 +82,8 @@ export function poolResource(namespace: string): Resource<PoolRecord> {
       labels: object.metadata?.labels ?? {},
       annotations: ourAnnotations(object.metadata?.annotations),
       appliedLabels: object.metadata?.annotations?.[APPLIED_LABELS]?.split(',') ?? [],
+      hasAnnotations: object.metadata?.annotations !== undefined,
+      notes: readNotes(object.metadata?.annotations),
       gitOpsTool: gitOpsToolOf(object),
       entries: (object.spec?.addresses ?? []).map((text) => ({ text, range: parseEntry(text) })),
       autoAssign: object.spec?.autoAssign ?? true,

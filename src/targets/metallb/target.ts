@@ -42,6 +42,7 @@ export const metalLb: TargetType<Settings> = {
     return {
       type: 'metallb',
       namespace,
+      home: "MetalLB's pools",
       resources: [pools, ...advertisements, NAMESPACES, services],
       permissions: [pools, ...advertisements].flatMap((kind) => may(['create', 'patch', 'delete'], kind, namespace)),
       checks: metalLbChecks,
@@ -76,6 +77,7 @@ function observe(state: MetalLbState): Observation {
         gitOpsTool: live?.gitOpsTool,
         entries: rangesOf(live?.entries ?? []),
         lostByTakeOver: (pool) => (live ? lostByTakeOver(pool, live, state.advertisements) : []),
+        note: live?.notes.get(name),
       };
     },
     model: (policies, families) => new MetalLbModel(state, policies, families),

@@ -6,6 +6,7 @@ import type { Change, Publication, Step } from '../contract.ts';
 import { takenOver } from '../gitops.ts';
 import type { Action } from '../../core/action.ts';
 import { editEntries, type Entry, sameEntries } from '../entry-list.ts';
+import { ENTRY_NOTES, writeNotes } from '../entry-notes.ts';
 import type { Advertising } from './advertisement.ts';
 import {
   type Advertisement,
@@ -59,13 +60,17 @@ export function poolChanges(namespace: string, publication: Publication, pool: M
   ];
 }
 
-function creationStep(namespace: string, { policy }: Publication, shape: PoolShape, entries: Entry[]): Step {
+function creationStep(namespace: string, publication: Publication, shape: PoolShape, entries: Entry[]): Step {
   const { name, labels, ...settings } = shape;
-  const applied = Object.keys(configuredLabels(policy)).join();
+  const applied = Object.keys(configuredLabels(publication.policy)).join();
+  const annotations = {
+    [ENTRY_NOTES]: writeNotes(new Map(), [publication]),
+    ...(applied && { [APPLIED_LABELS]: applied }),
+  };
   const body = {
     apiVersion: POOL.apiVersion,
     kind: POOL.kind,
-    metadata: { name, namespace, labels, annotations: applied ? { [APPLIED_LABELS]: applied } : undefined },
+    metadata: { name, namespace, labels, annotations },
     spec: { addresses: entries.map(({ text }) => text), ...settings },
   };
   return { write: { verb: 'create', kind: POOL, namespace, name, body }, actions: [] };
@@ -73,11 +78,12 @@ function creationStep(namespace: string, { policy }: Publication, shape: PoolSha
 
 function updateSteps(
   namespace: string,
-  { policy, reserved }: Publication,
+  publication: Publication,
   live: PoolRecord,
   shape: PoolShape,
   entries: Entry[],
 ): Step[] {
+  const { policy, reserved } = publication;
   const at = { kind: POOL, namespace, name: live.name };
   const updated = (reason: string): Action[] => [
     { type: 'update', pool: live.name, subject: `IPAddressPool ${live.name}`, reason },
@@ -92,7 +98,10 @@ function updateSteps(
     return { op: value === undefined ? 'remove' : 'add', path: `/spec/${key}`, value };
   });
   if (!sameEntries(entries, live.entries)) {
-    patch.push({ op: 'add', path: '/spec/addresses', value: entries.map(({ text }) => text) });
+    patch.push(
+      { op: 'add', path: '/spec/addresses', value: entries.map(({ text }) => text) },
+      ...noteSteps(live, publication),
+    );
   }
   if (patch.length > 0) {
     // MetalLB's status updates keep changing the resourceVersion, so the patch tests the fields that were read instead.
@@ -119,6 +128,17 @@ function updateSteps(
     });
   }
   return steps;
+}
+
+/** A JSON patch cannot add a key to a map that is missing. The test keeps it from replacing one that has just been made. */
+function noteSteps(live: PoolRecord, publication: Publication): JsonPatchStep[] {
+  if (!publication.note && live.notes.size === 0) return [];
+  const [path, value] = ['/metadata/annotations', writeNotes(live.notes, [publication])];
+  if (live.hasAnnotations) return [{ op: 'add', path: `${path}/${ENTRY_NOTES.replace('/', '~1')}`, value }];
+  return [
+    { op: 'test', path, value: null },
+    { op: 'add', path, value: { [ENTRY_NOTES]: value } },
+  ];
 }
 
 /** The new advertisement comes before the old one goes, so that addresses stay announced. */

@@ -10,6 +10,7 @@ describe('which key is written', () => {
     const { configMap } = createFixture({ services: { web: {} } }).run();
     expect(configMap.data).toEqual({ 'range-global': OURS });
     expect(configMap.metadata).toEqual({
+      annotations: { 'applied.poolsync.io/entries': '{"global":{"carved":["10.0.0.16/30"]}}' },
       uid: expect.any(String),
       namespace: 'kube-system',
       name: 'kubevip',

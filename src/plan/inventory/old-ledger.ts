@@ -1,0 +1,94 @@
+// Makes up for a ledger that is missing or older than the pools, as far as the providers' tags do not.
+import { overlaps, type Range, toCidrs } from '../../addresses/range.ts';
+import { RangeSet } from '../../addresses/range-set.ts';
+import { isIn } from '../../ledger/lifecycle.ts';
+import { carvedRecord } from '../../ledger/records.ts';
+import { type BlockRecord, type Intent, recordedRanges } from '../../ledger/types.ts';
+import { providerOf } from '../../providers/state.ts';
+import { readCall } from '../calls.ts';
+import type { PlanContext } from '../context.ts';
+import type { Decided } from '../decisions.ts';
+import { blockAction, type TrackedPool, updateBlocks } from '../pool.ts';
+import { windowOf } from './open-orders.ts';
+
+/** Carved blocks have no tags. Those that the ledger lacks are known by the note on the pool object. */
+export function unrecordedCarvings(context: PlanContext, pool: TrackedPool): BlockRecord[] {
+  const { object, record, provider: own } = pool;
+  const carved = object.note?.carved ?? carvedByOlderRelease(context, pool);
+  const entries = object.entries.filter((entry) => carved?.covers(entry));
+  if (entries.length === 0) return [];
+  const recorded = new RangeSet([...recordedRanges([record]), ...record.addresses, ...pool.policy.addresses]);
+  const carver = [own, ...context.providers].find(({ provider }) => !provider.api);
+  return entries
+    .flatMap((entry) => recorded.outside(entry))
+    .flatMap(toCidrs)
+    .map((cidr) => ({ ...carvedRecord(cidr, carver ?? own, context.now), ...(!carver && { source: '' }) }));
+}
+
+/** 0.1.0 left no note. With the ledger lost, the entries of a pool that it created are the only trace. */
+function carvedByOlderRelease({ ledger }: PlanContext, { object, provider }: TrackedPool): RangeSet | undefined {
+  return ledger === undefined && object.ours && !provider.provider.api ? provider.provider.offer.space : undefined;
+}
+
+/** Forgets the blocks that have been handed back since the ledger was written, where no provider will say so. */
+export function dropSuperseded(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
+  const { name, object, record, provider } = pool;
+  const [listed, written] = [new RangeSet(object.entries), new RangeSet(record.entries)];
+  let ours: RangeSet | undefined;
+  const isCarvedElsewhere = (cidr: Range): boolean =>
+    context.observation.listings.some(
+      ({ pool: other, range }) =>
+        other !== name && overlaps(range, cidr) && context.observation.pool(other).note?.carved.overlaps(cidr),
+    );
+  // The note outlasts a wipe of the entries, so a block that is in neither was taken out by us.
+  const wasTakenOut = (cidr: Range, since: number): boolean =>
+    since < provider.doubtedAt &&
+    written.overlaps(cidr) &&
+    object.note?.carved.overlaps(cidr) === false &&
+    !context.mentioned.overlaps(cidr);
+
+  return updateBlocks(pool, (block) => {
+    const { cidr } = block;
+    if (cidr && isIn(block, 'gone')) {
+      // The provider has given the same addresses again, under another id.
+      ours ??= new RangeSet(record.blocks.filter(({ state }) => state === 'active').flatMap(({ usable }) => usable));
+      return { state: block.usable.length > 0 && block.usable.every((each) => ours?.covers(each)) ? undefined : block };
+    }
+    if (!cidr || block.kind !== 'carved' || listed.overlaps(cidr)) return { state: block };
+    if (!isCarvedElsewhere(cidr) && !(isIn(block, 'active') && wasTakenOut(cidr, block.since))) return { state: block };
+    const reason = 'the pools show that it was handed back after the ledger was written';
+    return { state: undefined, actions: [blockAction('released', pool, block, reason)] };
+  });
+}
+
+/**
+ * Holds a pool's orders while it may have a block that the ledger lacks and that a lagging list does not show yet. The
+ * signs are an entry noted as ours, or what this process knew before somebody replaced the ledger.
+ */
+export function awaitUnrecorded(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
+  const { object, record } = pool;
+  const displaced = (context.displaced ?? []).filter(({ name }) => name === pool.name);
+  const granted = object.entries.filter((entry) => object.note?.granted.covers(entry));
+  if (displaced.length + granted.length === 0) return { state: pool };
+
+  const orders = new Set([...record.blocks, ...record.intents].map(({ order }) => order));
+  const calls = displaced
+    .flatMap(({ blocks }) => blocks)
+    .filter(({ kind, order }) => kind === 'ordered' && !orders.has(order))
+    .flatMap((block) => {
+      const provider = providerOf(block, context.providers);
+      return provider && !provider.observed.has(block.id) ? readCall(provider, block.id) : [];
+    });
+  const isOpen = (intent: Intent): boolean =>
+    !orders.has(intent.order) && pool.provider.failedOrders.get(intent.order)?.isUnclear !== false;
+  const recorded = new RangeSet(recordedRanges([record]));
+  const windows = [
+    ...displaced.flatMap(({ intents }) => intents.filter(isOpen)).map((intent) => windowOf(context, intent).closesAt),
+    ...(granted.some((entry) => !recorded.covers(entry)) ? [pool.provider.doubtedAt + context.config.orderWindow] : []),
+  ];
+  const until = Math.max(...windows);
+  const isSearching = pool.provider.provider.api !== undefined && (pool.provider.listing?.at ?? -Infinity) < until;
+  if (calls.length === 0 && !isSearching) return { state: pool };
+  const state = { ...pool, synced: false, ...(isSearching && { searchUntil: until }) };
+  return { state, calls, isUnderWay: !pool.provider.outage };
+}

@@ -1,0 +1,81 @@
+// A cluster that is restored from a backup gets a new UID, so its blocks carry what is now another cluster's tags. Ordering
+// them anew would double the bill, and taking them unasked could rob a cluster that is still alive. So the pools stand still.
+import { RangeSet } from '../../addresses/range-set.ts';
+import type { Cause } from '../../core/condition.ts';
+import type { BlockRecord } from '../../ledger/types.ts';
+import { isOrderOf } from '../../providers/order-id.ts';
+import { type ObservedBlock, providerOf } from '../../providers/state.ts';
+import type { PlanContext } from '../context.ts';
+import { type Decided, forEach } from '../decisions.ts';
+import { poolCondition, type TrackedPool } from '../pool.ts';
+
+/** Whether the record came with a restore. If not, other tags on its block mean that it has been taken from us. */
+export function isInherited(
+  context: PlanContext,
+  pool: TrackedPool,
+  record: BlockRecord,
+  observed: ObservedBlock | undefined,
+): boolean {
+  return record.kind === 'ordered' && record.state !== 'gone' && !!formerOwner(context, pool, observed, record.order);
+}
+
+export function awaitTakeOver(context: PlanContext, pools: readonly TrackedPool[]): Decided<readonly TrackedPool[]> {
+  const others = context.providers
+    .flatMap(({ observed }) => [...observed.values()])
+    .filter(({ block }) => block?.owner && block.owner.cluster !== context.cluster.id);
+  if (others.length === 0) return { state: pools };
+  const former = new Set(pools.flatMap((pool) => formerOwnersOf(context, pool, others)));
+  if (former.size === 0) return { state: pools };
+
+  // The old cluster may also have ordered for a pool that had nothing at the time of the backup.
+  const owners = others.flatMap(({ block }) => (block?.owner && former.has(block.owner.cluster) ? block.owner : []));
+  return forEach(pools, (pool) => {
+    const owner = owners.find((each) => each.pool === pool.name);
+    if (!owner) return { state: pool };
+    const awaitsTakeOver = takeOverNeeded(pool.name, owner.cluster);
+    return {
+      state: { ...pool, awaitsTakeOver, searchUntil: Infinity },
+      conditions: [poolCondition(pool, awaitsTakeOver)],
+    };
+  });
+}
+
+/** Going by the ledger or, if that was not restored, by the pool's entries. */
+function formerOwnersOf(context: PlanContext, pool: TrackedPool, others: readonly ObservedBlock[]): string[] {
+  const { object, record } = pool;
+  const byLedger = record.blocks.flatMap((block) => {
+    const observed = providerOf(block, context.providers)?.observed.get(block.id);
+    return isInherited(context, pool, block, observed) ? (observed?.block?.owner?.cluster ?? []) : [];
+  });
+  const [ids, written] = [new Set(record.blocks.map(({ id }) => id)), new RangeSet(record.entries)];
+  const unrecorded = new RangeSet(
+    object.entries.filter((entry) => !written.covers(entry) && (object.note?.granted.covers(entry) ?? object.ours)),
+  );
+  const byEntries = others.flatMap((observed) => {
+    const { block } = observed;
+    if (!block?.cidr || ids.has(block.id) || !unrecorded.overlaps(block.cidr)) return [];
+    return formerOwner(context, pool, observed, block.owner?.order) ?? [];
+  });
+  return [...byLedger, ...byEntries];
+}
+
+/** The cluster that the block's tags name, unless the block is known to have been this very install's. */
+function formerOwner(
+  { cluster, config }: PlanContext,
+  pool: TrackedPool,
+  observed: ObservedBlock | undefined,
+  order: string | undefined,
+): string | undefined {
+  const owner = observed?.block?.owner;
+  if (!owner?.cluster || owner.cluster === cluster.id || owner.pool !== pool.name) return undefined;
+  const install = { cluster: cluster.id, namespace: config.target.namespace };
+  return observed?.formerCluster === cluster.id || isOrderOf(install, order) ? undefined : owner.cluster;
+}
+
+function takeOverNeeded(pool: string, owner: string): Cause {
+  return {
+    reason: 'TakeOverNeeded',
+    message: `The blocks of pool ${pool} are tagged for ${owner}, as they are after a restore into a new cluster or namespace. Nothing is ordered or released for the pool meanwhile.`,
+    fix: `Make sure that the old poolsync no longer runs, and then run: poolsync blocks take-over --cluster-id ${owner}`,
+  };
+}

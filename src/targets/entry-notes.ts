@@ -1,0 +1,59 @@
+// An annotation on the pool object that says which entries are ours. It is written with the entries, so it is right even
+// when the ledger is lost or comes from a backup, and it is all that tells a carved block from a hand-written entry.
+import * as z from 'zod';
+import { formatRange, parseRange, type Range } from '../addresses/range.ts';
+import { RangeSet } from '../addresses/range-set.ts';
+
+export const ENTRY_NOTES = 'applied.poolsync.io/entries';
+
+export interface EntryNote {
+  /** From ranges that nobody else records. */
+  readonly carved: RangeSet;
+  /** From blocks that a provider lists. */
+  readonly granted: RangeSet;
+}
+
+/** By pool. */
+export type EntryNotes = ReadonlyMap<string, EntryNote>;
+
+const ranges = z
+  .array(z.string())
+  .default([])
+  .transform((texts) => new RangeSet(texts.flatMap((text) => parseRange(text) ?? [])));
+const stored = z.record(z.string(), z.object({ carved: ranges, granted: ranges }));
+
+/** Notes that cannot be read count as none. */
+export function readNotes(annotations: Readonly<Record<string, string>> | undefined): EntryNotes {
+  try {
+    return new Map(Object.entries(stored.parse(JSON.parse(annotations?.[ENTRY_NOTES] ?? '{}'))));
+  } catch {
+    return new Map();
+  }
+}
+
+/** What a write leaves in a pool. Entries outside `written` stay as they are. */
+interface NotedWrite {
+  readonly policy: { readonly name: string };
+  readonly entries: readonly Range[];
+  readonly written: RangeSet;
+  /** Left out, the old note goes on. */
+  readonly note?: EntryNote;
+}
+
+/** The annotation's value after these writes. */
+export function writeNotes(before: EntryNotes, writes: readonly NotedWrite[]): string {
+  const notes = new Map(before);
+  for (const { policy, entries, written, note } of writes) {
+    const old = before.get(policy.name);
+    const leaving = written.without(new RangeSet(entries));
+    // Addresses of a block that are not in the pool are not noted, or an entry of the user's might pass for them.
+    const listed = (kind: keyof EntryNote): RangeSet => {
+      const staying = old?.[kind].without(leaving) ?? new RangeSet();
+      return note ? new RangeSet(staying.with(entries).ranges.flatMap((each) => note[kind].inside(each))) : staying;
+    };
+    if (note ?? old) notes.set(policy.name, { carved: listed('carved'), granted: listed('granted') });
+  }
+  const texts = (set: RangeSet): string[] | undefined => (set.size > 0n ? set.ranges.map(formatRange) : undefined);
+  const pools = [...notes].map(([pool, note]) => [pool, { carved: texts(note.carved), granted: texts(note.granted) }]);
+  return JSON.stringify(Object.fromEntries(pools));
+}
