@@ -4,12 +4,13 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
 
 permissions:
   contents: read
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
+  group: ci-${{ github.ref }}
   cancel-in-progress: true
 
 jobs:
@@ -22,7 +23,7 @@ jobs:
       matrix:
         include:
           - { node: 20, scripts: test }
-          - { node: 24, scripts: test }
+          - { node: 24, scripts: test, kubernetes: latest }
           - { node: 24, scripts: 'lint typecheck format:check test:install' }
           - { node: 24, scripts: 'test:netbox' }
     steps:
@@ -33,18 +34,13 @@ jobs:
           cache: npm
       # The tests install Kubernetes, etcd and NetBox with it.
       - uses: mamba-org/setup-micromamba@v2
-      - name: Install helm, actionlint and promtool
-        if: contains(matrix.scripts, 'test:install')
-        working-directory: ${{ runner.temp }}
-        run: |
-          micromamba create -qy -p "$PWD/tools" --override-channels -c conda-forge kubernetes-helm actionlint
-          sudo apt-get update -qq
-          sudo apt-get install -y --no-install-recommends promtool
-          echo "$PWD/tools/bin" >>"$GITHUB_PATH"
+      - if: contains(matrix.scripts, 'test:install')
+        run: sudo apt-get update -qq && scripts/install-tools.sh "$RUNNER_TEMP/tools" >>"$GITHUB_PATH"
       - run: npm ci
       - name: Run the checks
         env:
           SCRIPTS: ${{ matrix.scripts }}
+          KUBERNETES_VERSION: ${{ matrix.kubernetes }}
         run: for script in $SCRIPTS; do npm run "$script"; done
 
   image:
@@ -53,4 +49,4 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: docker build -t poolsync .
-      - run: docker run --rm --read-only --cap-drop=ALL poolsync --version
+      - run: docker run --rm --read-only --user=1000680000:0 --cap-drop=ALL poolsync --version

@@ -14,6 +14,7 @@ const DEFAULT_MINOR = '1.34';
 const PROGRAMS = ['kube-apiserver', 'etcd', 'kubectl'];
 const ENVTEST_INDEX = 'https://raw.githubusercontent.com/kubernetes-sigs/controller-tools/HEAD/envtest-releases.yaml';
 
+const byVersion = new Intl.Collator('en', { numeric: true }).compare;
 const missingFrom = (dir: string) => PROGRAMS.filter((name) => !existsSync(join(dir, name)));
 const binariesIn = (dir: string) => ({
   dir,
@@ -33,6 +34,18 @@ async function fromCondaForge(minor: string, workDir: string, env: NodeJS.Proces
   return join(prefix, 'bin');
 }
 
+async function newestOnCondaForge(env: NodeJS.ProcessEnv) {
+  const search = ['search', '--json', '--override-channels', '-c', 'conda-forge', 'kubernetes-server'];
+  const { stdout } = await run('micromamba', search, { env, maxBuffer: 64 << 20 }).catch((error) => {
+    throw new Error(`KUBERNETES_VERSION=latest needs micromamba and conda-forge: ${error.message}`);
+  });
+  const versions: string[] = JSON.parse(stdout).result.pkgs.map(({ version }: { version: string }) => version);
+  return versions
+    .sort(byVersion)
+    .at(-1)!
+    .replace(/\.\d+$/, '');
+}
+
 async function download(url: string) {
   const response = await fetch(url, { signal: AbortSignal.timeout(600_000) }).catch((error) => {
     throw new Error(`cannot reach ${url}: ${error.cause?.message ?? error.message}`);
@@ -46,7 +59,7 @@ async function fromEnvtest(minor: string, workDir: string, indexUrl: string) {
   const platform = `${process.platform}-${process.arch === 'x64' ? 'amd64' : process.arch}`;
   const release = Object.keys(releases)
     .filter((version) => version.startsWith(`v${minor}.`) && !version.includes('-'))
-    .sort(new Intl.Collator('en', { numeric: true }).compare)
+    .sort(byVersion)
     .map((version) => releases[version][`envtest-${version}-${platform}.tar.gz`])
     .findLast(Boolean);
   if (!release) throw new Error(`no release of ${minor} for ${platform}`);
@@ -81,8 +94,9 @@ export async function findBinaries({
     return binariesIn(env.KUBEBUILDER_ASSETS);
   }
 
-  const minor = /^v?(1\.\d+)$/.exec(env.KUBERNETES_VERSION?.trim() || DEFAULT_MINOR)?.[1];
-  if (!minor) throw new Error(`KUBERNETES_VERSION must be a minor version, such as ${DEFAULT_MINOR}`);
+  const wanted = env.KUBERNETES_VERSION?.trim() || DEFAULT_MINOR;
+  const minor = wanted === 'latest' ? await newestOnCondaForge(env) : /^v?(1\.\d+)$/.exec(wanted)?.[1];
+  if (!minor) throw new Error(`KUBERNETES_VERSION must be "latest" or a minor version, such as ${DEFAULT_MINOR}`);
   const cache = join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'poolsync');
   const destination = join(cache, `kubernetes-${minor}-${process.platform}-${process.arch}`);
   if (missingFrom(destination).length === 0) return binariesIn(destination);

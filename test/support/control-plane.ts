@@ -1,7 +1,9 @@
 // A real etcd and kube-apiserver on loopback. There are no nodes and no controller manager.
+import { execFile } from 'node:child_process';
 import { generateKeyPairSync, randomUUID } from 'node:crypto';
 import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { stringify } from 'yaml';
 import { createApi, type Api } from './api.ts';
 import { auditPolicy, isWrite, POOLSYNC_USER, readAuditLog } from './audit.ts';
@@ -20,6 +22,12 @@ export async function startControlPlane(options: { singleStack?: boolean } = {})
       if (!String(error).includes('address already in use')) throw error;
     }
   }
+}
+
+/** An API server refuses to start with a gate that it does not know. */
+async function hasWatchListGate(apiServer: string) {
+  const { stdout } = await promisify(execFile)(apiServer, ['--help']);
+  return /\bWatchList=true\|false/.test(stdout);
 }
 
 async function launch({ singleStack = false }) {
@@ -72,7 +80,7 @@ async function launch({ singleStack = false }) {
     '--authorization-mode=RBAC',
     // With this gate, a watch that names no resourceVersion waits for a progress report from etcd. conda-forge's etcd
     // 3.4.16 sends none, so on a quiet resource that watch fails, and kube-vip's daemon never sees an EndpointSlice.
-    '--feature-gates=WatchList=false',
+    ...((await hasWatchListGate(binaries.apiServer)) ? ['--feature-gates=WatchList=false'] : []),
     // Nothing here creates the default ServiceAccount that this plugin demands of a Pod.
     '--disable-admission-plugins=ServiceAccount',
     `--audit-policy-file=${write('audit-policy.yaml', stringify(auditPolicy))}`,

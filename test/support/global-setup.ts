@@ -12,7 +12,9 @@ const OPT_INS = [
 ] as const;
 
 export default async function setup() {
-  const { apiServer } = await findBinaries();
+  const { apiServer, dir } = await findBinaries();
+  // Spares each test file the search for the latest version.
+  process.env.KUBEBUILDER_ASSETS = dir;
   const rows = [['kube-apiserver and etcd', `real (${execFileSync(apiServer, ['--version']).toString().trim()})`]];
   for (const [part, variable, otherwise] of OPT_INS) {
     const path = process.env[variable];
