@@ -1,9 +1,14 @@
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { parse, stringify } from 'yaml';
 import packageJson from '../../package.json' with { type: 'json' };
 import type { Json } from '../support/api.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { isAboutRights, kustomize, objectsIn, repositoryPath } from '../support/manifests.ts';
+import { scratchDir } from '../support/processes.ts';
 import * as pod from './pod.ts';
+import { alerts, dashboard } from './queries.ts';
 
 const CHART = repositoryPath('manifests/helm/poolsync');
 
@@ -15,7 +20,11 @@ function helm(args: string[], values?: object, cluster?: Cluster) {
 }
 const render = async (values: object, namespace = 'elsewhere') =>
   objectsIn((await helm(['template', 'poolsync', CHART, '-n', namespace], values)).stdout);
-const deploymentIn = (objects: Json[]) => objects.find(({ kind }) => kind === 'Deployment');
+const oneOf = (objects: Json[], wanted: string) => objects.find(({ kind }) => kind === wanted);
+const deploymentIn = (objects: Json[]) => oneOf(objects, 'Deployment');
+const on = { enabled: true };
+const SWITCHES = { podDisruptionBudget: on, networkPolicy: on, podMonitor: on, prometheusRule: on, dashboard: on };
+const DIGEST = `sha256:${'ab'.repeat(32)}`;
 
 test('the chart passes helm lint, and names this version', async () => {
   await helm(['lint', '--strict', CHART]);
@@ -29,6 +38,8 @@ test.each([
   [{ config: { providers: { lan: { type: 'static' } } } }, 'ranges'],
   [{ config: { listen: '127.0.0.1:9150' } }, 'the probes cannot reach it'],
   [{ config: { listen: ':0' } }, 'the probes cannot reach it'],
+  [{ image: { digest: 'abc' } }, 'digest'],
+  [{ podMonitor: { enable: true } }, 'enable'],
   [{ config: { leaderElection: false } }, 'several replicas would all act'],
 ])('%j is refused', (values, cause) => expect(render(values)).rejects.toThrow(cause));
 
@@ -42,6 +53,83 @@ test("rights and the port follow the config, whatever the release's namespace", 
     subjects: [{ namespace: 'elsewhere' }],
   });
   expect(pod.poolsyncIn(deploymentIn(objects)).ports[0].containerPort).toBe(9999);
+});
+
+test('each switch adds one object, which selects the pods or holds the shipped file', async () => {
+  const plain = await render({});
+  const all = await render(SWITCHES);
+  const added = all.filter((object) => !plain.some((each) => stringify(each) === stringify(object)));
+  expect(added.map(({ kind }) => kind).sort()).toEqual([
+    'ConfigMap',
+    'NetworkPolicy',
+    'PodDisruptionBudget',
+    'PodMonitor',
+    'PrometheusRule',
+  ]);
+  const { selector } = deploymentIn(all).spec;
+  expect(oneOf(added, 'PodDisruptionBudget').spec).toEqual({ maxUnavailable: 1, selector });
+  expect(oneOf(added, 'PodMonitor').spec).toMatchObject({ selector, podMetricsEndpoints: [{ port: 'poolsync' }] });
+  expect(oneOf(added, 'PrometheusRule').spec.groups.flatMap(({ rules }: Json) => rules)).toEqual(alerts);
+  expect(JSON.parse(oneOf(added, 'ConfigMap').data['poolsync.json'])).toEqual(dashboard);
+  const policy = parse(readFileSync(repositoryPath('manifests/network-policy.yaml'), 'utf8'));
+  expect(oneOf(added, 'NetworkPolicy').spec).toEqual(policy.spec);
+});
+
+test("the network policy opens a provider's port", async () => {
+  const ipam = { type: 'netbox', url: 'http://netbox.ipam:8080/api', parents: ['192.0.2.0/24'] };
+  const objects = await render({ networkPolicy: on, config: { providers: { ipam } } });
+  expect(oneOf(objects, 'NetworkPolicy').spec.egress[0].ports).toContainEqual({ protocol: 'TCP', port: 8080 });
+});
+
+test.each([
+  [{}, `r/p:${packageJson.version}`],
+  [{ digest: DIGEST }, `r/p@${DIGEST}`],
+  [{ tag: 'edge', digest: DIGEST }, `r/p:edge@${DIGEST}`],
+])('the image %j is %s', async (image, expected) => {
+  expect(pod.poolsyncIn(deploymentIn(await render({ image: { repository: 'r/p', ...image } }))).image).toBe(expected);
+});
+
+test("further containers follow poolsync's, whose security context keeps what is not overridden", async () => {
+  const extra = { name: 'agent', image: 'agent' };
+  const objects = await render({
+    extraContainers: [extra],
+    securityContext: { runAsUser: 1000, readOnlyRootFilesystem: false },
+  });
+  expect(deploymentIn(objects).spec.template.spec.containers).toMatchObject([
+    { name: 'poolsync', securityContext: { runAsUser: 1000, readOnlyRootFilesystem: false, runAsNonRoot: true } },
+    extra,
+  ]);
+});
+
+/** Renders a chart made in a scratch folder. */
+async function renderCopy(arrange: (folder: string) => void, values: object) {
+  const scratch = scratchDir('chart');
+  onTestFinished(scratch.remove);
+  arrange(scratch.path);
+  return objectsIn((await helm(['template', 'poolsync', scratch.path, '-n', 'elsewhere'], values)).stdout);
+}
+
+test('as a subchart under an alias, it renders the same', async () => {
+  const dependencies = [{ name: 'poolsync', version: packageJson.version, alias: 'ips', condition: 'ips.enabled' }];
+  const asSubchart = (folder: string) => {
+    cpSync(CHART, join(folder, 'charts/poolsync'), { recursive: true });
+    writeFileSync(
+      join(folder, 'Chart.yaml'),
+      stringify({ apiVersion: 'v2', name: 'platform', version: '9.0.0', dependencies }),
+    );
+  };
+  const values = { ips: { enabled: true, ...SWITCHES }, global: { team: 'net' } };
+  expect(await renderCopy(asSubchart, values)).toEqual(await render(SWITCHES));
+  expect(await renderCopy(asSubchart, { ips: { enabled: false } })).toEqual([]);
+});
+
+test("with only the first release's values, as after --reuse-values, it renders the same", async () => {
+  const withOldValues = (folder: string) => {
+    cpSync(CHART, folder, { recursive: true });
+    cpSync(repositoryPath('test/upgrade/fixtures/0.1.0-format-1/helm-values.yaml'), join(folder, 'values.yaml'));
+  };
+  expect(await renderCopy(withOldValues, {})).toEqual(await render({}));
+  expect(await renderCopy(withOldValues, SWITCHES)).toEqual(await render(SWITCHES));
 });
 
 describe.each(['metallb', 'kube-vip'] as const)('%s', (target) => {
@@ -66,8 +154,21 @@ describe.each(['metallb', 'kube-vip'] as const)('%s', (target) => {
       tolerations: [{ operator: 'Exists' }],
       priorityClassName: 'system-cluster-critical',
     };
+    // One target runs under another name, with all that the API server itself knows switched on.
+    const name = target === 'metallb' ? 'poolsync' : 'addresses';
+    const extras = target === 'kube-vip' && {
+      fullnameOverride: name,
+      podDisruptionBudget: on,
+      networkPolicy: on,
+      dashboard: on,
+      podSecurityContext: { fsGroupChangePolicy: 'OnRootMismatch' },
+      topologySpreadConstraints: [{ maxSkew: 1, topologyKey: 'zone', whenUnsatisfiable: 'DoNotSchedule' }],
+      extraVolumes: [{ name: 'ca', configMap: { name: 'company-ca' } }],
+      extraVolumeMounts: [{ name: 'ca', mountPath: '/etc/poolsync/ca' }],
+    };
     const values = {
       ...scheduling,
+      ...extras,
       config: { ...pod.configFor(cluster), listen: undefined },
       env: [{ name: 'POOLSYNC_LOG_LEVEL', value: 'debug' }],
       podLabels: { team: 'net' },
@@ -75,18 +176,26 @@ describe.each(['metallb', 'kube-vip'] as const)('%s', (target) => {
     };
     async function installAndSettle() {
       await helm(['install', 'poolsync', CHART, '-n', cluster.namespace], values, cluster);
-      const { code, stderr } = await (await pod.startContainer(cluster, 'poolsync', ['--once'])).exited;
+      const { code, stderr } = await (await pod.startContainer(cluster, name, ['--once'])).exited;
       expect(code, stderr).toBe(0);
     }
 
     await cluster.createService('web');
     await installAndSettle();
     expect(await cluster.waitForAddresses('web')).toEqual(['192.0.2.16']);
-    const { template } = (await cluster.api.get(pod.deploymentPath(cluster, 'poolsync'))).spec;
+    const { template } = (await cluster.api.get(pod.deploymentPath(cluster, name))).spec;
     expect(template).toMatchObject({
       metadata: { labels: values.podLabels, annotations: values.podAnnotations },
       spec: scheduling,
     });
+    if (extras) {
+      expect(template.spec).toMatchObject({
+        securityContext: extras.podSecurityContext,
+        topologySpreadConstraints: [{ topologyKey: 'zone', labelSelector: { matchLabels: expect.any(Object) } }],
+        volumes: [{}, {}, ...extras.extraVolumes],
+        containers: [{ volumeMounts: [{}, {}, ...extras.extraVolumeMounts] }],
+      });
+    }
     await pod.admitRestricted(cluster, template.spec);
 
     await helm(['uninstall', 'poolsync', '-n', cluster.namespace], undefined, cluster);

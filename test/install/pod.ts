@@ -1,6 +1,7 @@
 // There are no nodes, so this does a kubelet's part: it starts poolsync as a container's spec says.
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
+import { expect } from 'vitest';
 import { stringify } from 'yaml';
 import type { Json } from '../support/api.ts';
 import type { Cluster } from '../support/cluster.ts';
@@ -59,6 +60,8 @@ export async function startContainer(cluster: Cluster, deploymentName: string, m
 
 /** Asks the API server to admit a pod where the restricted Pod Security level is enforced. */
 export async function admitRestricted(cluster: Cluster, spec: Json) {
+  // OpenShift assigns the user and the group, and refuses a pod that asks for its own.
+  expect(JSON.stringify(spec)).not.toMatch(/runAsUser|runAsGroup|fsGroup"/);
   await cluster.createNamespace('restricted', { 'pod-security.kubernetes.io/enforce': 'restricted' });
   return cluster.api.create('/api/v1/namespaces/restricted/pods?dryRun=All', { metadata: { name: 'pod' }, spec });
 }

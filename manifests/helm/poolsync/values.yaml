@@ -1,6 +1,6 @@
 # README.md explains each value.
 image:
-  # No image is published: build and push your own (docs/install.md).
+  # A release's chart names the image that was published with it. From a clone, build and push your own.
   repository: registry.example.com/poolsync
   # By default the chart's appVersion.
   tag: ''
