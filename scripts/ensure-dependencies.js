@@ -7,7 +7,7 @@ if (!existsSync(new URL('../node_modules/esbuild', import.meta.url))) {
   // A global install passes its settings down to this npm, which would also run `prepare`, and so this script, again.
   const here = ['--global=false', '--location=project', '--ignore-scripts'];
   const { status } = spawnSync('npm', ['ci', '--include=dev', '--no-audit', '--no-fund', ...here], {
-    // `npm pack` prints the tarball's name, and nothing else, on stdout.
+    // Scripts read the stdout of `npm pack --silent`.
     stdio: ['ignore', 2, 2],
     shell: process.platform === 'win32',
   });

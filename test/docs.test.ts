@@ -40,7 +40,7 @@ test('every cause is described', () => {
 });
 
 test('every link within the project leads somewhere', () => {
-  const broken = ['README.md', 'examples/README.md', ...filesIn('docs', '.md')].flatMap((page) =>
+  const broken = ['README.md', 'SECURITY.md', 'examples/README.md', ...filesIn('docs', '.md')].flatMap((page) =>
     [...read(page).matchAll(/\]\((?!https?:|#)([^)#]+)/g)]
       .filter(([, link]) => !existsSync(join(ROOT, dirname(page), link!)))
       .map(([, link]) => `${page}: ${link}`),

@@ -23,4 +23,9 @@ test("the dashboard's queries are valid PromQL", async ({ onTestFinished }) => {
   expect((await run('promtool', ['check', 'rules', file])).stdout).toContain(`${rules.length} rules found`);
 });
 
-test('actionlint accepts the workflow', () => run('actionlint', [repositoryPath('.github/workflows/ci.yaml')]));
+const cwd = repositoryPath('');
+
+test('actionlint accepts the workflows', () => run('actionlint', [], { cwd }));
+
+test('shellcheck accepts the scripts', () =>
+  run('sh', ['-c', 'shellcheck --external-sources .ci/run scripts/*.sh scripts/release/*.sh'], { cwd }));
