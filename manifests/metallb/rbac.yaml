@@ -24,6 +24,17 @@ rules:
   - apiGroups: [metallb.io]
     resources: [ipaddresspools, l2advertisements, bgpadvertisements]
     verbs: [get, list, watch, create, patch, delete]
+  # The rest tells what the speakers would make of a write, and what they made of it. poolsync runs without it.
+  - apiGroups: [metallb.io]
+    resources: [bfdprofiles, bgppeers, communities, configurationstates]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  - apiGroups: ['']
+    resources: [configmaps]
+    resourceNames: [poolsync-undone]
+    verbs: [list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -10,9 +10,10 @@ import { isRead, type ProviderCall } from '../providers/state.ts';
 import type { Reporter } from '../report/reporter.ts';
 import type { Change } from '../targets/contract.ts';
 import { type ProviderWorker, workerFor } from './provider-worker.ts';
-import { Retries } from './retries.ts';
+import { type Failure, Retries } from './retries.ts';
 import type { Runtime } from './runtime.ts';
 import type { Scope } from './scope.ts';
+import { Trials } from './trials.ts';
 
 const CHANGES_AT_ONCE = 8;
 const LEDGER = 'ledger';
@@ -24,6 +25,7 @@ export interface Work {
   readonly actions: readonly Action[];
   readonly calls: readonly ProviderCall[];
   readonly changes: readonly Change[];
+  readonly trials?: readonly Change[];
 }
 
 export interface Applied {
@@ -37,6 +39,7 @@ export interface Applied {
 
 export class Applier {
   readonly retries: Retries;
+  readonly #trials: Trials;
   readonly #scope: Scope;
   readonly #cluster: Cluster;
   readonly #workers: readonly ProviderWorker[];
@@ -54,6 +57,11 @@ export class Applier {
     reporter: Pick<Reporter, 'acted' | 'failed'>,
   ) {
     this.retries = new Retries(runtime);
+    this.#trials = new Trials(this.retries, {
+      now: () => runtime.now(),
+      write: (write) => this.#write(write),
+      failed: (change, error) => void this.#fail(change, error),
+    });
     this.#scope = scope;
     this.#cluster = cluster;
     this.#workers = workers;
@@ -84,10 +92,20 @@ export class Applier {
   /** `relistAt` is given when changes that are missing from `work` may only be waiting for a fresh list at that time. */
   async apply(work: Work, relistAt?: number): Promise<Applied> {
     const write = work.ledger && ledgerWrite(this.#scope.config.target, this.#stored(), work.ledger);
-    this.retries.retain(new Set([LEDGER, ...work.changes.map(({ key }) => key)]), relistAt);
+    const { trials = [] } = work;
+    const refused = trials.filter(({ key }) => this.retries.get(key)?.refusal);
+    this.retries.retain(new Set([LEDGER, ...[...work.changes, ...refused].map(({ key }) => key)]), relistAt);
     const changes = work.changes.filter(({ key }) => this.retries.isDue(key));
     const acts = work.calls.filter((call) => !isRead(call));
     const reads = this.#start(work.calls.filter(isRead));
+
+    const dropped = (needsReplan: boolean): Omit<Applied, 'isRecorded'> => {
+      for (const call of acts) workerFor(call, this.#workers).cancel(call);
+      return { needsReplan, calls: reads };
+    };
+    if (await inBatches(this.#trials.due(trials), (trial) => this.#trials.run(trial))) {
+      return { isRecorded: false, ...dropped(true) };
+    }
 
     // Either way this proves that the plan was made from the current ledger, and not from an ousted leader's.
     const isRecorded = write
@@ -98,19 +116,11 @@ export class Applier {
       this.#knownVersion = this.#stored()?.version;
       for (const action of work.actions) this.#reporter.acted(action);
     }
-    if (!isRecorded || !this.#runtime.mayAct()) {
-      for (const call of acts) workerFor(call, this.#workers).cancel(call);
-      return { isRecorded, needsReplan: this.isReady, calls: reads };
-    }
+    if (!isRecorded || !this.#runtime.mayAct()) return { isRecorded, ...dropped(this.isReady) };
 
     const calls = Promise.all([reads, this.#start(acts)]);
-    let needsReplan = write !== undefined;
-    for (let start = 0; start < changes.length; start += CHANGES_AT_ONCE) {
-      const batch = changes.slice(start, start + CHANGES_AT_ONCE);
-      const outcomes = await Promise.all(batch.map((change) => this.#make(change)));
-      needsReplan ||= outcomes.includes(true);
-    }
-    return { isRecorded, needsReplan, calls };
+    const isAnyMade = await inBatches(changes, (change) => this.#make(change));
+    return { isRecorded, needsReplan: write !== undefined || isAnyMade, calls };
   }
 
   /** Runs a request to the API server, and resolves to whether it succeeded. A failure is reported, and backs `key` off. */
@@ -118,7 +128,7 @@ export class Applier {
     key: string,
     request: () => Promise<void>,
     write?: Write,
-    pools: readonly string[] = [],
+    change: Omit<Change, 'steps'> = { key, pools: [] },
   ): Promise<boolean> {
     try {
       await request();
@@ -126,14 +136,19 @@ export class Applier {
       return true;
     } catch (error) {
       const status = error instanceof KubeError ? error.status : undefined;
-      const { cause, count } = this.retries.failed(key, pools, error);
-      const condition = cause && conditionOn(this.#refOf(write), cause);
-      if (condition) this.#reporter.failed(condition);
-      if (condition && pools.length === 0) this.#reported.set(key, condition);
+      const { count } = this.#fail(change, error, write);
       // The write may have happened, or lost to one that a hung watch has not shown.
       if (write && (status === undefined || status >= 500 || count > 1)) await this.#reread(write);
       return false;
     }
+  }
+
+  #fail(change: Omit<Change, 'steps'>, error: unknown, write?: Write): Failure {
+    const failure = this.retries.failed(change, error);
+    const condition = failure.refusal ?? (failure.cause && conditionOn(this.#refOf(write), failure.cause));
+    if (condition) this.#reporter.failed(condition);
+    if (condition && change.pools.length === 0) this.#reported.set(change.key, condition);
+    return failure;
   }
 
   #stored(): StoredLedger | undefined {
@@ -151,7 +166,7 @@ export class Applier {
   }
 
   #make(change: Change): Promise<boolean> {
-    const { key, pools, steps } = change;
+    const { key, steps } = change;
     const writeAll = async (): Promise<void> => {
       for (const { write, actions } of steps) {
         await this.#write(write);
@@ -159,7 +174,7 @@ export class Applier {
       }
       this.retries.made(change);
     };
-    return this.attempt(key, writeAll, steps[0]?.write, pools);
+    return this.attempt(key, writeAll, steps[0]?.write, change);
   }
 
   #write(write: Write): Promise<void> {
@@ -179,4 +194,13 @@ export class Applier {
     if (!write) return { apiVersion: 'v1', kind: 'Namespace', namespace, name: namespace };
     return { apiVersion: write.kind.apiVersion, kind: write.kind.kind, namespace: write.namespace, name: write.name };
   }
+}
+
+/** Resolves to whether `run` was true of any change. */
+async function inBatches(changes: readonly Change[], run: (change: Change) => Promise<boolean>): Promise<boolean> {
+  const outcomes: boolean[] = [];
+  for (let start = 0; start < changes.length; start += CHANGES_AT_ONCE) {
+    outcomes.push(...(await Promise.all(changes.slice(start, start + CHANGES_AT_ONCE).map(run))));
+  }
+  return outcomes.includes(true);
 }

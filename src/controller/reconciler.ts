@@ -74,12 +74,13 @@ export class Reconciler {
     const stored = this.observer.storedLedger();
     if (stored && stored.fault === undefined) this.#lastLedger = stored.ledger;
     const displaced = this.#displaced.after(this.#applier.noticeOtherWriters(), this.#runtime.now());
-    const unwritable = this.#applier.retries.unwritablePools;
+    const { unwritablePools: unwritable, refusals } = this.#applier.retries;
     const standing = this.#standing();
     return this.observer.plan({
       isFresh,
       displaced,
       unwritable,
+      refusals,
       standing,
       memory: this.#memory,
       ledger: this.#lastLedger,

@@ -4,7 +4,7 @@ import { messageOf } from '../core/errors.ts';
 import { STANDARD_FIXES } from '../core/reasons.ts';
 import { KubeError } from '../kube/cluster.ts';
 import type { Change } from '../targets/contract.ts';
-import type { Cause } from '../core/condition.ts';
+import type { Cause, Condition } from '../core/condition.ts';
 import type { Runtime } from './runtime.ts';
 
 const RETRY = { firstMs: 50, longestMs: 10_000 };
@@ -20,6 +20,13 @@ export interface Failure {
   readonly isConflict: boolean;
   /** Missing for the first few conflicts. */
   readonly cause: Cause | undefined;
+  /** For a change with `whenRefused`. It stands until the change succeeds, whatever else fails meanwhile. */
+  readonly refusal: Condition | undefined;
+}
+
+/** An unknown field is answered with 400, a webhook's or RBAC's denial with 403, and an invalid value with 422. */
+export function isRefusal(error: unknown): boolean {
+  return error instanceof KubeError && [400, 403, 422].includes(error.status ?? 0);
 }
 
 export class Retries {
@@ -48,6 +55,10 @@ export class Retries {
     return new Map(this.all.flatMap(({ pools, cause }) => pools.map((pool) => [pool, cause])));
   }
 
+  get refusals(): Map<string, Cause> {
+    return new Map([...this.#failures].flatMap(([key, { refusal }]) => (refusal ? [[key, refusal]] : [])));
+  }
+
   get(key: string): Failure | undefined {
     return this.#failures.get(key);
   }
@@ -60,20 +71,22 @@ export class Retries {
     this.#failures.delete(key);
   }
 
-  failed(key: string, pools: readonly string[], error: unknown): Failure {
+  failed({ key, pools, whenRefused }: Omit<Change, 'steps'>, error: unknown): Failure {
     const { status, retryAfterMs = 0 } = error instanceof KubeError ? error : {};
     const count = (this.#failures.get(key)?.count ?? 0) + 1;
     // A JSON patch whose condition fails is answered with 422.
     const isConflict = status === 409 || status === 422 || status === 404;
+    const refusal = isRefusal(error) ? whenRefused?.(messageOf(error)) : this.#failures.get(key)?.refusal;
     const cause: Cause | undefined =
-      isConflict && count <= QUIET_CONFLICTS
+      refusal ??
+      (isConflict && count <= QUIET_CONFLICTS
         ? undefined
-        : { reason: 'WriteFailed', message: messageOf(error), fix: STANDARD_FIXES.WriteFailed };
+        : { reason: 'WriteFailed', message: messageOf(error), fix: STANDARD_FIXES.WriteFailed });
     const waitMs = Math.max(
       retryAfterMs,
       backoffMs(count, RETRY, () => this.#runtime.random()),
     );
-    const failure = { count, pools, isConflict, cause, retryAt: this.#runtime.now() + waitMs };
+    const failure = { count, pools, isConflict, cause, refusal, retryAt: this.#runtime.now() + waitMs };
     this.#failures.set(key, failure);
     return failure;
   }

@@ -51,6 +51,14 @@ export const REASONS = {
   NoAllocator: 'warning',
   PoolOverwritten: 'warning',
 
+  // Announcing.
+  AdvertisementRefused: 'error',
+  NoPeer: 'warning',
+  NoSpeaker: 'warning',
+  NotAdvertised: 'warning',
+  NotAnnounceable: 'warning',
+  SpeakerConfigInvalid: 'error',
+
   // Blocks and orders.
   AwaitingApproval: 'warning',
   BlockLost: 'warning',

@@ -55,6 +55,7 @@ export class Cache implements Cluster {
 
   async write(write: Write): Promise<void> {
     const object = await this.#client.write(write, this.#options.signal);
+    if (write.isDryRun) return;
     const watches = [...this.#watches].filter(([resource]) => covers(resource, write)).map(([, watch]) => watch);
     if (write.verb === 'delete') {
       // The answer to a delete has no version to order events by, and a finalizer may keep the object.

@@ -1,7 +1,7 @@
 // The Kubernetes verbs that poolsync uses. Every failure is a KubeError.
 import { json } from 'node:stream/consumers';
 import { monotonicNow } from '../core/clock.ts';
-import { KubeError, type Kind, type KubeObject, type Resource, type Write } from './cluster.ts';
+import { FIELD_MANAGER, KubeError, type Kind, type KubeObject, type Resource, type Write } from './cluster.ts';
 import { Credentials } from './credentials.ts';
 import type { ClusterChoice } from './kubeconfig.ts';
 import { Transport, type Request } from './transport.ts';
@@ -134,10 +134,15 @@ export class KubeClient {
     const what = `${verb === 'merge' ? 'patch' : verb} ${kind.kind} ${namespace}/${name}`;
     const target = pathOf(kind, namespace, verb === 'create' ? undefined : name);
     if (write.verb === 'delete') {
-      const body = { apiVersion: 'v1', kind: 'DeleteOptions', preconditions: write.preconditions };
+      const body = {
+        apiVersion: 'v1',
+        kind: 'DeleteOptions',
+        preconditions: write.preconditions,
+        dryRun: write.isDryRun ? ['All'] : undefined,
+      };
       return this.#json({ what, method: 'DELETE', path: target, body, signal });
     }
-    const path = `${target}?fieldManager=poolsync&fieldValidation=Strict`;
+    const path = `${target}?fieldManager=${FIELD_MANAGER}&fieldValidation=Strict${write.isDryRun ? '&dryRun=All' : ''}`;
     if (write.verb === 'create') {
       const metadata = Object.assign({ name, namespace }, write.body.metadata);
       const body = { apiVersion: kind.apiVersion, kind: kind.kind, ...write.body, metadata };

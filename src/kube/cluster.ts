@@ -35,7 +35,13 @@ export interface JsonPatchStep {
   readonly value?: unknown;
 }
 
-export type Write = { readonly kind: Kind; readonly namespace: string; readonly name: string } & (
+export type Write = {
+  readonly kind: Kind;
+  readonly namespace: string;
+  readonly name: string;
+  /** The API server and its webhooks judge the write, and store nothing. */
+  readonly isDryRun?: boolean;
+} & (
   | { readonly verb: 'create'; readonly body: KubeObject & Record<string, unknown> }
   /** A JSON merge patch. With `metadata.resourceVersion` in it, it is conditional. */
   | { readonly verb: 'merge'; readonly body: object }
@@ -76,10 +82,16 @@ export class KubeError extends Error {
 }
 
 export const CONFIG_MAP: Kind = { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps' };
+export const ENDPOINT_SLICE: Kind = {
+  apiVersion: 'discovery.k8s.io/v1',
+  kind: 'EndpointSlice',
+  plural: 'endpointslices',
+};
 export const EVENT: Kind = { apiVersion: 'v1', kind: 'Event', plural: 'events' };
 export const NAMESPACE: Kind = { apiVersion: 'v1', kind: 'Namespace', plural: 'namespaces' };
 export const SERVICE: Kind = { apiVersion: 'v1', kind: 'Service', plural: 'services' };
 
+export const FIELD_MANAGER = 'poolsync';
 export const MANAGED_BY = 'app.kubernetes.io/managed-by';
 export const OUR_LABEL = { [MANAGED_BY]: 'poolsync' } as const;
 

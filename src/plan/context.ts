@@ -31,6 +31,8 @@ export interface PlanInput {
   readonly providers: readonly ProviderState[];
   /** The pools whose last write failed, and why, unless it was a mere conflict. */
   readonly unwritable: ReadonlyMap<string, Cause | undefined>;
+  /** By the key of a change: why the API server refuses it. */
+  readonly refusals?: ReadonlyMap<string, Cause>;
   /** Problems that were found outside the planner, such as a refused write. They are reported with the plan's own. */
   readonly standing?: readonly Condition[];
   /** Undefined in a process's first pass. */
@@ -69,7 +71,7 @@ export function contextOf(input: PlanInput): PlanContext {
     ...input,
     policies,
     families,
-    model: observation.model(policies.managed, families),
+    model: observation.model(policies.managed, families, input.refusals),
     listingsNear: indexOverlaps(listings.map((listing) => [listing.range, listing])),
     mentioned,
     get occupied(): RangeSet {

@@ -24,6 +24,8 @@ export interface Plan extends Decisions {
   /** Written first. No order, release or change is made unless that succeeds. */
   readonly ledger: Ledger;
   readonly changes: readonly Change[];
+  /** Dry runs that come before all else. If one is refused, the plan is dropped. */
+  readonly trials: readonly Change[];
   readonly policies: Policies;
   readonly waiting: readonly Waiting[];
   usage(): Usage[];
@@ -62,6 +64,7 @@ export function plan(input: PlanInput): Plan {
     ...decisions,
     ledger,
     changes: [...published.changes, ...live.nudges.changes],
+    trials: context.model.trials?.() ?? [],
     policies: context.policies,
     conditions: distinct([...decisions.conditions, ...(input.standing ?? [])]),
     waiting: explainWaiting(context, inventory, live, growth),

@@ -81,7 +81,8 @@ export function wantedEntries(context: PlanContext, pool: Pool): WantedEntries {
     pool,
     blocks.filter(({ state }) => state === 'active' || state === 'draining'),
   );
-  let needsRelist = false;
+  if (!context.isFresh) wanted.staying.push(...wanted.rejected);
+  let needsRelist = wanted.rejected.length > 0 && !context.isFresh;
   for (const block of blocks.filter(({ state }) => state === 'gone')) {
     const live = block.usable.flatMap((range) => pool.entries.live.inside(range));
     const narrowed = narrowToHolders(context, pool, live);
@@ -103,14 +104,22 @@ function divide(
   context: PlanContext,
   pool: Pool,
   blocks: readonly BlockRecord[],
-): { staying: Range[]; additions: Addition[]; refusals: Cause[] } {
+): { staying: Range[]; additions: Addition[]; refusals: Cause[]; rejected: Range[] } {
   const { name, policy, entries } = pool;
   const [staying, additions, refusals]: [Range[], Addition[], Cause[]] = [[], [], []];
+  /** In the pool now, and to leave it on a fresh list. */
+  const rejected: Range[] = [];
   for (const block of blocks) {
     const confirmed = block.usable.flatMap((range) => pool.unconfirmed?.withheld.outside(range) ?? range);
     const pieces = confirmed.flatMap((range) => entries.barred.outside(range));
     for (const piece of pieces.flatMap((range) => remainsOf(context, pool, range))) {
-      staying.push(...entries.written.inside(piece));
+      for (const range of entries.written.inside(piece)) {
+        const isListed = entries.live.overlaps(range);
+        const refusal = context.model.whyNotKeep?.(name, range, isListed);
+        if (!refusal) staying.push(range);
+        else if (isListed) rejected.push(range);
+        else refusals.push(refusal);
+      }
       for (const range of entries.written.outside(piece)) {
         const refusal = policy.lockedBy ?? context.model.whyNotPublish(name, range);
         if (refusal) refusals.push(refusal);
@@ -118,7 +127,7 @@ function divide(
       }
     }
   }
-  return { staying, additions, refusals };
+  return { staying, additions, refusals, rejected };
 }
 
 /** Cuts a lost block's `live` entries down. Undefined if there is nothing to cut, or the pool must keep them all. */

@@ -54,6 +54,7 @@ export interface Target {
   /** What `run` must be allowed to write for this load balancer. Reading `resources` is implied. */
   readonly permissions: readonly Permission[];
   readonly checks: TargetChecks;
+  readonly probe?: Probe;
   validatePool(pool: PoolInput): ValidationError[];
   observe(cluster: ClusterView): Observation;
 }
@@ -64,6 +65,14 @@ export interface TargetChecks {
   allocator(target: Target, deployments: readonly Workload[]): Finding[];
   /** Pools and Services that the load balancer is known to handle badly. */
   traps(context: CheckContext): Finding[];
+}
+
+/** A check of `doctor` that reads more than `run` does. */
+export interface Probe {
+  /** Each must be optional. */
+  readonly resources: readonly Resource[];
+  /** `probed` holds these resources. */
+  check(context: CheckContext, probed: ClusterView): Finding[];
 }
 
 export interface CheckContext {
@@ -81,8 +90,8 @@ export interface Observation {
   readonly annotated: readonly string[];
   /** Also describes a pool that does not exist yet. */
   pool(name: string): PoolObject;
-  /** `families` are those that the cluster is known to have, the primary one first. */
-  model(policies: readonly PoolPolicy[], families: readonly Family[]): Model;
+  /** `families` are those that the cluster is known to have, the primary one first. `refusals` are by the key of the change. */
+  model(policies: readonly PoolPolicy[], families: readonly Family[], refusals?: ReadonlyMap<string, Cause>): Model;
 }
 
 export interface PoolObject {
@@ -125,6 +134,8 @@ export interface Model {
   whyNotGrow(pool: string, family: Family): Cause | undefined;
   /** Why this entry must not be added. */
   whyNotPublish(pool: string, entry: Range): Cause | undefined;
+  /** Why an entry that poolsync once wrote must leave the pool or, unless it `isListed`, must not be restored. */
+  whyNotKeep?(pool: string, entry: Range, isListed: boolean): Cause | undefined;
   /** The size of the CIDR block that every entry must hold. */
   smallestEntry(pool: string, family: Family): number;
   /** Addresses that the allocator would wrongly take for free. */
@@ -135,6 +146,8 @@ export interface Model {
   capacity(pool: string, addresses: RangeSet): number;
   demand(layout: Layout): Demand;
   changes(publications: readonly Publication[]): Change[];
+  /** Changes that the pools will need once they grow, to be made as dry runs before anything is ordered. */
+  trials?(): Change[];
   conditions(publications: readonly Publication[]): Condition[];
   /** Why the allocator ignores changes to its pools, and so may still assign what has been taken out. */
   readonly frozenBy?: Cause;
@@ -257,6 +270,8 @@ export interface Change {
   /** The pools whose entries it writes. */
   readonly pools: readonly string[];
   readonly steps: readonly Step[];
+  /** Set if the API server's refusal of this change lasts until somebody acts, and is to be passed to the next model. */
+  readonly whenRefused?: (words: string) => Condition;
 }
 
 export interface Step {

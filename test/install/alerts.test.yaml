@@ -127,6 +127,28 @@ tests:
             exp_annotations:
               summary: 'A problem needs a person: BadAnnotation. Run poolsync status.'
 
+  - name: a rejected config is critical unless it is undone at once, and a pool that nothing advertises warns
+    interval: 1m
+    input_series:
+      - { series: 'poolsync_problems{pod="a",reason="SpeakerConfigInvalid"}', values: 1 1 stale _ _ 1x40 }
+      - { series: 'poolsync_problems{pod="a",reason="NotAdvertised"}', values: 1x45 }
+    alert_rule_test:
+      - { alertname: PoolsyncSpeakerConfigInvalid, eval_time: 3m, exp_alerts: [] }
+      - alertname: PoolsyncSpeakerConfigInvalid
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: critical, reason: SpeakerConfigInvalid }
+            exp_annotations:
+              summary: "MetalLB's speakers reject their config, so no new block is announced. Run poolsync status."
+      - { alertname: PoolsyncPoolNotAnnounced, eval_time: 8m, exp_alerts: [] }
+      - alertname: PoolsyncPoolNotAnnounced
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { severity: warning, reason: NotAdvertised }
+            exp_annotations:
+              summary: 'MetalLB brings no traffic to a pool in use (NotAdvertised). Run poolsync status.'
+      - { alertname: PoolsyncProblem, eval_time: 40m, exp_alerts: [] }
+
   - name: one overwrite fires for an hour
     interval: 1m
     input_series:

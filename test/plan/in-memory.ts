@@ -6,8 +6,8 @@ import { plan } from '../../src/plan/plan.ts';
 
 type State = Pick<PlanInput, 'isFresh' | 'ledger' | 'now'> & Partial<PlanInput>;
 
-export function planInMemory(config: Config, records, state: State) {
-  const observation = config.target.observe({ records });
+export function planInMemory(config: Config, records, state: State, whyUnreadable?) {
+  const observation = config.target.observe({ records, whyUnreadable });
   return plan({
     config,
     cluster: { id: 'cluster', families: [4] },

@@ -73,6 +73,7 @@ export class Replica implements Cluster {
   }
 
   async write(write: Write) {
+    if (write.isDryRun) return;
     const world = this.#world;
     transcript.add(world.clock.now, 'write', write);
     await this.#travel();

@@ -50,6 +50,11 @@ const minimalCrds = [
   crd('L2Advertisement', 'l2advertisements', object({ ipAddressPools: strings, interfaces: strings })),
   crd('BGPAdvertisement', 'bgpadvertisements', object(bgpAdvertisementSpec)),
   crd('BGPPeer', 'bgppeers', object(peerSpec, ['myASN']), ['v1beta1', 'v1beta2']),
+  crd('BFDProfile', 'bfdprofiles'),
+  crd('Community', 'communities'),
+  crd('ConfigurationState', 'configurationstates'),
+  crd('ServiceBGPStatus', 'servicebgpstatuses'),
+  crd('ServiceL2Status', 'servicel2statuses'),
 ];
 
 function readCrds(folder: string) {
@@ -61,18 +66,9 @@ function readCrds(folder: string) {
   return crds;
 }
 
-// The real controller does not start without these.
-const otherKinds = [
-  crd('BFDProfile', 'bfdprofiles'),
-  crd('Community', 'communities'),
-  crd('ConfigurationState', 'configurationstates'),
-  crd('ServiceBGPStatus', 'servicebgpstatuses'),
-  crd('ServiceL2Status', 'servicel2statuses'),
-];
-
 export async function installMetalLbCrds(api: Api) {
-  const { METALLB_CRDS, METALLB_CONTROLLER } = process.env;
-  const crds = METALLB_CRDS ? readCrds(METALLB_CRDS) : [...minimalCrds, ...(METALLB_CONTROLLER ? otherKinds : [])];
+  const { METALLB_CRDS } = process.env;
+  const crds = METALLB_CRDS ? readCrds(METALLB_CRDS) : minimalCrds;
   await api.apply(crds);
   for (const { spec } of crds) {
     const apiVersion = `${spec.group}/${spec.versions.find((version: Json) => version.storage).name}`;

@@ -41,7 +41,7 @@ export interface ReleaseJob {
   readonly graceMs: number;
 }
 
-export interface ReleaseStep extends Required<Work> {
+export interface ReleaseStep extends Required<Omit<Work, 'trials'>> {
   /** By `keyOf`. They hold once the work has been applied. */
   readonly outcomes: ReadonlyMap<string, Outcome>;
   readonly requeueAt: number;

@@ -1,5 +1,6 @@
 // Runs the checks of `poolsync doctor`. What cannot be read skips the checks that need it, and the others go on.
 import { failed, type Finding, ok, skipped, warning } from '../../core/finding.ts';
+import type { KubeClient } from '../../kube/client.ts';
 import { resolvePolicies } from '../../plan/policies.ts';
 import type { CheckContext } from '../../targets/contract.ts';
 import { inspect, type Inspection, ledgerOf, listProviders, type Setup } from '../inspection.ts';
@@ -7,7 +8,7 @@ import { failedBy, poolFindings, waitingFindings } from './conditions.ts';
 import { checkConflicts, gitOps } from './conflicts.ts';
 import { checkInstallation } from './installation.ts';
 import type { ServiceAccount } from './permissions.ts';
-import { attempt, serverVersion, Unavailable } from './probes.ts';
+import { attempt, runProbe, serverVersion, Unavailable } from './probes.ts';
 import { checkProvider } from './providers.ts';
 import { kubernetesVersion } from './versions.ts';
 
@@ -41,12 +42,12 @@ export async function diagnose({ source, client }: Setup, account: ServiceAccoun
     ...config.warnings.map((each) => warning('config', `${each}.`, 'Write it as it is meant.')),
     isConnected ? kubernetesVersion(version) : version,
     ...groups.flat(),
-    ...(cluster instanceof Unavailable ? [skipped('pools', cluster)] : checkPools(cluster)),
+    ...(cluster instanceof Unavailable ? [skipped('pools', cluster)] : await checkPools(client(), cluster)),
   ]);
 }
 
 /** Checks the load balancer's objects, the ledger, and what the planner makes of the two. */
-function checkPools(inspection: Inspection): Finding[] {
+async function checkPools(client: KubeClient, inspection: Inspection): Promise<Finding[]> {
   const { scope, cache, observer } = inspection;
   const { target } = scope.config;
   const observation = target.observe(cache);
@@ -57,7 +58,7 @@ function checkPools(inspection: Inspection): Finding[] {
     observation,
     policies: resolvePolicies(scope.config, observation, stored?.fault === undefined ? stored?.ledger : undefined),
   };
-  const traps = [...target.checks.traps(context), ...gitOps(context)];
+  const traps = [...(await runProbe(client, context)), ...target.checks.traps(context), ...gitOps(context)];
   if (stored?.fault !== undefined) {
     return [
       ...traps,

@@ -3,13 +3,13 @@ import type { V1EndpointSlice } from '@kubernetes/client-node';
 import { lookup } from 'node:dns/promises';
 import type { Address } from '../../addresses/address.ts';
 import { messageOf } from '../../core/errors.ts';
-import { failed, type Finding } from '../../core/finding.ts';
+import { failed, type Finding, skipped } from '../../core/finding.ts';
+import { Cache } from '../../kube/cache.ts';
 import { type KubeClient, pathOf } from '../../kube/client.ts';
-import { type Kind, KubeError } from '../../kube/cluster.ts';
+import { ENDPOINT_SLICE, KubeError } from '../../kube/cluster.ts';
 import { readWorkload, type Workload } from '../../kube/workloads.ts';
+import type { CheckContext } from '../../targets/contract.ts';
 import { readAddressList } from '../../targets/service-limits.ts';
-
-const ENDPOINT_SLICE: Kind = { apiVersion: 'discovery.k8s.io/v1', kind: 'EndpointSlice', plural: 'endpointslices' };
 
 /** Takes the place of something that doctor could not read, and says why. */
 export class Unavailable {
@@ -60,6 +60,15 @@ export async function apiServerAddresses(
     (text) => readAddressList(text).addresses,
   );
   return { addresses, gap: slice instanceof Unavailable ? slice : undefined };
+}
+
+/** The target's check that reads more than `run` does, if it has one. */
+export async function runProbe(client: KubeClient, context: CheckContext): Promise<Finding[]> {
+  const { probe, type } = context.target;
+  if (!probe) return [];
+  const cache = new Cache(client, probe.resources, { onChange: () => undefined, onTrouble: () => undefined });
+  const outcome = await attempt(cache.load());
+  return outcome instanceof Unavailable ? [skipped(type, outcome)] : probe.check(context, cache);
 }
 
 /** The API server's version, or a finding that says why the cluster cannot be used at all. */

@@ -1,12 +1,24 @@
-// Which advertisement a pool should have of ours, and what all of its advertisements demand of its entries.
-import { bitsOf, type Family, familyOf } from '../../addresses/address.ts';
-import { formatRange, type Range } from '../../addresses/range.ts';
-import { RangeSet } from '../../addresses/range-set.ts';
+// Which advertisement a pool should have of ours, and whether the speakers would take it.
+import { isDeepStrictEqual } from 'node:util';
+import type { Range } from '../../addresses/range.ts';
 import type { ValidationError, PoolInput } from '../../core/pool-settings.ts';
 import type { Cause } from '../../core/condition.ts';
-import { matches } from './eligibility.ts';
 import type { Advertisement, AdvertisementRecord, PoolShape, Protocol } from './objects.ts';
 import type { MetalLbPolicy, PoolKeys } from './pool-settings.ts';
+import {
+  additionFault,
+  advertisementFault,
+  aggregationFault,
+  familyFault,
+  type Fault,
+  first,
+  poolFault,
+  selects,
+  titleOf,
+} from './speaker-rules.ts';
+import type { Speakers } from './speakers.ts';
+import type { MetalLbState } from './state.ts';
+import type { Note } from './undo.ts';
 
 const ONLY_FOR: Record<string, Protocol | undefined> = {
   interfaces: 'l2',
@@ -28,12 +40,6 @@ export function validateAdvertisement({ advertise = 'l2', advertisement }: PoolI
   });
 }
 
-export function selects({ spec }: Advertisement, pool: PoolShape): boolean {
-  const { ipAddressPools: names = [], ipAddressPoolSelectors: selectors = [] } = spec;
-  if (names.length === 0 && selectors.length === 0) return true;
-  return names.includes(pool.name) || selectors.some((selector) => matches(selector, pool.labels));
-}
-
 export interface Advertising {
   /** The advertisements that poolsync has made for the pool. */
   readonly existing: readonly AdvertisementRecord[];
@@ -41,51 +47,107 @@ export interface Advertising {
   readonly desired: Advertisement | undefined;
   /** All advertisements that will select the pool, whoever made them. */
   readonly inForce: readonly Advertisement[];
-  readonly heldBack: Cause | undefined;
+  /** Why `desired` is not what the settings call for, though the pool may grow under it. */
+  readonly heldBack?: Cause;
+  /** Why what the settings call for cannot be had. The pool must not grow. */
+  readonly rejected?: Cause;
+  /** What the settings call for, if the speakers are predicted to reject it. */
+  readonly faulty?: Advertisement;
+  /** `desired` is what was there before poolsync's last write. */
+  readonly isUndone?: boolean;
 }
 
 export function advertisingOf(
   policy: MetalLbPolicy,
   pool: PoolShape,
   entries: readonly Range[],
-  all: readonly AdvertisementRecord[],
+  { advertisements: all, speakers }: Pick<MetalLbState, 'advertisements' | 'speakers'>,
+  note?: Note,
 ): Advertising {
   const name = `poolsync-${pool.name}`;
   const existing = all.filter((each) => each.ours && each.name === name);
   const others = all.filter((each) => !existing.includes(each) && selects(each, pool));
-  const outcome = (desired: Advertisement | undefined, heldBack?: { message: string; fix: string }): Advertising => ({
+  const keeping = (desired: Advertisement | undefined): Advertising => ({
     existing,
     desired,
     inForce: desired ? [...others, desired] : others,
-    heldBack: heldBack && { reason: 'SettingHeldBack', ...heldBack },
   });
 
-  // MetalLB applies every advertisement that selects a pool. If the user's own limits the pool to some nodes, a default
-  // one from poolsync would announce it from all of them.
-  const isImplied = policy.advertisement !== undefined || (policy.declared && others.length === 0);
-  const protocol = policy.advertise ?? (isImplied ? 'l2' : 'none');
-  if (protocol === 'none') return outcome(undefined);
-  if (all.some((each) => !each.ours && each.name === name && each.protocol === protocol)) {
-    return outcome(existing[0], {
-      message: `Somebody else's advertisement is named ${name}.`,
-      fix: 'Rename it, or set advertise: none.',
+  if (note?.advertisement !== undefined) {
+    const rejected = refusedAdvertisement(pool.name, {
+      message: `MetalLB's speakers rejected the last write to its advertisement ${name}, which is undone: ${note.error}`,
+      fix: "Correct that. poolsync tries again when the pool's settings or MetalLB's objects change.",
     });
+    return { ...keeping(note.advertisement ? { ...note.advertisement, name } : undefined), rejected, isUndone: true };
   }
-  const desired = { protocol, name, spec: { ...policy.advertisement, ipAddressPools: [pool.name] } };
-  const misfit = entries.find((entry) => !holdsBlockOf(entry, aggregateSize(desired, familyOf(entry.first))));
-  if (!misfit) return outcome(desired);
-  return outcome(existing[0], {
-    message: `The aggregation length of pool ${pool.name} is held back, because every speaker would reject its entry ${formatRange(misfit)}.`,
-    fix: 'Raise the length.',
+
+  const protocol = policy.advertise ?? defaultProtocol(policy, existing, others);
+  if (protocol === 'none') return keeping(undefined);
+  if (all.some((each) => !each.ours && each.name === name && each.protocol === protocol)) {
+    const message = `Somebody else's advertisement is named ${name}.`;
+    const fix = 'Rename it, or set advertise: none.';
+    return { ...keeping(existing[0]), heldBack: { reason: 'SettingHeldBack', message, fix } };
+  }
+
+  const wanted = { protocol, name, spec: { ...policy.advertisement, ipAddressPools: [pool.name] } };
+  const isWritten = existing.some((each) => isSame(each, wanted));
+  const unchanged = keeping(existing.find((each) => each.protocol === protocol) ?? existing[0]);
+  const ownFault = advertisementFault(wanted, speakers);
+  const misfit = isWritten || ownFault ? undefined : first(entries, (entry) => aggregationFault(entry, [wanted]));
+  if (misfit && unchanged.desired) {
+    const message = `The aggregation length of pool ${pool.name} is held back, because every speaker would reject it: ${misfit.message}.`;
+    return { ...unchanged, heldBack: { reason: 'SettingHeldBack', message, fix: misfit.fix } };
+  }
+  const fault = ownFault ?? (isWritten ? undefined : additionFault(faultIn(policy, entries, speakers), wanted, others));
+  if (!fault) return keeping(wanted);
+  const message = `${fault.message}. Every speaker ${isWritten ? 'rejects its whole config for that' : 'would reject its whole config for that, so it is not written'}`;
+  const rejected = refusedAdvertisement(pool.name, { message, fix: fault.fix });
+  return { ...unchanged, rejected, faulty: isWritten ? undefined : wanted };
+}
+
+/**
+ * MetalLB applies every advertisement that selects a pool. If the user's own limits the pool to some nodes, a default one
+ * from poolsync would announce it from all of them. But one for BGP is no substitute for one that answers ARP already.
+ */
+function defaultProtocol(
+  policy: MetalLbPolicy,
+  existing: readonly Advertisement[],
+  others: readonly Advertisement[],
+): Protocol | 'none' {
+  if (policy.advertisement !== undefined) return 'l2';
+  const isL2 = ({ protocol }: Advertisement): boolean => protocol === 'l2';
+  return policy.declared && (others.length === 0 || (existing.some(isL2) && !others.some(isL2))) ? 'l2' : 'none';
+}
+
+/** A pool without entries has a fault if it would have one in every family that it can get. */
+function faultIn(
+  { name, offer }: MetalLbPolicy,
+  entries: readonly Range[],
+  speakers: Speakers,
+): (advertisements: readonly Advertisement[]) => Fault | undefined {
+  return (advertisements) => {
+    if (entries.length > 0) return poolFault(name, entries, advertisements, speakers);
+    const faults = offer.families.map((family) => familyFault(name, [family], advertisements, speakers));
+    return faults.includes(undefined) ? undefined : faults[0];
+  };
+}
+
+function refusedAdvertisement(pool: string, { message, fix }: Fault): Cause {
+  return { reason: 'AdvertisementRefused', message: `Pool ${pool} does not grow: ${message}.`, fix };
+}
+
+/** `words` are the API server's, or those of MetalLB's webhook. */
+export function refusalOf(pool: string, { desired, rejected }: Advertising, words: string): Cause {
+  if (rejected) return { ...rejected, message: `${rejected.message} The API server says: ${words}.` };
+  const title = desired ? titleOf(desired) : 'its advertisement';
+  return refusedAdvertisement(pool, {
+    message: `${title} is refused: ${words}`,
+    fix: "Correct the pool's advertisement setting, or the object that it clashes with. poolsync keeps trying.",
   });
 }
 
-/** How many addresses one announced route covers. Speakers reject the whole config if an entry is smaller. */
-export function aggregateSize({ spec }: Advertisement, family: Family): number {
-  const length = family === 4 ? spec.aggregationLength : spec.aggregationLengthV6;
-  return 2 ** (bitsOf(family) - (length ?? bitsOf(family)));
-}
-
-export function holdsBlockOf(entry: Range, size: number): boolean {
-  return size <= 1 || new RangeSet([entry]).firstBlock(BigInt(size)) !== undefined;
+/** The API server fills in default lengths. Without them, the stored object would never compare equal. */
+export function isSame(a: Advertisement, b: Advertisement): boolean {
+  const defaults = { aggregationLength: 32, aggregationLengthV6: 128 };
+  return a.protocol === b.protocol && isDeepStrictEqual({ ...defaults, ...a.spec }, { ...defaults, ...b.spec });
 }

@@ -2,10 +2,8 @@
 import type { V1Container } from '@kubernetes/client-node';
 import { formatAddress } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { advertisingOf, selects } from './advertisement.ts';
 import { type Controller, controllersIn, isOpenShiftBuild } from './controller.ts';
-import { ADVERTISEMENT_KINDS, type AdvertisementRecord, POOL, type PoolRecord } from './objects.ts';
-import { declaredShape } from './shape.ts';
+import { POOL, type PoolRecord } from './objects.ts';
 import { failed, type Finding, ok, orElse, warning } from '../../core/finding.ts';
 import { isOlder } from '../../core/versions.ts';
 import { versionOf } from '../../kube/workloads.ts';
@@ -29,7 +27,6 @@ export const metalLbChecks: TargetChecks = {
   traps(context) {
     const pools = context.view.records(resourceOf<PoolRecord>(context.target, POOL));
     return [
-      ...orElse(unadvertised(context, pools), 'advertisements', 'Every pool is advertised, or will be.'),
       ...orElse(exposedKeeps(context, pools), 'keep', 'No kept address is open to any Service.'),
       ...cpemPools(pools),
     ];
@@ -65,32 +62,6 @@ function metalLbVersion(container: V1Container): Finding {
   if (!isOlder(version, readsNewPrefix)) return ok('metallb', `MetalLB ${version} is supported.`);
   const message = `MetalLB ${version} ignores annotations that start with metallb.io/, and poolsync counts them.`;
   return warning('metallb', message, `Upgrade it to ${readsNewPrefix} or later, or use only metallb.universe.tf/.`);
-}
-
-function unadvertised({ target, view, policies }: CheckContext, pools: readonly PoolRecord[]): Finding[] {
-  const all = Object.values(ADVERTISEMENT_KINDS).flatMap((kind) =>
-    view.records(resourceOf<AdvertisementRecord>(target, kind)),
-  );
-  const managed = policies.managed.filter((policy) => {
-    const live = pools.find(({ name }) => name === policy.name);
-    const shape = live && !policy.declared ? live : declaredShape(policy, live, [], []).shape;
-    return advertisingOf(policy, shape, [], all).inForce.length === 0;
-  });
-  const others = pools.filter(
-    (pool) => !policies.managed.some(({ name }) => name === pool.name) && !all.some((each) => selects(each, pool)),
-  );
-  const finding = (name: string, otherWay: string): Finding =>
-    warning(
-      'advertisements',
-      `Nothing advertises pool ${name}, so MetalLB brings no traffic to its addresses.`,
-      `Create an L2Advertisement or BGPAdvertisement that selects it${otherWay}.`,
-    );
-  return [
-    ...managed.map(({ name, declared }) =>
-      finding(name, declared ? ', or set advertise to l2 or bgp' : ', or annotate it with poolsync.io/advertise: l2'),
-    ),
-    ...others.map(({ name }) => finding(name, '')),
-  ];
 }
 
 function exposedKeeps({ policies, observation }: CheckContext, pools: readonly PoolRecord[]): Finding[] {

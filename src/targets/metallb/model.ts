@@ -1,32 +1,18 @@
 import { type Family, familyOf } from '../../addresses/address.ts';
-import { formatRange, type Range } from '../../addresses/range.ts';
+import type { Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { cached } from '../../core/collections.ts';
-import type { ObjectRef } from '../../core/object-ref.ts';
 import type { Change, Demand, Layout, Model, PoolPolicy, Publication } from '../contract.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { countAddresses, rangesOf } from '../entry-list.ts';
 import { nameSome } from '../service.ts';
-import { advertisingOf, aggregateSize, holdsBlockOf } from './advertisement.ts';
+import { Announcing } from './announcing.ts';
 import { demandOf } from './demand.ts';
 import { byPreference, type PoolRules, rulesOf } from './eligibility.ts';
 import { invalidPool } from './invalid-pools.ts';
-import { type AdvertisementRecord, type NamespaceRecord, POOL, type PoolRecord } from './objects.ts';
-import type { MetalLbService } from './service.ts';
 import { declaredShape } from './shape.ts';
-import { type ManagedPool, poolChanges } from './writer.ts';
-
-export interface MetalLbState {
-  readonly namespace: string;
-  readonly services: readonly MetalLbService[];
-  readonly pools: ReadonlyMap<string, PoolRecord>;
-  readonly advertisements: readonly AdvertisementRecord[];
-  readonly namespaces: readonly NamespaceRecord[];
-}
-
-export function poolRef({ namespace, pools }: MetalLbState, name: string): ObjectRef {
-  return { apiVersion: POOL.apiVersion, kind: POOL.kind, namespace, name, uid: pools.get(name)?.uid };
-}
+import { type MetalLbState, poolRef } from './state.ts';
+import { poolChanges } from './writer.ts';
 
 export class MetalLbModel implements Model {
   /** MetalLB retries every Service whenever a pool changes, so poolsync never has to conclude that it is stuck. */
@@ -35,54 +21,52 @@ export class MetalLbModel implements Model {
 
   readonly #state: MetalLbState;
   readonly #clusterFamilies: readonly Family[];
-  readonly #managed = new Map<string, ManagedPool>();
+  readonly #announcing: Announcing;
   /** In order of preference. */
   readonly #rules: ReadonlyMap<string, PoolRules>;
   readonly #heldBack: Condition[] = [];
   readonly #familyProblem = cached((pool: string) => cached((family: Family) => this.#whyNotAddFamily(pool, family)));
 
-  constructor(state: MetalLbState, policies: readonly PoolPolicy[], clusterFamilies: readonly Family[]) {
+  constructor(
+    state: MetalLbState,
+    policies: readonly PoolPolicy[],
+    clusterFamilies: readonly Family[],
+    refusals: ReadonlyMap<string, Cause> = new Map(),
+  ) {
     this.#state = state;
     this.#clusterFamilies = clusterFamilies;
-    for (const policy of policies) {
+    const shaped = policies.map((policy) => {
       const live = state.pools.get(policy.name);
       const { shape, heldBack } =
         live && !policy.declared
           ? { shape: live, heldBack: [] }
           : declaredShape(policy, live, state.services, state.namespaces);
-      const advertising = advertisingOf(policy, shape, rangesOf(live?.entries ?? []), state.advertisements);
-      this.#managed.set(policy.name, { live, shape, advertising });
-      for (const cause of [...heldBack, advertising.heldBack]) {
-        if (cause) this.#heldBack.push(conditionOn(poolRef(state, policy.name), cause));
-      }
-    }
-    const unmanaged = [...state.pools.values()].filter(({ name }) => !this.#managed.has(name));
-    const shapes = [...[...this.#managed.values()].map(({ shape }) => shape), ...unmanaged];
+      this.#heldBack.push(...heldBack.map((cause) => conditionOn(poolRef(state, policy.name), cause)));
+      return { policy, shape };
+    });
+    const managed = new Set(policies.map(({ name }) => name));
+    const unmanaged = [...state.pools.values()].filter(({ name }) => !managed.has(name));
+    this.#announcing = new Announcing(state, shaped, unmanaged, refusals);
+    const shapes = [...shaped.map(({ shape }) => shape), ...unmanaged];
     const rules = byPreference(shapes.map((shape) => rulesOf(shape, state.namespaces)));
     this.#rules = new Map(rules.map((each) => [each.name, each]));
     this.frozenBy = invalidPool([...state.pools.values()], unmanaged);
   }
 
   whyNotGrow(pool: string, family: Family): Cause | undefined {
-    return this.frozenBy ?? this.#familyProblem(pool)(family);
+    return this.frozenBy ?? this.#familyProblem(pool)(family) ?? this.#announcing.pool(pool)?.whyNotGrow(family);
   }
 
   whyNotPublish(pool: string, entry: Range): Cause | undefined {
-    const family = familyOf(entry.first);
-    const strict = this.#managed
-      .get(pool)
-      ?.advertising.inForce.find((each) => !holdsBlockOf(entry, aggregateSize(each, family)));
-    if (!strict) return this.#familyProblem(pool)(family);
-    return {
-      reason: 'AggregationLength',
-      message: `${formatRange(entry)} is smaller than the aggregation length of BGPAdvertisement ${strict.name} allows, so every speaker would reject it.`,
-      fix: 'Raise that length.',
-    };
+    return this.#familyProblem(pool)(familyOf(entry.first)) ?? this.#announcing.pool(pool)?.whyNotAdd(entry);
+  }
+
+  whyNotKeep(pool: string, entry: Range, isListed: boolean): Cause | undefined {
+    return this.#announcing.pool(pool)?.whyNotKeep(entry, isListed);
   }
 
   smallestEntry(pool: string, family: Family): number {
-    const advertisements = this.#managed.get(pool)?.advertising.inForce ?? [];
-    return Math.max(1, ...advertisements.map((each) => aggregateSize(each, family)));
+    return this.#announcing.pool(pool)?.smallestEntry(family) ?? 1;
   }
 
   leaveOut(): RangeSet {
@@ -103,13 +87,20 @@ export class MetalLbModel implements Model {
 
   changes(publications: readonly Publication[]): Change[] {
     return publications.flatMap((publication) => {
-      const pool = this.#managed.get(publication.policy.name);
-      return pool ? poolChanges(this.#state.namespace, publication, pool) : [];
+      const pool = this.#announcing.pool(publication.policy.name);
+      if (!pool) return [];
+      // An overlap is named in the speakers' error too, but it is for whoever made it to mend.
+      const notes = this.frozenBy ? [] : pool.noteChanges(publication);
+      return [...poolChanges(this.#state.namespace, publication, pool), ...notes];
     });
   }
 
+  trials(): Change[] {
+    return this.#announcing.trials();
+  }
+
   conditions(): Condition[] {
-    return this.#heldBack;
+    return [...this.#heldBack, ...this.#announcing.conditions()];
   }
 
   #liveRanges(pool: string): Range[] {

@@ -1,7 +1,16 @@
 // MetalLB's own objects, reduced to records.
 import type { V1LabelSelector } from '@kubernetes/client-node';
+import * as z from 'zod';
 import { parseCidr, parseSpan, type Range } from '../../addresses/range.ts';
-import { isOurs, type Kind, type KubeObject, NAMESPACE, type Resource, ourAnnotations } from '../../kube/cluster.ts';
+import {
+  FIELD_MANAGER,
+  isOurs,
+  type Kind,
+  type KubeObject,
+  NAMESPACE,
+  type Resource,
+  ourAnnotations,
+} from '../../kube/cluster.ts';
 import type { Entry } from '../entry-list.ts';
 import { type EntryNotes, readNotes } from '../entry-notes.ts';
 import { gitOpsToolOf } from '../gitops.ts';
@@ -15,6 +24,9 @@ export const ADVERTISEMENT_KINDS = {
 
 /** Names the labels that came from the config, so that one taken out of it can be taken off the pool. */
 export const APPLIED_LABELS = 'applied.poolsync.io/labels';
+
+/** What an advertisement was before poolsync last wrote it, so that the write can be undone. */
+export const APPLIED_PREVIOUS = 'applied.poolsync.io/previous';
 
 export type Labels = Readonly<Record<string, string>>;
 export type Protocol = keyof typeof ADVERTISEMENT_KINDS;
@@ -50,6 +62,11 @@ export interface PoolRecord extends PoolShape {
 export interface AdvertisementSpec {
   readonly ipAddressPools?: readonly string[];
   readonly ipAddressPoolSelectors?: readonly V1LabelSelector[];
+  readonly nodeSelectors?: readonly V1LabelSelector[];
+  readonly serviceSelectors?: readonly V1LabelSelector[];
+  readonly peers?: readonly string[];
+  readonly communities?: readonly string[];
+  readonly localPref?: number;
   readonly aggregationLength?: number;
   readonly aggregationLengthV6?: number;
 }
@@ -60,10 +77,22 @@ export interface Advertisement {
   readonly spec: AdvertisementSpec;
 }
 
+/** Null if there was no advertisement. */
+export const PREVIOUS = z
+  .object({
+    protocol: z.enum(['l2', 'bgp']),
+    spec: z.looseObject({ communities: z.array(z.string()).optional() }).transform((spec): AdvertisementSpec => spec),
+  })
+  .nullable();
+
 export interface AdvertisementRecord extends Advertisement {
   readonly uid: string;
   readonly resourceVersion: string;
   readonly ours: boolean;
+  /** Undefined if the last write cannot be undone. */
+  readonly previous: z.output<typeof PREVIOUS> | undefined;
+  /** When poolsync last wrote it. */
+  readonly writtenAt: number;
 }
 
 export interface NamespaceRecord {
@@ -101,6 +130,8 @@ export function advertisementResource(protocol: Protocol, namespace: string): Re
       ...identityOf(object),
       protocol,
       spec: object.spec ?? {},
+      previous: storedJson(PREVIOUS, object.metadata?.annotations?.[APPLIED_PREVIOUS]),
+      writtenAt: writtenAt(object, FIELD_MANAGER),
     }),
   };
 }
@@ -109,6 +140,21 @@ export const NAMESPACES: Resource<NamespaceRecord> = {
   ...NAMESPACE,
   read: ({ metadata }) => ({ name: metadata?.name ?? '', labels: metadata?.labels ?? {} }),
 };
+
+/** When the object was last written, by anybody or by `manager`. It is the API server's clock, in whole seconds. */
+export function writtenAt({ metadata }: KubeObject, manager?: string): number {
+  const writes = (metadata?.managedFields ?? []).filter((each) => (manager ?? each.manager) === each.manager);
+  return Math.max(0, ...writes.map(({ time }) => new Date(time ?? 0).getTime()));
+}
+
+/** Undefined if it is missing, or somebody has spoilt it. */
+export function storedJson<T>(schema: z.ZodType<T>, text = ''): T | undefined {
+  try {
+    return schema.parse(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
 
 function identityOf(object: KubeObject): Pick<PoolRecord, 'name' | 'uid' | 'resourceVersion' | 'ours'> {
   const { name = '', uid = '', resourceVersion = '' } = object.metadata ?? {};

@@ -2,7 +2,7 @@
 // loss: somebody has chosen that.
 import type { PoolInput } from '../../core/pool-settings.ts';
 import { MANAGED_BY, OUR_LABEL } from '../../kube/cluster.ts';
-import { selects } from './advertisement.ts';
+import { selects } from './speaker-rules.ts';
 import { ADVERTISEMENT_KINDS, type AdvertisementRecord, type PoolRecord } from './objects.ts';
 import type { PoolKeys } from './pool-settings.ts';
 

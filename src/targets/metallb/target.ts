@@ -1,18 +1,24 @@
+import type { ClusterView } from '../../kube/cluster.ts';
 import { may } from '../../kube/permissions.ts';
 import { choice, objectName, section, text } from '../../schema/values.ts';
 import type { Observation, Target, TargetType } from '../contract.ts';
 import { rangesOf } from '../entry-list.ts';
 import { validateAdvertisement } from './advertisement.ts';
+import { announcedProbe } from './announced.ts';
 import { metalLbChecks } from './checks.ts';
-import { MetalLbModel, type MetalLbState, poolRef } from './model.ts';
+import { MetalLbModel } from './model.ts';
 import { advertisementResource, NAMESPACES, poolResource } from './objects.ts';
 import { POOL_KEYS } from './pool-settings.ts';
 import { serviceResource } from './service.ts';
 import { lostByTakeOver } from './take-over.ts';
+import { type BgpMode, speakerResources } from './speakers.ts';
+import { type MetalLbState, poolRef } from './state.ts';
+import { NO_NOTES, notesResource } from './undo.ts';
 
 interface Settings {
   readonly namespace: string;
   readonly loadBalancerClass?: string;
+  readonly bgpMode?: BgpMode;
 }
 
 export const metalLb: TargetType<Settings> = {
@@ -25,6 +31,9 @@ export const metalLb: TargetType<Settings> = {
       .default('metallb-system')
       .describe("MetalLB's namespace; also holds the ledger and the Lease"),
     loadBalancerClass: text.optional().describe('The --lb-class that MetalLB was started with'),
+    bgpMode: choice('native', 'frr')
+      .optional()
+      .describe("The speakers' BGP mode, with frr for FRR-K8s too. By default it is read from their DaemonSet"),
   }),
   addressAnnotations: ['metallb.io/loadBalancerIPs', 'metallb.universe.tf/loadBalancerIPs'],
   dialect: {
@@ -35,26 +44,34 @@ export const metalLb: TargetType<Settings> = {
       'metallb.io/loadBalancerIPs': addresses,
     }),
   },
-  create({ namespace, loadBalancerClass }, addressAnnotations): Target {
+  create({ namespace, loadBalancerClass, bgpMode }, addressAnnotations): Target {
     const services = serviceResource(loadBalancerClass, addressAnnotations);
     const pools = poolResource(namespace);
     const advertisements = [advertisementResource('l2', namespace), advertisementResource('bgp', namespace)];
+    const speakers = speakerResources(namespace, bgpMode);
+    const notes = notesResource(namespace);
+    const stateIn = (cluster: ClusterView): MetalLbState => ({
+      namespace,
+      services: cluster.records(services),
+      pools: new Map(cluster.records(pools).map((pool) => [pool.name, pool])),
+      advertisements: advertisements.flatMap((resource) => cluster.records(resource)),
+      namespaces: cluster.records(NAMESPACES),
+      speakers: speakers.read(cluster),
+      notes: cluster.whyUnreadable?.(notes) === undefined ? (cluster.records(notes)[0] ?? NO_NOTES) : undefined,
+    });
     return {
       type: 'metallb',
       namespace,
       home: "MetalLB's pools",
-      resources: [pools, ...advertisements, NAMESPACES, services],
-      permissions: [pools, ...advertisements].flatMap((kind) => may(['create', 'patch', 'delete'], kind, namespace)),
+      resources: [pools, ...advertisements, NAMESPACES, services, ...speakers.resources, notes],
+      permissions: [
+        ...[pools, ...advertisements].flatMap((kind) => may(['create', 'patch', 'delete'], kind, namespace)),
+        ...may(['patch'], notes, namespace, notes.name),
+      ],
       checks: metalLbChecks,
+      probe: announcedProbe(namespace, stateIn),
       validatePool: validateAdvertisement,
-      observe: (cluster) =>
-        observe({
-          namespace,
-          services: cluster.records(services),
-          pools: new Map(cluster.records(pools).map((pool) => [pool.name, pool])),
-          advertisements: advertisements.flatMap((resource) => cluster.records(resource)),
-          namespaces: cluster.records(NAMESPACES),
-        }),
+      observe: (cluster) => observe(stateIn(cluster)),
     };
   },
 };
@@ -80,6 +97,6 @@ function observe(state: MetalLbState): Observation {
         note: live?.notes.get(name),
       };
     },
-    model: (policies, families) => new MetalLbModel(state, policies, families),
+    model: (policies, families, refusals) => new MetalLbModel(state, policies, families, refusals),
   };
 }

@@ -7,12 +7,14 @@ import { takenOver } from '../gitops.ts';
 import type { Action } from '../../core/action.ts';
 import { editEntries, type Entry, sameEntries } from '../entry-list.ts';
 import { ENTRY_NOTES, writeNotes } from '../entry-notes.ts';
-import type { Advertising } from './advertisement.ts';
+import { type Condition, conditionOn } from '../../core/condition.ts';
+import type { ObjectRef } from '../../core/object-ref.ts';
+import { type Advertising, isSame, refusalOf } from './advertisement.ts';
 import {
   type Advertisement,
   ADVERTISEMENT_KINDS,
-  type AdvertisementRecord,
   APPLIED_LABELS,
+  APPLIED_PREVIOUS,
   type Labels,
   POOL,
   type PoolRecord,
@@ -21,8 +23,11 @@ import {
 import type { MetalLbPolicy } from './pool-settings.ts';
 
 export interface ManagedPool {
+  readonly ref: ObjectRef;
   readonly live: PoolRecord | undefined;
   readonly shape: PoolShape;
+  /** The labels of the settings are held back. */
+  readonly keepsLabels: boolean;
   readonly advertising: Advertising;
 }
 
@@ -36,7 +41,7 @@ export function poolChanges(namespace: string, publication: Publication, pool: M
   // MetalLB refuses an empty pool, so ours goes with its last entry and the user's is left alone.
   if (entries.length === 0) {
     if (!declared) return [];
-    const steps = advertisementSteps(namespace, name, advertising.existing, undefined);
+    const steps = advertisementSteps(namespace, name, { ...advertising, desired: undefined });
     if (live) {
       const write = deletion({ kind: POOL, namespace, name }, live);
       steps.push({
@@ -50,14 +55,41 @@ export function poolChanges(namespace: string, publication: Publication, pool: M
   }
 
   const shape = { ...pool.shape, autoAssign: pool.shape.autoAssign && !publication.reserved };
-  const advertisement = advertisementSteps(namespace, name, advertising.existing, advertising.desired);
+  const advertisement = advertisementSteps(namespace, name, advertising);
   if (!live)
     return change(`pool ${name}`, [name], [creationStep(namespace, publication, shape, entries), ...advertisement]);
   // Two changes, because each backs off alone: a refused advertisement must not delay writes to the pool.
   return [
-    ...change(`pool ${name}`, [name], updateSteps(namespace, publication, live, shape, entries)),
-    ...change(`advertisement ${name}`, [], advertisement),
+    ...change(`pool ${name}`, [name], updateSteps(namespace, publication, { ...pool, live, shape }, entries)),
+    ...(advertisement.length > 0 ? [advertisementChange(pool, advertisement)] : []),
   ];
+}
+
+export function advertisementKey(pool: string): string {
+  return `advertisement ${pool}`;
+}
+
+/**
+ * The write of the advertisement that the settings call for, to be tried before anything is ordered. It cannot simply be
+ * made first: MetalLB's webhook compares an advertisement with others only through a pool that exists.
+ */
+export function advertisementTrial(pool: ManagedPool, isRefused: boolean): Change[] {
+  const { ref, live, advertising } = pool;
+  const { faulty, desired = faulty } = advertising;
+  // The real write is being repeated then, and only its success ends the refusal.
+  if (isRefused && live && !faulty) return [];
+  const [step] = advertisementSteps(ref.namespace, ref.name, { ...advertising, desired: faulty ?? desired });
+  return step && desired ? [advertisementChange(pool, [step])] : [];
+}
+
+function advertisementChange({ ref, advertising }: ManagedPool, steps: Step[]): Change {
+  const whenRefused = (words: string): Condition => conditionOn(ref, refusalOf(ref.name, advertising, words));
+  return {
+    key: advertisementKey(ref.name),
+    pools: [],
+    steps,
+    whenRefused: (advertising.desired ?? advertising.faulty) ? whenRefused : undefined,
+  };
 }
 
 function creationStep(namespace: string, publication: Publication, shape: PoolShape, entries: Entry[]): Step {
@@ -79,8 +111,7 @@ function creationStep(namespace: string, publication: Publication, shape: PoolSh
 function updateSteps(
   namespace: string,
   publication: Publication,
-  live: PoolRecord,
-  shape: PoolShape,
+  { live, shape, keepsLabels }: ManagedPool & { live: PoolRecord },
   entries: Entry[],
 ): Step[] {
   const { policy, reserved } = publication;
@@ -119,7 +150,11 @@ function updateSteps(
   }
 
   const applied = Object.keys(configuredLabels(policy)).join();
-  if (policy.declared && (!isDeepStrictEqual(shape.labels, live.labels) || applied !== live.appliedLabels.join())) {
+  if (
+    policy.declared &&
+    !keepsLabels &&
+    (!isDeepStrictEqual(shape.labels, live.labels) || applied !== live.appliedLabels.join())
+  ) {
     const labels = { ...cleared(live.appliedLabels), ...configuredLabels(policy), ...OUR_LABEL };
     const metadata = { uid: live.uid, labels, annotations: { [APPLIED_LABELS]: applied || null } };
     steps.push({
@@ -142,12 +177,7 @@ function noteSteps(live: PoolRecord, publication: Publication): JsonPatchStep[] 
 }
 
 /** The new advertisement comes before the old one goes, so that addresses stay announced. */
-function advertisementSteps(
-  namespace: string,
-  pool: string,
-  existing: readonly AdvertisementRecord[],
-  desired: Advertisement | undefined,
-): Step[] {
+function advertisementSteps(namespace: string, pool: string, { existing, desired, isUndone }: Advertising): Step[] {
   const step = ({ protocol, name }: Advertisement, reason: string, writeAt: (at: Place) => Write): Step => {
     const kind = ADVERTISEMENT_KINDS[protocol];
     const write = writeAt({ kind, namespace, name });
@@ -155,23 +185,35 @@ function advertisementSteps(
     return { write, actions: [{ type, pool, subject: `${kind.kind} ${name}`, reason }] };
   };
   const current = existing.find(({ protocol }) => protocol === desired?.protocol);
+  const before = current ?? existing[0];
+  // An undoing is not undone in turn.
+  const previous = isUndone ? null : JSON.stringify(before ? { protocol: before.protocol, spec: before.spec } : null);
+  const why = (reason: string): string => (isUndone ? "MetalLB's speakers rejected the last write" : reason);
   const steps: Step[] = [];
   if (desired && !current) {
     const { apiVersion, kind } = ADVERTISEMENT_KINDS[desired.protocol];
     const body = {
       apiVersion,
       kind,
-      metadata: { name: desired.name, namespace, labels: OUR_LABEL },
+      metadata: {
+        name: desired.name,
+        namespace,
+        labels: OUR_LABEL,
+        annotations: previous === null ? undefined : { [APPLIED_PREVIOUS]: previous },
+      },
       spec: desired.spec,
     };
-    steps.push(step(desired, 'it announces the pool', (at) => ({ ...at, verb: 'create', body })));
-  } else if (desired && current && !isDeepStrictEqual(asStored(desired), asStored(current))) {
+    steps.push(step(desired, why('it announces the pool'), (at) => ({ ...at, verb: 'create', body })));
+  } else if (desired && current && !isSame(desired, current)) {
     const spec = { ...cleared(Object.keys(current.spec)), ...desired.spec };
-    const body = { metadata: { resourceVersion: current.resourceVersion }, spec };
-    steps.push(step(desired, 'it differed from the settings', (at) => ({ ...at, verb: 'merge', body })));
+    const body = {
+      metadata: { resourceVersion: current.resourceVersion, annotations: { [APPLIED_PREVIOUS]: previous } },
+      spec,
+    };
+    steps.push(step(desired, why('it differed from the settings'), (at) => ({ ...at, verb: 'merge', body })));
   }
   for (const outdated of existing.filter((each) => each !== current)) {
-    steps.push(step(outdated, 'it is no longer called for', (at) => deletion(at, outdated)));
+    steps.push(step(outdated, why('it is no longer called for'), (at) => deletion(at, outdated)));
   }
   return steps;
 }
@@ -180,11 +222,6 @@ type Place = Pick<Write, 'kind' | 'namespace' | 'name'>;
 
 function deletion(at: Place, { uid, resourceVersion }: { uid: string; resourceVersion: string }): Write {
   return { ...at, verb: 'delete', preconditions: { uid, resourceVersion } };
-}
-
-/** The spec with the API server's defaults filled in. Without them, the stored object would never compare equal. */
-function asStored({ protocol, spec }: Advertisement): object {
-  return protocol === 'bgp' ? { aggregationLength: 32, aggregationLengthV6: 128, ...spec } : spec;
 }
 
 function cleared(keys: readonly string[]): Record<string, null> {

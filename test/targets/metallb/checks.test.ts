@@ -45,5 +45,8 @@ test.each([
   ['keep with autoAssign', declared({ keep: ['192.0.2.9'] }), [], /keeps 192.0.2.9 .* autoAssign: false/],
   ['keep without', declared({ keep: ['192.0.2.9'], autoAssign: false }), [], NONE],
 ])('%s', (_, document, objects, expected) => {
-  expect(problemsIn(metalLbChecks.traps(contextOf(document, objects)))).toMatch(expected);
+  const speaker = { kind: 'ConfigurationState', metadata: { name: 'speaker-a' } };
+  const context = contextOf(document, [...objects, speaker]);
+  const findings = [...metalLbChecks.traps(context), ...context.target.probe!.check(context, context.view)];
+  expect(problemsIn(findings)).toMatch(expected);
 });

@@ -61,7 +61,10 @@ groups:
           summary: poolsync cannot write to the cluster ({{ $labels.reason }}). Run poolsync doctor.
 
       - alert: PoolsyncProblem
-        expr: max without (instance, pod) (poolsync_problems) > 0
+        expr: |
+          max without (instance, pod) (
+            poolsync_problems{reason!~"SpeakerConfigInvalid|NotAdvertised|NoPeer|NoSpeaker"}
+          ) > 0
         for: 30m
         labels: { severity: warning }
         annotations:
@@ -72,6 +75,21 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Something removed entries from pool {{ $labels.pool }}, which can renumber Services. Find what applies it.
+
+      # Long enough for poolsync to undo a write of its own.
+      - alert: PoolsyncSpeakerConfigInvalid
+        expr: max without (instance, pod) (poolsync_problems{reason="SpeakerConfigInvalid"}) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: MetalLB's speakers reject their config, so no new block is announced. Run poolsync status.
+
+      - alert: PoolsyncPoolNotAnnounced
+        expr: max without (instance, pod) (poolsync_problems{reason=~"NotAdvertised|NoPeer|NoSpeaker"}) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'MetalLB brings no traffic to a pool in use ({{ $labels.reason }}). Run poolsync status.'
 
       - alert: PoolsyncChurn
         expr: |
