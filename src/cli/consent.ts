@@ -4,6 +4,8 @@ import type { BlockRow, Proposal, Verdict } from '../commands/blocks/proposal.ts
 import type { ConsentOptions } from './options.ts';
 import { paint, print, remark, table } from './output.ts';
 
+export const NO_TERMINAL = 'nothing was done, as there is no terminal to ask on: pass --yes to go ahead';
+
 export const BLOCK_COLUMNS = ['BLOCK', 'ID', 'PROVIDER', 'POOL'];
 
 export function blockCells({ id, cidr, provider, pool }: BlockRow): string[] {
@@ -40,7 +42,7 @@ export async function propose(options: ConsentOptions, proposal: Proposal, wordi
   if (count === 0) return report(verdicts);
   if (!options.yes && !process.stdin.isTTY) {
     report(verdicts);
-    remark('nothing was done, as there is no terminal to ask on: pass --yes to go ahead');
+    remark(NO_TERMINAL);
     return 2;
   }
   process.stderr.write(`${verdictTable(verdicts)}\n\n`);
@@ -51,7 +53,7 @@ export async function propose(options: ConsentOptions, proposal: Proposal, wordi
   return 1;
 }
 
-async function confirm(question: string): Promise<boolean> {
+export async function confirm(question: string): Promise<boolean> {
   process.stderr.write(`${question} [y/N] `);
   for await (const answer of createInterface({ input: process.stdin })) return /^y(es)?$/i.test(answer.trim());
   return false;

@@ -9,6 +9,7 @@ import { keepHeapSmall } from './heap.ts';
 import type {
   DoctorOptions,
   ListOptions,
+  ProviderCheckOptions,
   ReleaseOptions,
   ReportOptions,
   RunFlags,
@@ -186,6 +187,24 @@ blocks
     examples('poolsync blocks take-over --cluster-id 6f1c0e52-8a1d-4f0b-9d57-2c3b7a90e4d1 --pool public=edge'),
   )
   .action(perform<TakeOverOptions>(async () => (await import('./blocks.ts')).takeOver));
+
+program
+  .command('provider')
+  .description('for the authors of plug-ins')
+  .command('check')
+  .description("try the protocol's rules on a plug-in; orders and releases real blocks")
+  .argument('[plug-in]', "its name in the config, or its URL (default: the config's only one)")
+  .option('--wait <duration>', 'how long a block may stay pending, or a listing lag', '30s')
+  .option('-y, --yes', 'do not ask')
+  .addOption(outputOption())
+  .addHelpText(
+    'after',
+    examples(
+      'poolsync provider check http://127.0.0.1:9151',
+      'poolsync provider check lab --config poolsync.yaml --yes',
+    ),
+  )
+  .action(perform<ProviderCheckOptions>(async () => (await import('./provider.ts')).check));
 
 // A reader such as `head` may close the pipe early.
 process.stdout.on('error', () => process.exit());

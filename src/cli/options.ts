@@ -26,3 +26,7 @@ export interface ConsentOptions extends ReportOptions {
 export interface ReleaseOptions extends ConsentOptions, ReleaseRequest {}
 
 export interface TakeOverOptions extends ConsentOptions, TakeOverRequest {}
+
+export interface ProviderCheckOptions extends ConsentOptions {
+  readonly wait: string;
+}

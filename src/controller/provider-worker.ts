@@ -33,7 +33,7 @@ type OrderCall = ProviderCall & { type: 'order' };
 
 export class ProviderWorker implements ProviderState {
   readonly name: string;
-  readonly provider: Provider;
+  provider: Provider;
   listing: ProviderState['listing'];
   isResyncDue = false;
   doubtedAt: number;
@@ -99,6 +99,7 @@ export class ProviderWorker implements ProviderState {
         const at = this.#runtime.now();
         const wasResyncDue = this.isResyncDue;
         this.isResyncDue = false;
+        if (api.describe) this.#noteDescription(await api.describe(signal));
         this.#noteListing(await api.list(call.adoptTags, signal), at);
         this.listing = { at, adoptTags: call.adoptTags };
         if (wasResyncDue) this.ceilings.clear();
@@ -181,6 +182,15 @@ export class ProviderWorker implements ProviderState {
     const before = known?.block?.owner?.cluster;
     const formerCluster = before === block?.owner?.cluster ? known?.formerCluster : before;
     this.observed.set(id, { ...observed, block, formerCluster });
+  }
+
+  #noteDescription(description: Pick<Provider, 'source' | 'offer'>): void {
+    // Block ids have meaning only within one account.
+    if (description.source !== this.provider.source) {
+      this.listing = undefined;
+      this.observed.clear();
+    }
+    this.provider = { ...this.provider, ...description, isProvisional: false };
   }
 
   /** What was learnt after the listing began is newer than the listing. */

@@ -1,16 +1,24 @@
 import type { Family } from '../addresses/address.ts';
 import type { RangeSet } from '../addresses/range-set.ts';
 
-/** What a provider can grant, known from its settings alone. */
+/** What a provider can grant, by its settings or, for a plug-in, by its own word. */
 export interface Offer {
   readonly families: readonly Family[];
   /** Powers of two. */
   readonly smallestBlock: number;
   readonly largestBlock: number;
+  /** Narrower bounds, where the families differ. */
+  readonly sizesByFamily?: Partial<Record<Family, BlockSizes>>;
   /** Addresses of each block that the provider keeps for itself: network, gateway, broadcast. */
   readonly reservedPerBlock: number;
   /** Whether addresses cost money, which gives pools a default cap. */
   readonly billed: boolean;
   /** Where a particular address can be had. Empty when the provider chooses. */
   readonly space: RangeSet;
+}
+
+export type BlockSizes = Pick<Offer, 'smallestBlock' | 'largestBlock'>;
+
+export function blockSizes(offer: Offer, family: Family): BlockSizes {
+  return offer.sizesByFamily?.[family] ?? offer;
 }

@@ -61,8 +61,10 @@ export const REASONS = {
 
   // Blocks and orders.
   AwaitingApproval: 'warning',
+  BlockContested: 'warning',
   BlockLost: 'warning',
   BlockOverlaps: 'warning',
+  BlockRejected: 'error',
   LeftoverBlocks: 'warning',
   OrderDenied: 'warning',
   OrderUnclear: 'warning',

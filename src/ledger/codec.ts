@@ -39,6 +39,8 @@ const stored = z.strictObject({
           usable: z.array(range).optional(),
           order: z.string().optional(),
           timer: time.optional(),
+          at: range.optional(),
+          rejected: z.string().optional(),
         }),
       ),
       intents: z.array(z.strictObject({ order: z.string(), ...granted, at: range.optional() })),
@@ -107,6 +109,8 @@ export function encodeLedger(ledger: Ledger): string {
         : block.usable.map(formatRange),
       order: block.order,
       timer: iso(block.timer),
+      at: block.at && formatRange(block.at),
+      rejected: block.rejected,
     })),
     intents: record.intents.map((intent) => ({
       order: intent.order,
@@ -126,7 +130,10 @@ export function encodeLedger(ledger: Ledger): string {
 
 /** Format 1 is written as long as it will do, so that an earlier release can be run again. */
 function needsFormat2({ blocks, addresses }: PoolRecord): boolean {
-  return addresses.length > 0 || blocks.some(({ state }) => state === 'draining');
+  return (
+    addresses.length > 0 ||
+    blocks.some(({ state, at, rejected }) => state === 'draining' || (at ?? rejected) !== undefined)
+  );
 }
 
 /** The format has no field for the fix. A standard one follows from the reason, and any other joins the message. */

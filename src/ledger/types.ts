@@ -21,6 +21,10 @@ export interface BlockFields extends Origin {
   readonly cidr?: Range;
   readonly usable: readonly Range[];
   readonly order?: string;
+  /** The very block that a plug-in was asked for, until it has granted that. */
+  readonly at?: Range;
+  /** Why poolsync itself has `denied` a plug-in's block. The record then has the order's size, and no addresses. */
+  readonly rejected?: string;
 }
 
 export type BlockRecord<State extends BlockState = BlockState> = Staged<BlockFields, State>;
@@ -77,8 +81,8 @@ export function recordedRanges(ledger: Ledger): Range[] {
   ]);
 }
 
-export function isBilled({ kind, state }: BlockRecord): boolean {
-  return kind !== 'adopted' && state !== 'denied' && state !== 'gone';
+export function isBilled({ kind, state, rejected }: BlockRecord): boolean {
+  return kind !== 'adopted' && (state !== 'denied' || rejected !== undefined) && state !== 'gone';
 }
 
 /** What counts against maxAddresses. */

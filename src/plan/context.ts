@@ -58,7 +58,7 @@ export interface PlanContext extends PlanInput {
 
 export function contextOf(input: PlanInput): PlanContext {
   const { config, observation, cluster } = input;
-  const policies = resolvePolicies(config, observation, input.ledger);
+  const policies = resolvePolicies(config, observation, input.ledger, input.providers);
   const families = familiesOf(observation, cluster.families);
   const { services, listings } = observation;
   const mentioned = RangeSet.of(gather(services, (service) => service.mentioned));

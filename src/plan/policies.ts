@@ -4,6 +4,7 @@ import type { Config } from '../config/config.ts';
 import { validatePool, withDefaults } from '../config/pool.ts';
 import type { PoolInput } from '../core/pool-settings.ts';
 import type { Ledger } from '../ledger/types.ts';
+import type { ProviderState } from '../providers/state.ts';
 import type { Observation, PoolObject, PoolPolicy } from '../targets/contract.ts';
 import type { Cause } from '../core/condition.ts';
 import { STANDARD_FIXES } from '../core/reasons.ts';
@@ -16,11 +17,16 @@ export interface Policies {
   readonly disabled: ReadonlyMap<string, Cause>;
 }
 
-export function resolvePolicies(config: Config, observation: Observation, ledger: Ledger = []): Policies {
+export function resolvePolicies(
+  config: Config,
+  observation: Observation,
+  ledger: Ledger = [],
+  states: readonly ProviderState[] = [],
+): Policies {
   const managed: PoolPolicy[] = [];
   const disabled = new Map<string, Cause>();
   for (const name of new Set([...config.pools.map((pool) => pool.name), ...observation.annotated.toSorted()])) {
-    const outcome = resolve(name, config, observation, ledger);
+    const outcome = resolve(name, config, observation, ledger, states);
     if (outcome && 'reason' in outcome) disabled.set(name, outcome);
     else if (outcome) managed.push(outcome);
   }
@@ -40,6 +46,7 @@ function resolve(
   config: Config,
   observation: Observation,
   ledger: Ledger,
+  states: readonly ProviderState[],
 ): PoolPolicy | Cause | undefined {
   const object = observation.pool(name);
   const configured = config.pools.find((pool) => pool.name === name);
@@ -80,7 +87,9 @@ function resolve(
   const tool = declared || allowGitOps ? undefined : object.gitOpsTool;
   const guard = tool === undefined ? undefined : gitOpsGuard(name, object, tool);
   const heldBack = refusal ?? (!declared && input.addresses?.length ? addressesIgnored(name, object) : undefined);
-  return { ...withDefaults(input, provider.offer), declared, isTakingOver, heldBack, lockedBy: guard };
+  // A plug-in's offer is in its state, and not in the config. Settings beyond it limit orders, and disable no pool.
+  const described = provider.isProvisional ? states.find((state) => state.name === providerName)?.provider : undefined;
+  return { ...withDefaults(input, (described ?? provider).offer), declared, isTakingOver, heldBack, lockedBy: guard };
 }
 
 function addressesIgnored(name: string, { ref }: PoolObject): Cause {

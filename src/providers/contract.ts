@@ -33,6 +33,8 @@ export interface Block {
   readonly tags: readonly string[];
   /** Whether it works where this provider is set to order: the same metro, location or VRF. */
   readonly local: boolean;
+  /** Why a plug-in's block is unfit for any pool. It completes "The block is not used, because ...". */
+  readonly flaw?: string;
 }
 
 export interface Order {
@@ -56,6 +58,8 @@ export interface ProviderWarning {
 export interface ProviderApi {
   /** Throws a UsageError if a credential is missing. Sends nothing. */
   requireCredentials(): void;
+  /** For a provider whose settings do not tell its account and offer. It is asked before every listing. */
+  describe?(signal: AbortSignal): Promise<Pick<Provider, 'source' | 'offer'>>;
   /**
    * Every block tagged `usage=poolsync`, of any cluster, and every block with all the tags of one of `adoptTags`.
    * It may hold others too. Never a partial list.
@@ -86,6 +90,10 @@ export interface Provider {
   readonly offer: Offer;
   /** For a provider whose settings list where its blocks may lie. What a change of them leaves outside drains. */
   readonly bounds?: { readonly ranges: RangeSet; readonly exclude: RangeSet };
+  /** True until `describe` has answered. Meanwhile `offer` is a guess, and `source` only the start of the real one. */
+  readonly isProvisional?: boolean;
+  /** Anybody may have written it, so each block is held against its order before it is used. */
+  readonly isPlugIn?: boolean;
   /** The cap for all its pools together, in each family. The config sets it, so an adapter does not. */
   readonly maxAddresses?: number;
   /** Per month. */

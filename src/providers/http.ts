@@ -10,7 +10,7 @@ import { type Fault, ProviderError } from './contract.ts';
 import { LARGEST_REPLY_BYTES, LONGEST_ERROR_BODY, PagedList, whyTooDense } from './reply-limits.ts';
 
 const DEADLINE_MS = 30_000;
-const LONGEST_RETRY_AFTER_MS = 3_600_000;
+export const LONGEST_RETRY_AFTER_MS = 3_600_000;
 const LONGEST_QUOTE = 200;
 const MOST_SENTENCES = 10;
 const PROXY_LOGIN_REQUIRED = 407;
@@ -33,6 +33,8 @@ export interface HttpOptions {
   readonly authorize: (signal: AbortSignal) => Authorization | Promise<Authorization>;
   /** PEM certificates to trust in place of the usual ones. Asked once, at the first call; throws a ProviderError. */
   readonly ca?: () => string;
+  /** Whether to go past the proxy that HTTP_PROXY or HTTPS_PROXY names. */
+  readonly isDirect?: boolean;
   /** For one call with all its retries. */
   readonly deadlineMs?: number;
   /** For an API whose error bodies say more than their statuses. Undefined leaves it to the status. */
@@ -42,13 +44,15 @@ export interface HttpOptions {
 }
 
 export interface Call<Reply> {
-  readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  readonly method: 'GET' | 'OPTIONS' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   /** Below the base URL. Build it with `path`. */
   readonly path: string;
   /** A list repeats its key. */
   readonly query?: Readonly<Record<string, string | number | readonly string[] | undefined>>;
   /** Sent as JSON; URLSearchParams as a form. */
   readonly body?: unknown;
+  /** The only 2xx status that counts as success, where another could mean "not done yet". */
+  readonly status?: number;
   /** What a 2xx reply holds. `z.unknown()` takes any, also an empty one. */
   readonly reply: z.ZodType<Reply>;
   /** Statuses with a meaning of their own on this call. */
@@ -109,7 +113,7 @@ export class HttpClient {
   }
 
   async call<Reply>(call: Call<Reply>, signal: AbortSignal): Promise<Reply> {
-    const { name, baseURL, authorize, ca, faultIn, onReply, deadlineMs = DEADLINE_MS } = this.#options;
+    const { name, baseURL, authorize, ca, faultIn, onReply, isDirect, deadlineMs = DEADLINE_MS } = this.#options;
     const what = `${name}: ${call.method} ${call.path || baseURL}`;
     const inDoubt = call.method === 'GET' ? 'unavailable' : 'unclear';
     const pastLimit = (excess: string): ProviderError =>
@@ -135,6 +139,7 @@ export class HttpClient {
         data: call.body,
         headers,
         transport: connection,
+        ...(isDirect && { proxy: false }),
         signal: AbortSignal.any([signal, deadline]),
       });
     } catch (thrown) {
@@ -162,6 +167,8 @@ export class HttpClient {
 
     refuseIfFromProxy(response);
     onReply?.(response.headers);
+    if (call.status !== undefined && response.status !== call.status)
+      throw new ProviderError(inDoubt, `${what} answered ${response.status} instead of ${call.status}`);
     const density = whyTooDense(response.data);
     if (density) throw pastLimit(density);
     const body = parseJson(response.data);

@@ -104,7 +104,12 @@ export function providerOf<T extends Pick<ProviderState, 'name' | 'provider'>>(
   const sameAccount = providers.filter(
     ({ name, provider }) => provider.source === origin.source && (!provider.isSourceShared || name === origin.provider),
   );
-  return sameAccount.find(({ name }) => name === origin.provider) ?? sameAccount[0];
+  // A plug-in that has not answered yet may turn out to be it. Having no listing, it is asked to change nothing.
+  const candidates =
+    sameAccount.length > 0
+      ? sameAccount
+      : providers.filter(({ provider }) => provider.isProvisional && origin.source.startsWith(provider.source));
+  return candidates.find(({ name }) => name === origin.provider) ?? candidates[0];
 }
 
 export function isOwnedBy(block: Block, owner: Pick<Owner, 'cluster' | 'pool'>): boolean {

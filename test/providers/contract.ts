@@ -24,6 +24,8 @@ export interface Fixture {
   readonly env: Environment;
   /** Well-formed credentials that the server turns down. */
   readonly wrongEnv: Environment;
+  /** Whether only the server knows that it wants a credential. */
+  readonly isCredentialOptional?: boolean;
   /** Whether a request is the one that creates a block. */
   isCreate(method: string, path: string): boolean;
   /** Leaves no block to be had. */
@@ -91,10 +93,11 @@ export function providerContract(name: string, start: () => Promise<Fixture>, si
     test('is created without credentials or requests, and names a missing credential', async () => {
       const bare = connect({});
       expect(bare.source).toBe(connect(fixture.env).source);
-      expect(() => bare.api.requireCredentials()).toThrow(UsageError);
-      expect((await failureOf(bare.api.list([], signal))).fault).toBe('credentials');
+      if (!fixture.isCredentialOptional) expect(() => bare.api.requireCredentials()).toThrow(UsageError);
       api.requireCredentials();
       expect(proxy.requests).toEqual([]);
+      expect((await failureOf(bare.api.list([], signal))).fault).toBe('credentials');
+      expect(proxy.requests).toHaveLength(fixture.isCredentialOptional ? 1 : 0);
     });
 
     test('an order becomes a ready block of the size offered, which a direct read confirms', async () => {

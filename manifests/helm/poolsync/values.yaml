@@ -44,6 +44,9 @@ podSecurityContext: {}
 # Merged over defaults that meet the restricted Pod Security level and fix no UID.
 securityContext: {}
 
+# Provider plug-ins to run as sidecars, by name.
+plugIns: {}
+
 extraVolumes: []
 extraVolumeMounts: []
 extraContainers: []

@@ -5,7 +5,7 @@ import { isOwnedBy, type ProviderState, providerOf } from '../../providers/state
 import { isManaged } from '../../plan/policies.ts';
 import type { Pool } from '../../plan/pool.ts';
 import { nameSome } from '../../targets/service.ts';
-import type { Snapshot } from './snapshot.ts';
+import { poolsListing, type Snapshot } from './snapshot.ts';
 import type { ListedBlock } from './listed-blocks.ts';
 
 /** Without leader election there is no Lease, and so no telling. */
@@ -76,6 +76,9 @@ export function useOf(snapshot: Snapshot, item: ListedBlock): string | undefined
   }
   const keeper = [...policies.managed, ...config.pools].find(({ keep }) => keep?.some((each) => contains(cidr, each)));
   if (keeper) return `an address of it is under \`keep\` in pool ${keeper.name}`;
+  const [other] = item.state === 'denied' ? poolsListing(snapshot.context, cidr) : [];
+  if (other !== undefined)
+    return `its addresses stand in pool ${other}, and might go with it: settle it at the provider`;
   const foreign = poolOf(snapshot, item)?.entries.foreign;
   const listing = observation.listings.find(({ range }) => overlaps(range, cidr) && (foreign?.covers(range) ?? true));
   return listing && `it is listed by hand in pool ${listing.pool}: take it out there first`;

@@ -106,7 +106,11 @@ function advance({ context, inventory }: Snapshot, job: ReleaseJob, item: Listed
     return { state: inventory, outcome: { result: 'kept', reason: 'the controller has put it back' } };
   // A reservation that was never granted has been in no pool, and needs no grace.
   const leaving = isIn(record, 'pending', 'denied')
-    ? enter({ ...record, ...(item.block && addressesOf(item.block)) }, 'releasing', context.now)
+    ? enter(
+        { ...record, ...(item.block && record.rejected === undefined && addressesOf(item.block)) },
+        'releasing',
+        context.now,
+      )
     : enter(record, 'withdrawn', context.now);
   return moveOn({ context, inventory: replaceBlock(inventory, item.pool, record, leaving) }, job, item, leaving);
 }
@@ -160,7 +164,8 @@ function putBack(
   // After a try at releasing it, only a direct read shows what is left of it.
   if (provider && (!observed || (observed.block && !observed.direct)))
     return withCall(inventory, readCall(provider, record.id));
-  const found = !observed ? 'active' : observed.block ? stateOf(observed.block) : 'gone';
+  const shown = !observed ? 'active' : observed.block ? stateOf(observed.block) : 'gone';
+  const found = shown === 'active' && record.rejected !== undefined ? 'denied' : shown;
   const state = replaceBlock(inventory, pool.name, record, enter(record, found, context.now));
   // The settings of a leftover pool went with its object, and default ones could hand its addresses to anybody.
   const hasPlace =

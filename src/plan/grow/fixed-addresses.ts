@@ -5,6 +5,7 @@ import { blockAround, contains, formatRange, type Range, single, sizeOf } from '
 import { RangeSet } from '../../addresses/range-set.ts';
 import { once, perObject } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
+import { blockSizes } from '../../core/offer.ts';
 import type { Demand, FixedRequest } from '../../targets/contract.ts';
 import { idOf, type Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
@@ -149,6 +150,8 @@ class Round {
     // Until demand is counted again, it is not known whether this Service can share with the one that has just claimed.
     if (addresses.some((address) => acquired.overlaps(single(address)))) return undefined;
     const pool = acquired.pool(name);
+    // Which addresses a plug-in can grant is not known until it has answered.
+    if (pool.provider.provider.isProvisional) return pool.provider.outage;
     const blocks: Range[] = [];
     for (const address of addresses) {
       const outcome = this.#spokenFor().has(address)
@@ -211,6 +214,9 @@ function blockFor(
   const neighbours = new RangeSet([single(address)]).outside(block);
   if (offer.space.covers(block) && !neighbours.some(isTaken)) {
     return block;
+  }
+  if (limits.smallest === blockSizes(offer, family).smallestBlock) {
+    return unobtainable([address], `its provider's smallest block there is ${formatRange(block)}, which is not free`);
   }
   return {
     reason: 'AggregationLength',

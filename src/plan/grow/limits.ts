@@ -3,11 +3,13 @@ import type { Family } from '../../addresses/address.ts';
 import { overlaps } from '../../addresses/range.ts';
 import { perObject } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
+import { blockSizes } from '../../core/offer.ts';
 import { STANDARD_FIXES } from '../../core/reasons.ts';
 import { billedAddresses, LEDGER_CAPACITY, nameOf, roomIn } from '../../ledger/types.ts';
 import type { Backoff } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
 import { type Decided, requeueAtFirst } from '../decisions.ts';
+import { rejection } from '../inventory/vetting.ts';
 import { type Inventory, type Pool, poolIn, recordsIn, withPool } from '../pool.ts';
 import { roomAtProvider } from './provider-cap.ts';
 import type { SizeLimits } from './sizing.ts';
@@ -24,11 +26,12 @@ export interface PoolLimits extends SizeLimits {
 
 export function sizeLimits(context: PlanContext, inventory: Inventory, pool: Pool, family: Family): PoolLimits {
   const { offer, blockSize, maxBlockSize, maxAddresses } = pool.policy;
+  const { smallestBlock, largestBlock } = blockSizes(offer, family);
   const entry = context.model.smallestEntry(pool.name, family);
   // Without its first two and last addresses, a block holds no CIDR larger than a quarter of itself.
-  const smallest = Math.max(offer.smallestBlock, entry > 1 && offer.reservedPerBlock > 0 ? entry * 4 : entry);
+  const smallest = Math.max(smallestBlock, entry > 1 && offer.reservedPerBlock > 0 ? entry * 4 : entry);
   const ceiling = Math.max(smallest, pool.provider.ceilings.get(needOf(pool, family)) ?? Infinity);
-  const largest = Math.min(maxBlockSize, ceiling);
+  const largest = Math.min(maxBlockSize, largestBlock, ceiling);
   const providerRoom = roomAtProvider(context, inventory, pool.provider, family);
   return {
     step: Math.max(smallest, Math.min(blockSize, largest)),
@@ -66,6 +69,14 @@ export function whyNotOrder(
       fix: `Give the pool a source of IPv${family}, or change the Service's ipFamilies or ipFamilyPolicy.`,
     };
   }
+  const { smallestBlock } = blockSizes(policy.offer, family);
+  if (policy.maxBlockSize < smallestBlock) {
+    return {
+      reason: 'FamilyUnavailable',
+      message: `Pool ${name} cannot get IPv${family} addresses: its maxBlockSize is ${policy.maxBlockSize}, and the smallest block of its provider ${provider.name} has ${smallestBlock}.`,
+      fix: `Raise maxBlockSize to ${smallestBlock}.`,
+    };
+  }
   const backoff = provider.backoffs.get(need);
   return (
     context.model.whyNotGrow(name, family) ??
@@ -97,7 +108,7 @@ export function whyNoRoom(
 ): Cause {
   if (
     limits.smallest > limits.largest ||
-    (limits.smallest > policy.offer.smallestBlock && limits.smallest > policy.maxAddresses)
+    (limits.smallest > blockSizes(policy.offer, family).smallestBlock && limits.smallest > policy.maxAddresses)
   ) {
     return {
       reason: 'AggregationLength',
@@ -132,6 +143,7 @@ const blockInTheWay = perObject((pool: Pool) => undecidedReservation(pool) ?? ov
 export function undecidedReservation({ name, record }: Pool): Cause | undefined {
   const block = record.blocks.find(({ state }) => state === 'pending' || state === 'denied');
   if (!block) return undefined;
+  if (block.rejected !== undefined) return rejection(name, block, block.rejected);
   return block.state === 'pending'
     ? {
         reason: 'AwaitingApproval',

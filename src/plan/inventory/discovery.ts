@@ -18,8 +18,9 @@ import { readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import { andThen, type Decided, inTurn } from '../decisions.ts';
 import { isRetired } from '../fit.ts';
-import { blockAction, ownerOf, type TrackedPool, withRecord } from '../pool.ts';
+import { blockAction, ownerOf, poolCondition, type TrackedPool, withRecord } from '../pool.ts';
 import { unrecordedCarvings } from './old-ledger.ts';
+import { rejection, vettedRecord } from './vetting.ts';
 
 const RECENT_MS = 10_000;
 
@@ -47,7 +48,7 @@ export function recoverBlocks(context: PlanContext, pool: TrackedPool): Decided<
       }
       known.add(`${source} ${block.id}`);
       if (!isConfirmed(context, observed)) calls.push(readCall(provider, block.id));
-      else recovered.push(recordOf(block, provider, { family: offer.families[0] ?? 4, size: 0 }, context.now));
+      else recovered.push(vettedRecord(context, provider, block, { family: offer.families[0] ?? 4, size: 0 }));
     }
   }
   recovered.push(...unrecordedCarvings(context, pool));
@@ -81,6 +82,11 @@ function adoptInto(context: PlanContext, adopter: TrackedPool, ledger: Ledger): 
   let room = roomIn(ledger);
   return inTurn(provider.observed.values(), adopter, (pool, observed) => {
     const { block } = observed;
+    if (block?.flaw !== undefined && isAdoptable(block, policy.adoptTags)) {
+      const unfit = rejection(pool.name, { id: block.id, provider: provider.name, kind: 'adopted' }, block.flaw);
+      const isAdopted = pool.record.blocks.some(({ id }) => id === block.id);
+      return { state: pool, conditions: isAdopted ? [] : [poolCondition(pool, unfit)] };
+    }
     const cidr = block?.cidr;
     if (!cidr || block.state !== 'ready' || !block.local || !isAdoptable(block, policy.adoptTags))
       return { state: pool };

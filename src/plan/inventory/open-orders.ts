@@ -1,5 +1,4 @@
 // Settles open orders. No provider has an idempotent create, so an order is repeated only once it is known to have failed.
-import { recordOf } from '../../ledger/records.ts';
 import type { BlockRecord, Intent } from '../../ledger/types.ts';
 import type { Block } from '../../providers/contract.ts';
 import { isOwnedBy, type ProviderState, providerOf } from '../../providers/state.ts';
@@ -7,6 +6,7 @@ import { nextLook } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import { type Decided, forEach } from '../decisions.ts';
 import { blockAction, ownerOf, poolCondition, type TrackedPool, withRecord } from '../pool.ts';
+import { vettedRecord } from './vetting.ts';
 
 export const LONGEST_LOOK_MS = 15_000;
 
@@ -33,8 +33,8 @@ function settle(context: PlanContext, pool: TrackedPool, intent: Intent): Decide
 
   const block = blockFor(context, pool, intent, provider);
   if (block) {
-    const record = recordOf(block, provider, intent, context.now);
-    const reason = `${provider.name} answered order ${intent.order}: ${block.state}`;
+    const record = vettedRecord(context, provider, block, intent);
+    const reason = `${provider.name} answered order ${intent.order}: ${record.rejected ?? block.state}`;
     return { state: record, actions: [blockAction('receive', pool, record, reason)] };
   }
   if (provider.failedOrders.get(intent.order)?.isUnclear === false) return { state: undefined };

@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { enter, isIn, remove } from '../../ledger/lifecycle.ts';
-import { addressesOf, stateOf } from '../../ledger/records.ts';
+import { stateOf } from '../../ledger/records.ts';
 import type { BlockRecord } from '../../ledger/types.ts';
 import type { Block } from '../../providers/contract.ts';
 import { isAdoptable, isOwnedBy, type ProviderState, providerOf } from '../../providers/state.ts';
@@ -12,6 +12,8 @@ import type { PlanContext } from '../context.ts';
 import { type Decided, type Decisions, merge, shortWait } from '../decisions.ts';
 import { blockAction, ownerOf, poolCondition, type TrackedPool, updateBlocks } from '../pool.ts';
 import { isInherited } from './restored-cluster.ts';
+import { contests } from './contested.ts';
+import { whyRejected, withVerdict } from './vetting.ts';
 
 const LONGEST_POLL_MS = 30_000;
 
@@ -53,13 +55,19 @@ function follow(
 
   if (observed?.block && belongsTo(context, pool, record, observed.block)) {
     const { block } = observed;
-    if (!isIn(record, 'pending', 'denied', 'unattached', 'gone') || stateOf(block) === record.state) {
+    const isUnused = isIn(record, 'pending', 'denied', 'unattached', 'gone');
+    const rejected = isUnused ? whyRejected(context, provider, block, record) : undefined;
+    const state = rejected === undefined ? stateOf(block) : 'denied';
+    if (!isUnused || (state === record.state && rejected === record.rejected)) {
       const usable = record.kind === 'adopted' ? followUsable(context, record, block) : { state: record };
-      return { ...usable, ...nextStep(context, record, provider, block, observed.at) };
+      const conditions = (isUnused ? [] : contests(pool.name, record, block)).map((cause) =>
+        poolCondition(pool, cause),
+      );
+      return { ...usable, conditions, ...nextStep(context, record, provider, block, observed.at) };
     }
     if (!observed.direct) return confirmFirst;
-    const changed = enter({ ...record, ...addressesOf(block) }, stateOf(block), context.now);
-    const reason = `${provider.name} now shows it as ${block.state}`;
+    const changed = enter(withVerdict(record, block, rejected), state, context.now);
+    const reason = rejected ?? `${provider.name} now shows it as ${block.state}`;
     return { state: changed, actions: [blockAction('receive', pool, changed, reason)] };
   }
 

@@ -34,7 +34,7 @@ export function putBackUsedBlocks(context: PlanContext, inventory: Inventory): D
 function afterFailedRelease(context: PlanContext, pool: Pool, block: BlockRecord<'releasing'>): Decided<BlockRecord> {
   const { now, config } = context;
   const provider = providerOf(block, context.providers);
-  if (!provider || provider.busy.has(block.id)) return { state: block };
+  if (!provider || provider.busy.has(block.id) || block.rejected !== undefined) return { state: block };
   const isRefused = provider.backoffs.get(block.id)?.reason === 'ProviderRefused';
   const certainAt = block.since + (isRefused ? 0 : config.orderWindow);
   const isNeeded = isInUse(context, pool, block);

@@ -17,13 +17,17 @@ export interface Exchange {
 /** Checks exchanges against the OpenAPI files in the folder that `variable` names; undefined if it names none. */
 export function loadDescription(variable: string, files: string[]) {
   const folder = process.env[variable];
-  if (!folder) return undefined;
+  return folder ? describedIn(folder, files) : undefined;
+}
+
+/** `errorSchema` names the body of every error. */
+export function describedIn(folder: string, files: string[], errorSchema = 'Error') {
   const ajv = new Ajv({ strict: false, allErrors: true, logger: false });
   addFormats.default(ajv);
   const paths = files.flatMap((file) => {
     const document = parse(readFileSync(join(folder, file), 'utf8'));
     ajv.addSchema(document, file, undefined, false);
-    const base = new URL(document.servers[0].url).pathname;
+    const base = new URL(document.servers[0].url).pathname.replace(/\/$/, '');
     return Object.keys(document.paths).map((template) => ({
       file,
       document,
@@ -58,7 +62,7 @@ export function loadDescription(variable: string, files: string[]) {
     else if (body !== undefined) faults.push('the request has a body');
 
     // The descriptions leave out many error statuses, so only the body of an error is checked.
-    if (status >= 400) faults.push(...faultsOf('reply', `${file}#/components/schemas/Error`, reply));
+    if (status >= 400) faults.push(...faultsOf('reply', `${file}#/components/schemas/${errorSchema}`, reply));
     else if (!operation.responses[status]) faults.push(`unknown status ${status}`);
     else if (operation.responses[status].content) {
       faults.push(...faultsOf('reply', `${at}/responses/${status}/${json}`, reply));

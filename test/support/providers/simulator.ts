@@ -89,7 +89,7 @@ export async function startSimulator(api: {
   routes: Route[];
   controls: Controls;
   isAuthorized(headers: IncomingHttpHeaders): boolean;
-  errorBody(message: string): unknown;
+  errorBody(message: string, status: number): unknown;
   check: ReturnType<typeof loadDescription>;
 }) {
   const requests: Request[] = [];
@@ -123,7 +123,11 @@ export async function startSimulator(api: {
     if (failure) {
       failure.times--;
       const { status, message = 'Simulated fault', retryAfter } = failure;
-      return send(status, api.errorBody(message), retryAfter === undefined ? {} : { 'Retry-After': retryAfter });
+      return send(
+        status,
+        api.errorBody(message, status),
+        retryAfter === undefined ? {} : { 'Retry-After': retryAfter },
+      );
     }
 
     const hold = request.isCreate ? holds.shift() : undefined;
@@ -135,7 +139,7 @@ export async function startSimulator(api: {
       [status, reply] = route.handle({ ...request, headers }, ...route.pattern.exec(`${method} ${path}`)!.slice(1));
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      [status, reply] = [error.status, api.errorBody(error.message)];
+      [status, reply] = [error.status, api.errorBody(error.message, error.status)];
     }
     if (api.check && (route?.described?.(request) ?? true))
       violations.push(...api.check({ ...request, status, reply }));
@@ -144,7 +148,7 @@ export async function startSimulator(api: {
     const damage = request.isCreate && status < 300 ? damages.shift() : undefined;
     if (damage === 'lost') response.destroy();
     else if (damage === 'unreadable') response.writeHead((request.status = status)).end('{"id": "');
-    else if (damage === 'error') send(500, api.errorBody('Simulated fault'));
+    else if (damage === 'error') send(500, api.errorBody('Simulated fault', 500));
     else send(status, reply);
   }
 

@@ -66,6 +66,9 @@ spec:
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+        {{- with include "poolsync.plugInContainers" . | trim }}
+        {{- . | nindent 8 }}
+        {{- end }}
         {{- with .Values.extraContainers }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -74,6 +77,10 @@ spec:
           configMap: { name: {{ include "poolsync.fullname" . | quote }} }
         - name: credentials
           secret: { secretName: {{ .Values.credentialsSecret | quote }}, optional: true }
+        {{- if include "poolsync.plugInScripts" . }}
+        - name: plug-ins
+          configMap: { name: {{ include "poolsync.fullname" . | printf "%s-plug-ins" | quote }} }
+        {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -1,0 +1,122 @@
+// A plug-in as a provider. What can be judged from its replies alone is judged here; the planner holds each block against
+// its order, because only the ledger still knows that order after a restart.
+import { messageOf } from '../../core/errors.ts';
+import {
+  type Block,
+  type Order,
+  type Owner,
+  type Provider,
+  type ProviderApi,
+  ProviderError,
+  type ProviderWarning,
+} from '../contract.ts';
+import { requiredAtStart } from '../credentials.ts';
+import type { PlugInClient } from './client.ts';
+import {
+  blockOf,
+  checkedAgainst,
+  checkedTogether,
+  isSameOwner,
+  LARGEST_BLOCK,
+  offerOf,
+  orderMessage,
+} from './protocol.ts';
+
+/** The plug-in's account follows. Its URL does not, so that it may move. */
+export const SOURCE_PREFIX = 'webhook ';
+
+const MOST_SUSPECTS = 32;
+
+export class WebhookApi implements ProviderApi {
+  readonly client: PlugInClient;
+  #lastListing: readonly Block[] = [];
+  /** By block id: the owner that it was ordered for, and did not get. */
+  readonly #strays = new Map<string, Owner>();
+
+  constructor(client: PlugInClient) {
+    this.client = client;
+  }
+
+  requireCredentials(): void {
+    const { token, ca } = this.client.connection;
+    requiredAtStart(() => [token(), ca?.()]);
+  }
+
+  async describe(signal: AbortSignal): Promise<Pick<Provider, 'source' | 'offer'>> {
+    const offer = await this.client.offer(signal);
+    return { source: SOURCE_PREFIX + offer.account, offer: offerOf(offer) };
+  }
+
+  async list(_adoptTags: unknown, signal: AbortSignal): Promise<Block[]> {
+    const listed = (await this.client.list(signal)).map(blockOf);
+    // A listing that lags may show a released block beside the one that has its addresses now.
+    const suspects = checkedTogether(listed).filter(({ flaw }, index) => flaw !== listed[index]?.flaw);
+    const gone = new Set<string>();
+    for (const { id } of suspects.slice(0, MOST_SUSPECTS)) if (!(await this.client.get(id, signal))) gone.add(id);
+    const blocks = checkedTogether(listed.filter(({ id }) => !gone.has(id)));
+    this.#lastListing = blocks;
+    return blocks;
+  }
+
+  async get(id: string, signal: AbortSignal): Promise<Block | undefined> {
+    const message = await this.client.get(id, signal);
+    if (!message) return undefined;
+    const block = blockOf(message);
+    // An overlap with the last listing may be with a block that has been released since.
+    const seemsApart = checkedAgainst(this.#lastListing, block) === block;
+    return seemsApart ? block : checkedAgainst(await this.list([], signal), block);
+  }
+
+  async order(order: Order, signal: AbortSignal): Promise<Block> {
+    await this.#requireNoStrays(signal);
+    const block = blockOf(await this.client.order(orderMessage(order), signal));
+    if (!isSameOwner(block.owner, order.owner)) {
+      this.#strays.set(block.id, order.owner);
+      throw new ProviderError('unclear', strayMessage(block.id, order.owner));
+    }
+    // Only a new listing has the blocks that other clusters got a moment ago.
+    const others = await this.list([], signal).catch((error: unknown) => {
+      throw new ProviderError('unclear', `block ${block.id} was made but not checked: ${messageOf(error)}`);
+    });
+    return checkedAgainst(others, block);
+  }
+
+  async release({ id }: Block, signal: AbortSignal): Promise<'released'> {
+    await this.client.delete(id, signal);
+    return 'released';
+  }
+
+  async retag({ id }: Block, owner: Owner, signal: AbortSignal): Promise<void> {
+    const changed = await this.client.setOwner(id, owner, signal);
+    if (changed.id === id && isSameOwner(changed.owner, owner)) return;
+    throw new ProviderError('unclear', `plug-in: block ${id} does not show the owner that it was just given`);
+  }
+
+  async warnings(_addressesInUse: number, signal: AbortSignal): Promise<ProviderWarning[]> {
+    const { families } = await this.client.offer(signal);
+    return families
+      .filter(({ smallestBlock }) => smallestBlock > LARGEST_BLOCK)
+      .map(({ family }) => ({
+        message: `no IPv${family} block can be ordered, as its smallest has more than ${LARGEST_BLOCK} addresses.`,
+        fix: 'Have the plug-in offer smaller blocks.',
+      }));
+  }
+
+  /** A block without our owner is never found again, so a plug-in that drops owners would lose one with every order. */
+  async #requireNoStrays(signal: AbortSignal): Promise<void> {
+    for (const [id, owner] of this.#strays) {
+      const block = await this.client.get(id, signal).catch((error: unknown) => {
+        throw new ProviderError('unavailable', messageOf(error));
+      });
+      if (block && !isSameOwner(block.owner, owner)) {
+        const fix = 'nothing more is ordered until it is corrected or deleted there, or poolsync restarts';
+        throw new ProviderError('refused', `${strayMessage(id, owner)}: ${fix}`);
+      }
+      this.#strays.delete(id);
+    }
+  }
+}
+
+function strayMessage(id: string, { order }: Owner): string {
+  return `plug-in: block ${id}, the answer to order ${order}, does not have the owner that was sent, and is not used`;
+}
