@@ -68,7 +68,9 @@ function pass({ settings, target, objects, blocks = [], forbidden = [], isFresh 
     plan,
     ordered: plan.ledger.flatMap((each) => each.blocks.slice(blocks.length).map(({ cidr }) => formatRange(cidr!))),
     /** The pool's new list, if it is written. */
-    entries: Array.isArray(body) ? body.at(-1).value : body?.spec?.addresses,
+    entries: Array.isArray(body)
+      ? body.find(({ op, path }) => op === 'add' && path === '/spec/addresses').value
+      : body?.spec?.addresses,
     advertised: writes.filter(({ name }) => name === 'poolsync-main').map(({ verb, kind }) => `${verb} ${kind.kind}`),
     writes,
     /** The ConfigMap as the pass leaves it. */
