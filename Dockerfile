@@ -8,9 +8,7 @@ COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY scripts/build.js scripts/
 COPY src src
-RUN node scripts/build.js /out/lib/poolsync && mkdir -p /out/bin /out/share/poolsync && \
-    ln -s ../lib/poolsync/poolsync.js /out/bin/poolsync && \
-    npm sbom --omit=dev --sbom-format=cyclonedx >/out/share/poolsync/libraries.cdx.json
+RUN node scripts/build.js /out/lib/poolsync && mkdir /out/bin && ln -s ../lib/poolsync/poolsync.js /out/bin/poolsync
 
 FROM ${BASE_IMAGE}
 COPY --from=build /out /usr/local

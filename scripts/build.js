@@ -1,5 +1,5 @@
 import { build } from 'esbuild';
-import { rmSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 
@@ -20,7 +20,7 @@ const withoutGeneratedApi = {
   },
 };
 
-await build({
+const { metafile } = await build({
   entryPoints: { poolsync: 'src/cli/main.ts' },
   outdir,
   bundle: true,
@@ -38,8 +38,30 @@ await build({
   banner: {
     js: "import{createRequire as __createRequire}from'node:module';const require=__createRequire(import.meta.url);",
   },
+  metafile: true,
   logLevel: 'warning',
 });
 
 // Makes Node read the chunks as ES modules wherever the folder is copied.
 writeFileSync(join(outdir, 'package.json'), '{ "type": "module" }\n');
+
+// A bundle hides its libraries from scanners, so it carries their list in CycloneDX. `npm sbom --omit=dev` would leave
+// out those that a development tool uses too.
+const folders = new Set(
+  Object.keys(metafile.inputs).map((file) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0]),
+);
+const components = [...folders].filter(Boolean).map((folder) => {
+  const { name, version, license } = JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
+  const purl = `pkg:npm/${name.replace('@', '%40')}@${version}`;
+  return {
+    type: 'library',
+    name,
+    version,
+    purl,
+    licenses: typeof license === 'string' ? [{ expression: license }] : [],
+  };
+});
+writeFileSync(
+  join(outdir, 'libraries.cdx.json'),
+  JSON.stringify({ bomFormat: 'CycloneDX', specVersion: '1.5', components }),
+);

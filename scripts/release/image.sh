@@ -23,7 +23,7 @@ attach() { oras attach --oci-layout --artifact-type="$1" "$layout@$(<"$out/diges
 for arch in amd64 arm64; do
   # syft reads no layout that holds several images.
   oras copy --from-oci-layout --to-oci-layout --platform="linux/$arch" "$layout:$version" "$scratch/$arch:$version"
-  # The bundle hides its libraries from a scanner, so the image carries a list of them.
+  # That cataloger reads the bundle's list of its libraries.
   SYFT_CHECK_FOR_APP_UPDATE=false syft scan "oci-dir:$scratch/$arch" --select-catalogers=+sbom-cataloger \
     --source-name="$image" --source-version="$version" --output="spdx-json=poolsync-$arch.spdx.json"
   attach application/spdx+json "poolsync-$arch.spdx.json"

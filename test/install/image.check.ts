@@ -27,6 +27,7 @@ test.runIf(BASE_IMAGE)(
     const root = await buildah('mount', container);
     expect(readdirSync(root)).not.toContain('src');
     expect(readdirSync(join(root, 'usr/local/lib/poolsync')).filter((name) => !name.endsWith('.js'))).toEqual([
+      'libraries.cdx.json',
       'package.json',
     ]);
 

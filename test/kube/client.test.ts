@@ -107,6 +107,16 @@ describe('kubeconfig', () => {
     expect(readFileSync(runs, 'utf8')).toBe('..');
   });
 
+  test('a plugin that hangs with no terminal is ended', async () => {
+    const { cluster } = await setup();
+    const client = clientFor(save(cluster, 'hung', kubeconfigText(cluster, plugin('setInterval(() => {}, 1000)'))));
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const refused = expect(client.get(DEFAULT)).rejects.toThrow(/the exec plugin .* took over 30 s/);
+    await vi.advanceTimersByTimeAsync(30_000);
+    await refused;
+  });
+
   test.each([
     ['2000-01-01T00:00:00Z', '..'],
     [undefined, '.'],
@@ -122,21 +132,28 @@ describe('kubeconfig', () => {
     expect(readFileSync(runs, 'utf8')).toBe(expected);
   });
 
-  test('a client certificate is presented, under a server URL with a path', async () => {
-    const { cluster } = await setup();
-    const keyFile = join(cluster.dir, 'apiserver.key');
-    const tls = { cert: readFileSync(cluster.caFile), key: readFileSync(keyFile) };
-    const server = createTlsServer({ ...tls, requestCert: true, rejectUnauthorized: false }, (request, response) => {
-      const { subject } = (request.socket as TLSSocket).getPeerCertificate();
-      response.end(JSON.stringify({ path: request.url, subject }));
-    });
-    await once(server.listen(0, '127.0.0.1'), 'listening');
-    onTestFinished(() => void server.close());
-    const user = { 'client-certificate': cluster.caFile, 'client-key': keyFile };
-    const at = { server: `https://127.0.0.1:${(server.address() as AddressInfo).port}/k8s/c-1` };
-    const client = clientFor(save(cluster, 'certified', kubeconfigText(cluster, user, at)));
-    expect(await client.get('/version')).toEqual({ path: '/k8s/c-1/version', subject: { CN: expect.any(String) } });
-  });
+  test.each(['files', 'a plugin'])(
+    'a client certificate from %s is presented, under a URL with a path',
+    async (source) => {
+      const { cluster } = await setup();
+      const keyFile = join(cluster.dir, 'apiserver.key');
+      const tls = { cert: readFileSync(cluster.caFile), key: readFileSync(keyFile) };
+      const server = createTlsServer({ ...tls, requestCert: true, rejectUnauthorized: false }, (request, response) => {
+        const { subject } = (request.socket as TLSSocket).getPeerCertificate();
+        response.end(JSON.stringify({ path: request.url, subject }));
+      });
+      await once(server.listen(0, '127.0.0.1'), 'listening');
+      onTestFinished(() => void server.close());
+      const status = { clientCertificateData: String(tls.cert), clientKeyData: String(tls.key) };
+      const user =
+        source === 'files'
+          ? { 'client-certificate': cluster.caFile, 'client-key': keyFile }
+          : plugin(`console.log(JSON.stringify(${JSON.stringify({ status })}))`);
+      const at = { server: `https://127.0.0.1:${(server.address() as AddressInfo).port}/k8s/c-1` };
+      const client = clientFor(save(cluster, 'certified', kubeconfigText(cluster, user, at)));
+      expect(await client.get('/version')).toEqual({ path: '/k8s/c-1/version', subject: { CN: expect.any(String) } });
+    },
+  );
 });
 
 describe('requests', () => {

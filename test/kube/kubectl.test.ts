@@ -2,7 +2,9 @@
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
+import { type AddressInfo, connect, createServer } from 'node:net';
 import { dirname, join } from 'node:path';
+import { pipeline } from 'node:stream';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { stringify } from 'yaml';
@@ -241,6 +243,25 @@ test.for<[string, string, (proxy: string) => Record<string, string>, number]>([
   const server = { server: cluster.url.replace('127.0.0.1', host), 'tls-server-name': 'kubernetes' };
   await expectSameUser({ ...only(admin(), server), env: variables(proxy.url) });
   expect(proxy.asked).toHaveLength(tunnels);
+});
+
+test("both leave it to a SOCKS proxy to look up the server's name", async () => {
+  const names: string[] = [];
+  const socks = createServer(async (client) => {
+    client.on('error', () => {});
+    await once(client, 'data');
+    client.write(Buffer.from([5, 0]));
+    const [request] = await once(client, 'data');
+    names.push(request[3] === 3 ? request.subarray(5, -2).toString() : 'an address');
+    client.write(Buffer.from([5, 0, 0, 1, 0, 0, 0, 0, 0, 0]));
+    pipeline(client, connect(Number(new URL(cluster.url).port), '127.0.0.1'), client, () => {});
+  });
+  await once(socks.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void socks.close());
+  const server = cluster.url.replace('127.0.0.1', 'localhost');
+  const proxy = `socks5://127.0.0.1:${(socks.address() as AddressInfo).port}`;
+  await expectSameUser(only(admin(), { server, 'tls-server-name': 'kubernetes', 'proxy-url': proxy }));
+  expect(names).toEqual(['localhost', 'localhost']);
 });
 
 // util-linux's `script` supplies the terminal.
