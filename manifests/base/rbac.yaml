@@ -21,10 +21,10 @@ rules:
     resources: [servicecidrs]
     resourceNames: [kubernetes]
     verbs: [get]
-  # An Event lives in its Service's namespace.
+  # An Event lives in its Service's namespace. A repeat raises the count of the one that is there.
   - apiGroups: ['']
     resources: [events]
-    verbs: [create]
+    verbs: [create, get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -46,7 +46,7 @@ rules:
     verbs: [get]
   - apiGroups: ['']
     resources: [configmaps]
-    resourceNames: [poolsync-ledger]
+    resourceNames: [poolsync-ledger, poolsync-status]
     verbs: [get, list, watch, patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -1,11 +1,12 @@
 // `poolsync status`: prints each pool's blocks and use, and why any Service waits.
+import { describeController } from '../commands/assessment/controller.ts';
 import { setUp } from '../commands/inspection.ts';
 import type { BlockStatus, PoolStatus } from '../commands/status/report.ts';
-import { leaseWarning, readStatus } from '../commands/status/status.ts';
+import { readCluster, statusOf } from '../commands/status/status.ts';
 import { formatDuration } from '../core/durations.ts';
 import { PLENTY } from '../targets/entry-list.ts';
 import type { ReportOptions } from './options.ts';
-import { paint, print, table } from './output.ts';
+import { paint, print, remark, table } from './output.ts';
 import { problemSections } from './problems.ts';
 
 const BAR_WIDTH = 20;
@@ -13,15 +14,18 @@ const HOLDERS_SHOWN = 4;
 
 export async function status(options: ReportOptions): Promise<number> {
   const setup = setUp(options);
-  const report = await readStatus(setup);
+  const reading = await readCluster(setup);
+  const report = statusOf(reading);
   const noPools = `No pool is declared or annotated, going by ${setup.source.origin}.`;
-  print(options, report, ({ lease, pools, waiting }) => [
-    leaseWarning(lease, Date.now()) ?? '',
+  print(options, report, ({ pools, waiting }) => [
+    describeController(report, Date.now()),
     ...(pools.length > 0 ? pools.map(poolSection) : [noPools]),
     waiting.length > 0 ? '' : 'No Service is waiting.',
     ...problemSections(report),
   ]);
-  return 0;
+  if (reading.failure === undefined) return 0;
+  remark(reading.failure);
+  return 1;
 }
 
 function poolSection({ name, provider, state, maxAddresses, monthlyCost, usage, blocks }: PoolStatus): string {

@@ -1,32 +1,49 @@
-// Where the config comes from: a file, a ConfigMap or, with neither, the environment.
+// Where the config comes from: a file or a ConfigMap that is named, else the environment if that defines a provider,
+// else the ConfigMap that is installed in the cluster.
 import type { V1ConfigMap } from '@kubernetes/client-node';
 import { createReadStream } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { type Config, impliedDocument, readConfig } from './config.ts';
 import { CONFIG_KEY, configKeyIn, readConfigFile } from './file.ts';
+import { findInstalledConfig, type Found, ifReachable } from './installed.ts';
 import { MAX_INPUT_BYTES } from '../schema/yaml.ts';
 import { messageOf, UsageError } from '../core/errors.ts';
 import { type KubeClient, pathOf } from '../kube/client.ts';
 import { CONFIG_MAP } from '../kube/cluster.ts';
 
 export class ConfigSource {
-  /** Names it in messages. */
-  readonly origin: string;
-  readonly #location: string | undefined;
+  #location: string | undefined;
+  #installed: Found | undefined;
   readonly #client: () => KubeClient;
 
-  /** `client` is called only for a ConfigMap. */
+  /** `client` is called only to find or read a ConfigMap. */
   constructor(location: string | undefined, client: () => KubeClient) {
     this.#location = location === '' ? undefined : location;
-    this.origin = this.#location ?? 'the environment (no --config)';
     this.#client = client;
   }
 
+  /** Names it in messages. It may change with the first `read`. */
+  get origin(): string {
+    return this.#location ?? 'the environment (no --config)';
+  }
+
+  get isImplied(): boolean {
+    return this.#location === undefined;
+  }
+
+  get isInstalled(): boolean {
+    return this.#installed !== undefined;
+  }
+
+  /** For commands that may call providers. */
   async load(): Promise<Config> {
-    return this.parse(await this.read());
+    const config = this.parse(await this.read());
+    this.#requireTrust(config);
+    return config;
   }
 
   async read(): Promise<string> {
+    if (this.#location === undefined && this.parse('').providers.size === 0) await this.#findInstalled();
     if (this.#location === undefined) return '';
     return this.#location.startsWith('configmap:') ? this.#readConfigMap() : readUserFile(this.#location);
   }
@@ -40,7 +57,9 @@ export class ConfigSource {
   requireAnyProvider({ providers }: Config): void {
     if (providers.size === 0) {
       const fix =
-        this.#location === undefined ? 'pass --config FILE, or set POOLSYNC_CONFIG' : 'add one under `providers`';
+        this.#location === undefined
+          ? 'no ConfigMap poolsync was found, so pass --config FILE, or set POOLSYNC_CONFIG'
+          : 'add one under `providers`';
       throw new UsageError(`${this.origin}: no provider is configured: ${fix}`);
     }
   }
@@ -48,6 +67,7 @@ export class ConfigSource {
   /** For commands that call providers. */
   requireProviders(config: Config): void {
     this.requireAnyProvider(config);
+    this.#requireTrust(config);
     for (const [name, { api }] of config.providers) {
       try {
         api?.requireCredentials();
@@ -55,6 +75,18 @@ export class ConfigSource {
         throw new UsageError(`${this.origin}: providers.${name}: ${messageOf(error)}`);
       }
     }
+  }
+
+  async #findInstalled(): Promise<void> {
+    this.#installed = await ifReachable(this.#client, findInstalledConfig);
+    this.#location = this.#installed?.location;
+  }
+
+  #requireTrust({ providers }: Config): void {
+    if (this.#installed?.isTrusted !== false || ![...providers.values()].some(({ api }) => api)) return;
+    throw new UsageError(
+      `${this.origin} says where credentials are sent, and nothing shows that an administrator installed it: if it is yours, pass --config ${this.origin}`,
+    );
   }
 
   async #readConfigMap(): Promise<string> {

@@ -4,7 +4,7 @@ import type { Action } from '../core/action.ts';
 import { type Condition, conditionOn } from '../core/condition.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
 import { type Cluster, KubeError, type Write } from '../kube/cluster.ts';
-import { ledgerWrite, type StoredLedger } from '../ledger/store.ts';
+import { ledgerWrite, namespaceMissing, type StoredLedger } from '../ledger/store.ts';
 import type { Ledger } from '../ledger/types.ts';
 import { isRead, type ProviderCall } from '../providers/state.ts';
 import type { Reporter } from '../report/reporter.ts';
@@ -72,6 +72,10 @@ export class Applier {
   /** False while a failed write of the ledger backs off. */
   get isReady(): boolean {
     return this.retries.isDue(LEDGER);
+  }
+
+  get ledgerFailure(): Condition | undefined {
+    return this.retries.get(LEDGER)?.cause && this.#reported.get(LEDGER);
   }
 
   /** The requests that are failing now, but for writes of a pool's entries, which the planner reports on that pool. */
@@ -145,7 +149,11 @@ export class Applier {
 
   #fail(change: Omit<Change, 'steps'>, error: unknown, write?: Write): Failure {
     const failure = this.retries.failed(change, error);
-    const condition = failure.refusal ?? (failure.cause && conditionOn(this.#refOf(write), failure.cause));
+    const isNotFound = error instanceof KubeError && error.status === 404;
+    const condition =
+      isNotFound && change.key === LEDGER && write?.verb === 'create'
+        ? namespaceMissing(write.namespace)
+        : (failure.refusal ?? (failure.cause && conditionOn(this.#refOf(write), failure.cause)));
     if (condition) this.#reporter.failed(condition);
     if (condition && change.pools.length === 0) this.#reported.set(change.key, condition);
     return failure;

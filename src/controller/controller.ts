@@ -7,6 +7,7 @@ import type { Logger } from 'pino';
 import type { Config } from '../config/config.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
+import type { EventApi } from '../kube/events.ts';
 import { identify } from '../kube/identity.ts';
 import { Election } from '../kube/lease.ts';
 import { Cache } from '../kube/cache.ts';
@@ -16,6 +17,8 @@ import { Loop } from './loop.ts';
 import { requireOwnLedger } from './preflight.ts';
 import { type Runtime, systemRuntime } from './runtime.ts';
 import { type Scope, scopeOf } from './scope.ts';
+import { StatusPublisher } from './status-publisher.ts';
+import { PUBLISHER_ANNOTATION } from '../report/published-status.ts';
 import { EventRecorder } from '../report/event-recorder.ts';
 import type { Reporter } from '../report/reporter.ts';
 import type { Metrics } from '../report/metrics.ts';
@@ -45,6 +48,7 @@ export class Controller {
   #acting = new AbortController();
   readonly #ended = new AbortController();
   #cache: Cache | undefined;
+  #publisher: StatusPublisher | undefined;
 
   constructor(parts: ControllerParts) {
     const { config, client, options, log } = parts;
@@ -55,6 +59,7 @@ export class Controller {
         ? new Election(client, {
             namespace: config.target.namespace,
             identity,
+            annotations: () => ({ [PUBLISHER_ANNOTATION]: this.#publisher?.isCurrent ? identity : '' }),
             onTrouble: (message) => log.warn(message),
           })
         : undefined;
@@ -70,13 +75,14 @@ export class Controller {
 
   /** Resolves, once `stop` is aborted or `--once` has settled, to whether all went well. Rejects if the Lease is lost. */
   async run(stop: AbortSignal): Promise<boolean> {
-    const { config, client, log, metrics } = this.#parts;
+    const { config, client, options, log, metrics } = this.#parts;
     const scope = scopeOf(config, await identify(client));
     const cache = new Cache(client, scope.resources, {
       onChange: () => this.#loop.wake(),
       onTrouble: (message) => log.warn(message),
       signal: this.#ended.signal,
     });
+    if (!options.dryRun) this.#publisher = new StatusPublisher(scope, cache, this.#runtime(), log);
     try {
       await cache.load();
       requireOwnLedger(cache.records(scope.ledger)[0]);
@@ -117,16 +123,19 @@ export class Controller {
   }
 
   async #lead(scope: Scope, cache: Cache, stop: AbortSignal): Promise<boolean> {
-    const { config, options, log, metrics } = this.#parts;
+    const { config, client, options, log, metrics } = this.#parts;
     // The other install may have written its first ledger while this one stood by.
     requireOwnLedger(cache.records(scope.ledger)[0]);
     const poolRef = (pool: string): ObjectRef => config.target.observe(cache).pool(pool).ref;
-    const recorder = new EventRecorder(log, poolRef, options.dryRun ? undefined : (write) => cache.write(write));
-    const reconciler = new (options.dryRun ? DryRun : Reconciler)(
+    const events: EventApi = { write: (write) => cache.write(write), get: (path) => client.get(path) };
+    const recorder = new EventRecorder(log, poolRef, options.dryRun ? undefined : events);
+    const isInformed = (): boolean =>
+      reconciler.observer.workers.every(({ provider, listing, outage }) => !provider.api || (listing ?? outage));
+    const reconciler: Reconciler | DryRun = new (options.dryRun ? DryRun : Reconciler)(
       scope,
       cache,
       this.#runtime(),
-      this.#reporter(recorder),
+      this.#reporter(recorder, isInformed),
     );
 
     const lost = new AbortController();
@@ -142,7 +151,7 @@ export class Controller {
     const finished = (async (): Promise<void> => {
       await this.#loop.run(() => reconciler.pass(), over, options.once ?? false);
       while (reconciler.observer.isBusy && !this.#acting.signal.aborted) await sleep(10);
-      await recorder.flush();
+      await Promise.all([recorder.flush(), this.#publisher?.flush()]);
     })();
     try {
       await Promise.race([finished, aborted(over).then(() => sleep(DRAIN_MS))]);
@@ -184,13 +193,18 @@ export class Controller {
     };
   }
 
-  #reporter(recorder: EventRecorder): Reporter {
+  #reporter(recorder: EventRecorder, isInformed: () => boolean): Reporter {
     const { metrics, options } = this.#parts;
     const all: Reporter[] = [recorder, metrics];
     return {
       planned: (plan, durationMs) => {
         this.#loop.noteWork(durationMs);
         for (const each of all) each.planned(plan, durationMs);
+        this.#publisher?.update(plan, isInformed());
+      },
+      halted: (problems) => {
+        for (const each of all) each.halted?.(problems);
+        this.#publisher?.update(problems, true);
       },
       acted: (action) => (options.dryRun ? [recorder] : all).forEach((each) => each.acted(action)),
       called: (...call) => all.forEach((each) => each.called(...call)),

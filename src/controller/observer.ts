@@ -1,10 +1,11 @@
 // Observe and plan. Nothing here writes, so `plan`, `status` and `run --dry-run` share it with the controller.
-import { conditionOn } from '../core/condition.ts';
+import { type Condition, conditionOn } from '../core/condition.ts';
 import type { ClusterView } from '../kube/cluster.ts';
 import { ledgerRef, type StoredLedger, UnreadableLedger } from '../ledger/store.ts';
 import type { PlanInput } from '../plan/context.ts';
 import { type Plan, plan } from '../plan/plan.ts';
 import { orderIdFor } from '../providers/order-id.ts';
+import { haltedBy, type Problems } from '../plan/status/problems.ts';
 import { isRead, type ProviderCall } from '../providers/state.ts';
 import type { Reporter } from '../report/reporter.ts';
 import { ProviderWorker, workerFor } from './provider-worker.ts';
@@ -43,7 +44,9 @@ export class Observer {
     const stored = this.storedLedger();
     const ref = ledgerRef(config.target.namespace, stored);
     if (stored?.fault !== undefined) {
-      this.#reporter.failed(conditionOn(ref, stored.fault));
+      const condition = conditionOn(ref, stored.fault);
+      this.#reporter.failed(condition);
+      this.#reporter.halted?.(this.haltedBy(condition));
       throw new UnreadableLedger(stored.fault);
     }
     return {
@@ -69,6 +72,11 @@ export class Observer {
     const result = plan({ ...input, ...overrides });
     this.#reporter.planned(result, this.#runtime.now() - input.now);
     return result;
+  }
+
+  haltedBy(condition: Condition): Problems {
+    const { target } = this.#scope.config;
+    return haltedBy(condition, target, target.observe(this.#cluster), this.#runtime.now());
   }
 
   /** Starts those of the calls that only read. Resolves to how many there were, once they have ended. */

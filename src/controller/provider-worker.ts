@@ -42,6 +42,7 @@ export class ProviderWorker implements ProviderState {
   readonly busy = new Set<string>();
   readonly failedOrders = new Map<string, { at: number; isUnclear: boolean; need: string }>();
   readonly backoffs = new Map<string, Backoff>();
+  readonly refusals = new Map<string, Backoff>();
   readonly ceilings = new Map<string, number>();
 
   readonly #orderWindow: number;
@@ -72,6 +73,7 @@ export class ProviderWorker implements ProviderState {
     } catch (error) {
       failure = error instanceof ProviderError ? error : new ProviderError('unclear', messageOf(error));
       this.#noteFailure(call, failure);
+      if (call.type === 'order') this.#noteRefusal(call.need);
     }
     this.busy.delete(call.subject);
     this.#reporter.called(call, this.#runtime.now() - startedAt, failure);
@@ -114,6 +116,7 @@ export class ProviderWorker implements ProviderState {
         // The reply is to our order, whatever tags it echoes.
         this.#see(block.id, { ...block, owner: call.order.owner }, epoch);
         this.backoffs.delete(call.need);
+        this.refusals.delete(call.need);
         if (block.state === 'ready' || block.state === 'unattached') break;
         // Should this reservation vanish instead of being granted, the next try waits.
         this.#backOff(call, call.need, new ProviderError('refused', `reservation ${block.id} was not granted at once`));
@@ -200,7 +203,7 @@ export class ProviderWorker implements ProviderState {
     for (const [id, block] of listed) {
       const known = this.observed.get(id);
       const unclear = this.failedOrders.get(block.owner?.order ?? '');
-      if (unclear && !known) this.backoffs.delete(unclear.need);
+      if (unclear && !known) for (const causes of [this.backoffs, this.refusals]) causes.delete(unclear.need);
       if (known && known.at >= at) continue;
       const isCertain = known ? known.isCertain && known.block !== undefined : false;
       this.#observe(id, { block, at, direct: false, isCertain: isCertain || at >= this.doubtedAt + this.#orderWindow });
@@ -208,7 +211,8 @@ export class ProviderWorker implements ProviderState {
     if (this.outage && this.outage.until <= at) this.outage = undefined;
 
     const longAgo = at - FORGET_AFTER_MS;
-    for (const [key, { until }] of this.backoffs) if (until < longAgo) this.backoffs.delete(key);
+    for (const causes of [this.backoffs, this.refusals])
+      for (const [key, { until }] of causes) if (until < longAgo) causes.delete(key);
     for (const [key, order] of this.failedOrders)
       if (order.at + this.#orderWindow < longAgo) this.failedOrders.delete(key);
   }
@@ -249,6 +253,12 @@ export class ProviderWorker implements ProviderState {
       const backoff = this.#backoffFor(error, (this.#failures.get(counterOf(call)) ?? 0) + 1, PASSING);
       this.backoffs.set(need, { ...backoff, until: backoff.until + this.#orderWindow });
     }
+  }
+
+  /** An order that is about to be tried at half the size has no cause yet. */
+  #noteRefusal(need: string): void {
+    const cause = this.outage ?? this.backoffs.get(need);
+    if (cause) this.refusals.set(need, cause);
   }
 
   #backOff(call: ProviderCall, key: string, error: ProviderError): void {

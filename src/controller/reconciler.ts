@@ -82,6 +82,7 @@ export class Reconciler {
       unwritable,
       refusals,
       standing,
+      ledgerFailure: this.#applier.ledgerFailure,
       memory: this.#memory,
       ledger: this.#lastLedger,
     });

@@ -25,3 +25,14 @@ export function conditionOn(scope: ObjectRef, { reason, message, fix }: Cause): 
 export function textOf({ message, fix }: Cause): string {
   return `${message} ${fix}`.trimEnd();
 }
+
+export function isProviderFault(reason: Reason): boolean {
+  return ['ProviderFailing', 'ProviderCredentials', 'ProviderRefused', 'ProviderExhausted'].includes(reason);
+}
+
+/** Equal for as long as one problem lasts. A provider may word one fault differently each time. */
+export function identityOf(condition: Condition): string {
+  const { scope, reason } = condition;
+  const object = scope.kind === 'Service' ? scope.uid : `${scope.kind}/${scope.name}`;
+  return `${object ?? scope.name} ${reason} ${isProviderFault(reason) ? '' : textOf(condition)}`;
+}

@@ -21,6 +21,7 @@ export const REASONS = {
   AddressUnprotected: 'warning',
   Misconfigured: 'warning',
   NoEligiblePool: 'warning',
+  OtherClass: 'warning',
   PoolNotAllowed: 'warning',
   PoolUnmanaged: 'warning',
   Renumbered: 'warning',
@@ -65,6 +66,7 @@ export const REASONS = {
   BlockLost: 'warning',
   BlockOverlaps: 'warning',
   BlockRejected: 'error',
+  BlockUnreadable: 'warning',
   LeftoverBlocks: 'warning',
   OrderDenied: 'warning',
   OrderUnclear: 'warning',
@@ -81,7 +83,12 @@ export const REASONS = {
   AnotherInstall: 'error',
   LedgerFull: 'error',
   LedgerUnreadable: 'error',
+  NamespaceMissing: 'error',
   WriteFailed: 'error',
+
+  // What only a command can say, since no controller is there to say more.
+  NoController: 'warning',
+  Unreported: 'warning',
 } as const satisfies Record<string, Severity>;
 
 export type Reason = keyof typeof REASONS;

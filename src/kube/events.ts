@@ -1,6 +1,8 @@
+// Stores Events as Kubernetes' own recorder does: a repeat raises the count of the Event that is there.
 import { createHash } from 'node:crypto';
-import { EVENT, OUR_LABEL, type Write } from './cluster.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
+import { pathOf } from './client.ts';
+import { EVENT, KubeError, OUR_LABEL, type Write } from './cluster.ts';
 
 const LONGEST_MESSAGE = 1024;
 
@@ -11,22 +13,78 @@ export interface EventContent {
   readonly message: string;
 }
 
-/** The name follows from `key`, so the API server refuses a repeat, even from another process. */
-export function eventWrite({ scope, type, reason, message }: EventContent, key: string, now: number): Write {
-  const { namespace } = scope;
-  const name = `${scope.name.slice(0, 200).replace(/[.-]+$/, '')}.${createHash('sha256').update(key).digest('hex').slice(0, 16)}`;
-  const time = new Date(now).toISOString();
+export interface Occurrence {
+  readonly event: EventContent;
+  /** Occurrences with one key share an Event, even across processes. */
+  readonly key: string;
+  readonly count: number;
+  /** If the Event is there and younger than this, it already tells of this occurrence and is left alone. */
+  readonly coveredForMs?: number;
+}
+
+export interface EventApi {
+  write(write: Write): Promise<unknown>;
+  get(path: string): Promise<{ count?: number; lastTimestamp?: string } | undefined>;
+}
+
+/** Resolves to the time that the stored Event now shows. */
+export async function storeEvent(api: EventApi, occurrence: Occurrence, now: number): Promise<number> {
+  const { event, key, count, coveredForMs } = occurrence;
+  const at = placeOf(event.scope, key);
+  const stored = await api.get(pathOf(EVENT, at.namespace, at.name)).catch(unless(403));
+  if (stored) {
+    const storedAt = Date.parse(stored.lastTimestamp ?? '');
+    if (Math.abs(now - storedAt) < (coveredForMs ?? 0)) return storedAt;
+    const body = { count: (stored.count ?? 1) + count, lastTimestamp: timeOf(now), message: messageOf(event) };
+    if (await succeeds(api.write({ ...at, verb: 'merge', body }), 403, 404)) return now;
+  } else if ((await succeeds(api.write(creation(occurrence, key, now)), 409)) || coveredForMs !== undefined) {
+    return now;
+  }
+  // The roles of release 0.1.0 allow only `create`, so there a repeat becomes an Event of its own.
+  await api.write(creation(occurrence, `${key} ${now} ${performance.now()}`, now));
+  return now;
+}
+
+function placeOf(scope: ObjectRef, key: string): Pick<Write, 'kind' | 'namespace' | 'name'> {
+  const hash = createHash('sha256').update(key).digest('hex').slice(0, 16);
+  const name = `${scope.name.slice(0, 200).replace(/[.-]+$/, '')}.${hash}`;
+  // Kubernetes keeps the Events of cluster-wide objects in `default`.
+  return { kind: EVENT, namespace: scope.namespace || 'default', name };
+}
+
+function creation({ event, count }: Occurrence, key: string, now: number): Write {
+  const at = placeOf(event.scope, key);
   const body = {
-    metadata: { name, namespace, labels: OUR_LABEL },
-    involvedObject: scope,
-    type,
-    reason,
-    message: message.slice(0, LONGEST_MESSAGE),
+    metadata: { name: at.name, namespace: at.namespace, labels: OUR_LABEL },
+    involvedObject: event.scope,
+    type: event.type,
+    reason: event.reason,
+    message: messageOf(event),
     source: { component: 'poolsync' },
     reportingComponent: 'poolsync',
-    firstTimestamp: time,
-    lastTimestamp: time,
-    count: 1,
+    firstTimestamp: timeOf(now),
+    lastTimestamp: timeOf(now),
+    count,
   };
-  return { verb: 'create', kind: EVENT, namespace, name, body };
+  return { ...at, verb: 'create', body };
+}
+
+function messageOf({ message }: EventContent): string {
+  return message.slice(0, LONGEST_MESSAGE);
+}
+
+function timeOf(now: number): string {
+  return new Date(now).toISOString();
+}
+
+/** False if the request is answered with one of these statuses. */
+async function succeeds(request: Promise<unknown>, ...statuses: number[]): Promise<boolean> {
+  return (await request.then(() => true, unless(...statuses))) ?? false;
+}
+
+function unless(...statuses: number[]): (error: unknown) => undefined {
+  return (error) => {
+    if (error instanceof KubeError && statuses.includes(error.status ?? 0)) return undefined;
+    throw error;
+  };
 }

@@ -7,15 +7,16 @@ import { KubeError, OUR_LABEL, type Kind, type KubeObject, type Write } from './
 export const LEASE: Kind = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', plural: 'leases' };
 export const LEASE_NAME = 'poolsync';
 
-const TIMINGS = { leaseMs: 15_000, renewDeadlineMs: 10_000, retryMs: 2000 };
+export const LEASE_TIMINGS = { leaseMs: 15_000, renewDeadlineMs: 10_000, retryMs: 2000 };
 const RELEASE_MS = 1000;
-const LABELLED: object = { metadata: { labels: OUR_LABEL } };
 
 export interface ElectionOptions {
   readonly namespace: string;
   /** Unique among the processes that run at one time. */
   readonly identity: string;
-  readonly timings?: typeof TIMINGS;
+  readonly timings?: typeof LEASE_TIMINGS;
+  /** Written with each renewal. */
+  annotations?(): Record<string, string>;
   onTrouble(message: string): void;
 }
 
@@ -31,7 +32,7 @@ export class Election {
   readonly lost: Promise<void>;
   readonly #client: KubeClient;
   readonly #options: ElectionOptions;
-  readonly #timings: typeof TIMINGS;
+  readonly #timings: typeof LEASE_TIMINGS;
   readonly #target: { kind: Kind; namespace: string; name: string };
   readonly #ended = new AbortController();
   #lose = (): void => undefined;
@@ -43,7 +44,7 @@ export class Election {
   constructor(client: KubeClient, options: ElectionOptions) {
     this.#client = client;
     this.#options = options;
-    this.#timings = options.timings ?? TIMINGS;
+    this.#timings = options.timings ?? LEASE_TIMINGS;
     this.#target = { kind: LEASE, namespace: options.namespace, name: LEASE_NAME };
     this.lost = new Promise((resolve) => (this.#lose = resolve));
   }
@@ -143,13 +144,14 @@ export class Election {
       renewTime: now,
       ...(!(lease && this.#term) && { acquireTime: now }),
     };
+    const annotations = this.#options.annotations?.();
     const write: Write = lease
       ? {
           ...this.#target,
           verb: 'merge',
-          body: { metadata: { resourceVersion: lease.metadata?.resourceVersion }, spec },
+          body: { metadata: { resourceVersion: lease.metadata?.resourceVersion, annotations }, spec },
         }
-      : { ...this.#target, verb: 'create', body: { ...LABELLED, spec } };
+      : { ...this.#target, verb: 'create', body: { metadata: { labels: OUR_LABEL, annotations }, spec } };
     const sentAt = performance.now();
     this.#mayHold = true;
     try {
@@ -172,7 +174,7 @@ export class Election {
 export async function leaseHolder(
   client: KubeClient,
   namespace: string,
-  timings = TIMINGS,
+  timings = LEASE_TIMINGS,
 ): Promise<string | undefined> {
   const first = (await readLease(client, namespace))?.spec;
   const until = performance.now() + timings.leaseMs;

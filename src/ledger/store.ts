@@ -1,7 +1,7 @@
 // The ledger's ConfigMap: how it is read, and the conditional write that replaces it.
 import type { V1ConfigMap } from '@kubernetes/client-node';
 import { isDeepStrictEqual } from 'node:util';
-import { type Cause, textOf } from '../core/condition.ts';
+import { type Cause, type Condition, conditionOn, textOf } from '../core/condition.ts';
 import { messageOf } from '../core/errors.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
 import { CONFIG_MAP, OUR_LABEL, type Resource, type Write } from '../kube/cluster.ts';
@@ -74,6 +74,17 @@ function faultOf(namespace: string, error: unknown): Cause {
         ];
   const message = `The ledger, ConfigMap ${namespace}/${LEDGER_NAME}, ${what}. No pool is changed meanwhile.`;
   return { reason: 'LedgerUnreadable', message, fix };
+}
+
+export function namespaceMissing(name: string): Condition {
+  return conditionOn(
+    { apiVersion: 'v1', kind: 'Namespace', namespace: '', name },
+    {
+      reason: 'NamespaceMissing',
+      message: `The namespace ${name} does not exist, so neither the ledger nor a pool can be written.`,
+      fix: "Set target.namespace to the load balancer's namespace, or install the load balancer.",
+    },
+  );
 }
 
 export function ledgerRef(namespace: string, stored: StoredLedger | undefined): ObjectRef {

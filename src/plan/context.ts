@@ -33,6 +33,8 @@ export interface PlanInput {
   readonly unwritable: ReadonlyMap<string, Cause | undefined>;
   /** By the key of a change: why the API server refuses it. */
   readonly refusals?: ReadonlyMap<string, Cause>;
+  /** Why the last write of the ledger failed. Nothing is ordered or published until one succeeds. */
+  readonly ledgerFailure?: Cause;
   /** Problems that were found outside the planner, such as a refused write. They are reported with the plan's own. */
   readonly standing?: readonly Condition[];
   /** Undefined in a process's first pass. */

@@ -1,5 +1,7 @@
 // What one pass hands to the next without storing it. Losing it costs a batch or a nudge, never an address.
 import type { Range } from '../addresses/range.ts';
+import type { RangeSet } from '../addresses/range-set.ts';
+import type { Condition } from '../core/condition.ts';
 import type { Queue } from '../targets/contract.ts';
 
 export interface Memory {
@@ -8,6 +10,9 @@ export interface Memory {
   readonly nudges: unknown;
   /** By pool. */
   readonly batchWindows: ReadonlyMap<string, BatchWindow>;
+  readonly conditions: readonly Condition[];
+  /** By pool: entries of ours that the pass itself took out, and whose absence is so nobody else's doing. */
+  readonly takenOut: ReadonlyMap<string, RangeSet>;
   readonly claims: readonly Claim[];
 }
 

@@ -1,8 +1,10 @@
 // One pass of decisions, from the whole state. Pure: no I/O, clock or logger. Each phase takes what it reads, and returns
 // its new state with what it decided.
 import { type Condition, textOf } from '../core/condition.ts';
+import { describeRef } from '../core/object-ref.ts';
 import type { Ledger } from '../ledger/types.ts';
 import type { Change } from '../targets/contract.ts';
+import type { Service } from '../targets/service.ts';
 import { contextOf, type PlanInput } from './context.ts';
 import { type Decisions, merge } from './decisions.ts';
 import { readDemand } from './demand/queue.ts';
@@ -17,8 +19,9 @@ import { putBackUsedBlocks } from './shrink/put-back.ts';
 import { shrink } from './shrink/shrink.ts';
 import { findConditions } from './status/conditions.ts';
 import { nextLedger } from './status/ledger.ts';
+import type { Waiting } from './status/problems.ts';
 import { type Usage, usageOf } from './status/usage.ts';
-import { explainWaiting, type Waiting } from './status/waiting.ts';
+import { explainWaiting } from './status/waiting.ts';
 
 export interface Plan extends Decisions {
   /** Written first. No order, release or change is made unless that succeeds. */
@@ -28,7 +31,10 @@ export interface Plan extends Decisions {
   readonly trials: readonly Change[];
   readonly policies: Policies;
   readonly waiting: readonly Waiting[];
-  usage(): Usage[];
+  /** Of these pools, or of all that poolsync has to do with. */
+  usage(pools?: readonly string[]): Usage[];
+  /** The pool that has room for a waiting Service as things stand. */
+  roomFor(service: Service): string | undefined;
   readonly memory: Memory;
 }
 
@@ -58,7 +64,8 @@ export function plan(input: PlanInput): Plan {
 
   // 6. What people should know.
   const conditions = findConditions(context, inventory, published.publications);
-  const decisions = merge([found, held, demand, drained, grown, shrunk, published, listings, { conditions }]);
+  const waiting = explainWaiting(context, inventory, live, growth);
+  const decisions = merge([found, held, demand, drained, grown, shrunk, published, listings, { conditions }, waiting]);
   const ledger = nextLedger(context, inventory);
   return {
     ...decisions,
@@ -67,12 +74,21 @@ export function plan(input: PlanInput): Plan {
     trials: context.model.trials?.() ?? [],
     policies: context.policies,
     conditions: distinct([...decisions.conditions, ...(input.standing ?? [])]),
-    waiting: explainWaiting(context, inventory, live, growth),
-    usage: () => usageOf(context, ledger, live.demand),
-    memory: { queue: live.queue, nudges: live.nudges.memory, batchWindows: growth.batchWindows, claims: growth.claims },
+    waiting: waiting.state,
+    usage: (pools) => usageOf(context, ledger, live.demand, pools),
+    roomFor: (service) =>
+      live.ready.get(service.uid) ?? live.demand.readyFixed.find((each) => each.service === service)?.pool,
+    memory: {
+      queue: live.queue,
+      nudges: live.nudges.memory,
+      batchWindows: growth.batchWindows,
+      claims: growth.claims,
+      conditions: decisions.conditions,
+      takenOut: published.takenOut,
+    },
   };
 }
 
 function distinct(conditions: readonly Condition[]): Condition[] {
-  return [...new Map(conditions.map((each) => [`${each.scope.uid ?? ''} ${textOf(each)}`, each])).values()];
+  return [...new Map(conditions.map((each) => [`${describeRef(each.scope)} ${textOf(each)}`, each])).values()];
 }

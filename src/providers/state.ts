@@ -46,6 +46,8 @@ export interface ProviderState {
   readonly outage?: Backoff;
   /** By block id or by an order's `need`. */
   readonly backoffs: ReadonlyMap<string, Backoff>;
+  /** By `need`: why the last order failed, until one succeeds. */
+  readonly refusals?: ReadonlyMap<string, Backoff>;
   /** By `need`: the largest block worth asking for, after a larger one was not to be had. */
   readonly ceilings: ReadonlyMap<string, number>;
 }

@@ -1,60 +1,80 @@
-// Tells people what happens, in the log and in Events: each cause once, however many passes find it.
+// Tells people what happens, in the log and in Events: each action, and each cause once, however many passes find it.
 import type { Logger } from 'pino';
-import { messageOf } from '../core/errors.ts';
-import { KubeError, type Write } from '../kube/cluster.ts';
-import type { ObjectRef } from '../core/object-ref.ts';
-import { type EventContent, eventWrite } from '../kube/events.ts';
-import type { ProviderCall } from '../providers/state.ts';
-import type { Plan } from '../plan/plan.ts';
-import type { ProviderError } from '../providers/contract.ts';
-import type { Reporter } from './reporter.ts';
-import { type Condition, textOf } from '../core/condition.ts';
 import type { Action } from '../core/action.ts';
+import { monotonicNow } from '../core/clock.ts';
+import { type Condition, identityOf, isProviderFault, textOf } from '../core/condition.ts';
+import { messageOf } from '../core/errors.ts';
+import { describeRef, type ObjectRef } from '../core/object-ref.ts';
+import { type EventApi, type Occurrence, storeEvent } from '../kube/events.ts';
+import type { Problems } from '../plan/status/problems.ts';
+import type { ProviderError } from '../providers/contract.ts';
+import type { ProviderCall } from '../providers/state.ts';
+import { EventQueue } from './event-queue.ts';
+import type { Reporter } from './reporter.ts';
 import { ACTION_WORDS, describeAction } from './wording.ts';
 
-/** A cause that comes back after this long is told again. */
+/** Kubernetes drops an Event an hour after its last write. */
+const RENEW_AFTER_MS = 1_800_000;
+/** A cause that comes back sooner than this has only flickered. */
+const ENDED_AFTER_MS = 60_000;
+/** A failed call that recurs after this long is logged again, and an action's unsent Event is given up. */
 const FORGET_AFTER_MS = 600_000;
-const RETRY_AFTER_MS = 30_000;
+
+const MOST_ENDED = 1000;
+
+interface Told {
+  /** The time on its Event, by the wall clock, since another process may have put it there. */
+  eventAt: number;
+  absentSince?: number;
+}
 
 export class EventRecorder implements Reporter {
   /** Whether anything has failed, for the exit code of `run --once`. */
   hasFailures = false;
   readonly #log: Logger;
   readonly #poolRef: (pool: string) => ObjectRef;
-  readonly #write: ((write: Write) => Promise<void>) | undefined;
-  /** By key: when it was last found. */
-  readonly #told = new Map<string, number>();
-  /** Events are sent one by one, and hold up no pass. */
-  #outbox = Promise.resolve();
-  #mayRetryAt = 0;
-  readonly #unsent = new Map<string, EventContent>();
+  readonly #queue: EventQueue | undefined;
+  /** By key. */
+  readonly #conditions = new Map<string, Told>();
+  /** Actions and failed calls, by key: when the last one happened. */
+  readonly #recent = new Map<string, number>();
 
-  /** Without `write` it is a dry run, and no Event is raised. */
-  constructor(log: Logger, poolRef: (pool: string) => ObjectRef, write?: (write: Write) => Promise<void>) {
+  /** Without `api` it is a dry run, and no Event is raised. */
+  constructor(log: Logger, poolRef: (pool: string) => ObjectRef, api?: EventApi) {
     this.#log = log;
     this.#poolRef = poolRef;
-    this.#write = write;
+    this.#queue = api && new EventQueue((occurrence) => this.#store(api, occurrence), monotonicNow);
   }
 
-  planned({ waiting, conditions }: Plan): void {
-    for (const each of [...waiting, ...conditions]) if (each.severity !== 'info') this.#warn(each);
+  planned({ waiting, conditions }: Problems): void {
+    const present = new Set<string>();
+    for (const each of waiting) if (each.severity !== 'info') present.add(this.#warn(each, 'warn', true));
+    for (const each of conditions) if (each.severity !== 'info') present.add(this.#warn(each, 'warn', false));
 
-    const now = Date.now();
-    for (const [key, foundAt] of this.#told) if (foundAt < now - FORGET_AFTER_MS) this.#told.delete(key);
-    if (now < this.#mayRetryAt) return;
-    for (const [key, event] of this.#unsent) if (this.#told.has(key)) this.#send(key, event);
-    this.#unsent.clear();
+    const now = monotonicNow();
+    for (const [key, told] of this.#conditions) {
+      if (present.has(key)) continue;
+      const isOld = now - (told.absentSince ??= now) > FORGET_AFTER_MS;
+      if (isOld || this.#conditions.size > present.size + MOST_ENDED) this.#conditions.delete(key);
+    }
+    for (const [key, at] of this.#recent) if (now - at > FORGET_AFTER_MS) this.#recent.delete(key);
+    this.#queue?.resume((key) => present.has(key) || this.#recent.has(key));
+  }
+
+  halted(problems: Problems): void {
+    this.planned(problems);
   }
 
   acted(action: Action): void {
     const { type, pool, subject, reason: why } = action;
     const { event: reason, isWarning } = ACTION_WORDS[type];
-    const message = describeAction(action, this.#write !== undefined);
+    const message = describeAction(action, this.#queue !== undefined);
     this.#log[isWarning ? 'warn' : 'info']({ action: type, pool, subject, why }, message);
     if (reason === undefined) return;
     const event = { scope: this.#poolRef(pool), type: isWarning ? 'Warning' : 'Normal', reason, message } as const;
-    const key = keyOf(event);
-    if (this.#isNew(key)) this.#send(key, event);
+    const key = `${event.scope.kind}/${event.scope.name} ${reason} ${message}`;
+    this.#recent.set(key, monotonicNow());
+    this.#queue?.add({ event, key, count: 1 });
   }
 
   called({ provider, type }: ProviderCall, durationMs: number, error: ProviderError | undefined): void {
@@ -72,49 +92,50 @@ export class EventRecorder implements Reporter {
 
   failed(condition: Condition): void {
     this.hasFailures = true;
-    this.#warn(condition, 'error');
+    this.#warn(condition, 'error', false);
   }
 
   /** Resolves once the Events raised so far have been sent. */
-  flush(): Promise<void> {
-    return this.#outbox;
+  async flush(): Promise<void> {
+    await this.#queue?.flush();
   }
 
-  #warn(condition: Condition, level: 'warn' | 'error' = 'warn'): void {
+  /** Returns the condition's key. */
+  #warn(condition: Condition, level: 'warn' | 'error', isKeptAlive: boolean): string {
+    const key = identityOf(condition);
+    const told = this.#conditions.get(key);
+    const isBack = told?.absentSince !== undefined && monotonicNow() - told.absentSince >= ENDED_AFTER_MS;
+    const isExpiring = told !== undefined && isKeptAlive && Math.abs(Date.now() - told.eventAt) >= RENEW_AFTER_MS;
+    if (told) told.absentSince = undefined;
+    if (told && !isBack && !isExpiring) return key;
+
     const { scope, reason } = condition;
     const message = textOf(condition);
-    const key = keyOf({ scope, reason, message });
-    if (!this.#isNew(key)) return;
-    const object = `${scope.kind} ${scope.namespace}/${scope.name}`;
+    this.#conditions.set(key, { eventAt: Date.now() });
+    // A condition that is new to this process may be one that an earlier process has told of.
+    const coveredForMs = told ? undefined : RENEW_AFTER_MS;
+    const event = { scope, reason, message, type: 'Warning' } as const;
+    const isAllowed = this.#queue?.add({ event, key, count: 1, coveredForMs }) ?? true;
     // The failed call has its own line, however many pools and Services feel it.
-    this.#log[isProviderFault(reason) ? 'debug' : level]({ reason }, `${object}: ${message}`);
-    this.#send(key, { scope, reason, message, type: 'Warning' });
+    const isNews = isAllowed && (!told || isBack) && !isProviderFault(reason);
+    this.#log[isNews ? level : 'debug']({ reason }, `${describeRef(scope)}: ${message}`);
+    return key;
   }
 
   #isNew(key: string): boolean {
-    const isNew = !this.#told.has(key);
-    this.#told.set(key, Date.now());
+    const isNew = !this.#recent.has(key);
+    this.#recent.set(key, monotonicNow());
     return isNew;
   }
 
-  #send(key: string, event: EventContent): void {
-    this.#outbox = this.#outbox
-      .then(() => this.#write?.(eventWrite(event, key, Date.now())))
-      .catch((error: unknown) => {
-        if (error instanceof KubeError && error.status === 409) return;
-        this.#unsent.set(key, event);
-        this.#mayRetryAt = Date.now() + RETRY_AFTER_MS;
-        if (this.#isNew('Event failed')) this.#log.warn(`Events are not getting through: ${messageOf(error)}`);
-      });
+  async #store(api: EventApi, occurrence: Occurrence): Promise<void> {
+    try {
+      const eventAt = await storeEvent(api, occurrence, Date.now());
+      const told = this.#conditions.get(occurrence.key);
+      if (told) told.eventAt = eventAt;
+    } catch (error) {
+      if (this.#isNew('Event failed')) this.#log.warn(`Events are not getting through: ${messageOf(error)}`);
+      throw error;
+    }
   }
-}
-
-function isProviderFault(reason: string): boolean {
-  return /^Provider(Failing|Credentials|Refused|Exhausted)$/.test(reason);
-}
-
-/** A provider may word one fault differently each time. */
-function keyOf({ scope, reason, message }: Omit<EventContent, 'type'>): string {
-  const object = scope.kind === 'Service' ? scope.uid : `${scope.kind}/${scope.name}`;
-  return `${object ?? scope.name} ${reason} ${isProviderFault(reason) ? '' : message}`;
 }

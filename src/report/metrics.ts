@@ -1,6 +1,7 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { ProviderCall } from '../providers/state.ts';
 import type { Plan } from '../plan/plan.ts';
+import type { Problems } from '../plan/status/problems.ts';
 import type { ProviderError } from '../providers/contract.ts';
 import type { Reporter } from './reporter.ts';
 import type { Condition } from '../core/condition.ts';
@@ -10,6 +11,7 @@ export class Metrics implements Reporter {
   readonly registry = new Registry();
   /** Gauges about pools are worked out from it when they are scraped. */
   #plan: Plan | undefined;
+  #problems: Problems | undefined;
 
   readonly leader = this.#gauge('leader', 'Whether this process is the one that acts', []);
   readonly #orders = this.#counter('orders_total', 'Blocks ordered or carved', ['pool']);
@@ -76,22 +78,22 @@ export class Metrics implements Reporter {
     this.#derived('blocks', 'Blocks in the ledger', ['pool', 'state'], (plan, gauge) => {
       for (const { name, blocks } of plan.ledger) for (const { state } of blocks) gauge.inc({ pool: name, state });
     });
-    this.#derived('waiting_services', 'Services without an address', ['cause'], (plan, gauge) => {
-      for (const { reason } of plan.waiting) gauge.inc({ cause: reason });
-    });
-    this.#derived('problems', 'Lasting problems, other than waiting Services', ['reason'], (plan, gauge) => {
-      for (const { reason } of plan.conditions) gauge.inc({ reason });
-    });
+    this.#counted('waiting_services', 'Services without an address', 'cause', 'waiting');
+    this.#counted('problems', 'Lasting problems, other than waiting Services', 'reason', 'conditions');
   }
 
   planned(plan: Plan, durationMs: number): void {
-    this.#plan = plan;
+    this.#plan = this.#problems = plan;
     this.#passDuration.observe(durationMs / 1000);
     this.#lastSync.setToCurrentTime();
     // A counter that starts at 0 lets increase() see the first order.
     for (const { name } of plan.policies.managed) {
       for (const counter of [this.#orders, this.#releases, this.#restores]) counter.inc({ pool: name }, 0);
     }
+  }
+
+  halted(problems: Problems): void {
+    this.#problems = problems;
   }
 
   acted({ type, pool }: Action): void {
@@ -112,7 +114,7 @@ export class Metrics implements Reporter {
 
   /** A process that does not act knows nothing current about pools. */
   standDown(): void {
-    this.#plan = undefined;
+    this.#plan = this.#problems = undefined;
     this.leader.set(0);
   }
 
@@ -126,6 +128,13 @@ export class Metrics implements Reporter {
 
   #histogram(name: string, help: string, labelNames: string[], buckets: number[]): Histogram {
     return new Histogram({ name: `poolsync_${name}`, help, labelNames, buckets, registers: [this.registry] });
+  }
+
+  #counted(name: string, help: string, label: string, list: keyof Problems): void {
+    const gauge = this.#gauge(name, help, [label], () => {
+      gauge.reset();
+      for (const { reason } of this.#problems?.[list] ?? []) gauge.inc({ [label]: reason });
+    });
   }
 
   #derived(name: string, help: string, labelNames: string[], fill: (plan: Plan, gauge: Gauge) => void): void {

@@ -50,6 +50,8 @@ export interface Target {
   readonly namespace: string;
   /** What it writes in that namespace. A ledger serves one such place, so that two installs cannot share it. */
   readonly home: string;
+  /** The config's `target` section, with its defaults. It holds no secret, and is published with the status. */
+  readonly settings: { readonly loadBalancerClass?: string };
   readonly resources: readonly Resource[];
   /** What `run` must be allowed to write for this load balancer. Reading `resources` is implied. */
   readonly permissions: readonly Permission[];

@@ -17,6 +17,8 @@ export interface Service {
   readonly held: readonly Address[];
   /** What it held before that, if this process saw it move. */
   readonly heldBefore: readonly Address[];
+  /** Set while it is of type LoadBalancer, of whatever class, and has no address. */
+  readonly unserved?: { readonly loadBalancerClass: string | undefined; readonly createdAt: number };
   /** The addresses that it holds, shows or asks for, as far as they are read. Each keeps its block. */
   readonly mentioned: readonly Address[];
   /** Present if it has more of something than is read. */
@@ -81,10 +83,19 @@ export function readService(
     families: sharedFamilies(clusterIPs.map((ip) => (ip.includes(':') ? 6 : 4))),
     held,
     heldBefore: (hasMoved ? previous?.held : previous?.heldBefore) ?? NONE,
+    unserved: held.length === 0 ? unservedOf({ metadata, spec, status }, previous?.seenAt ?? now) : undefined,
     mentioned: mentioned.length === held.length ? held : mentioned,
     excess:
       what === undefined ? undefined : { what, occupied: [...new Set([...gather(lists, roomTakenBy), ...requested])] },
   };
+}
+
+/** Another load balancer may give a host name instead of an address. */
+function unservedOf({ metadata, spec, status }: V1Service, seenAt: number): Service['unserved'] {
+  if (spec?.type !== 'LoadBalancer' || metadata?.deletionTimestamp || status?.loadBalancer?.ingress?.length)
+    return undefined;
+  const createdAt = new Date(metadata?.creationTimestamp ?? seenAt).getTime();
+  return { loadBalancerClass: spec.loadBalancerClass, createdAt };
 }
 
 /** The addresses that are no room for others because of this Service. */

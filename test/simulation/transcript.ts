@@ -29,9 +29,10 @@ export const transcript = {
 
   eventRecorder(target, cluster, clock) {
     const poolRef = (pool: string) => target.observe(cluster).pool(pool).ref;
-    return new EventRecorder(pino({ enabled: false }), poolRef, async ({ body }: Json) => {
+    const write = async ({ body }: Json) => {
       const { involvedObject, type, reason, message } = body;
       transcript.add(clock.now, 'event', { involvedObject, type, reason, message });
-    });
+    };
+    return new EventRecorder(pino({ enabled: false }), poolRef, { write, get: async () => undefined });
   },
 };

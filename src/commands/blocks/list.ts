@@ -77,6 +77,6 @@ function detailsOf(item: ListedBlock, config: Config, snapshot: Snapshot | undef
     state,
     leftover: snapshot ? isLeftover(snapshot.context.policies, pool) : null,
     use: (snapshot && useOf(snapshot, item)) ?? null,
-    monthlyCost: isCharged ? monthlyCost(config, provider, Number(sizeOf(cidr))) : null,
+    monthlyCost: isCharged ? monthlyCost(config.providers.get(provider)?.pricePerAddress, Number(sizeOf(cidr))) : null,
   };
 }

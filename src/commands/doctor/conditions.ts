@@ -1,58 +1,64 @@
-// Turns the conditions that the planner finds, and those that the controller has recorded, into findings.
+// Turns the conditions that `status` shows into findings.
 import { append } from '../../core/collections.ts';
-import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
-import { failed, type Finding, orElse, warning } from '../../core/finding.ts';
-import type { Ledger } from '../../ledger/types.ts';
-import type { Plan } from '../../plan/plan.ts';
-import type { Observation } from '../../targets/contract.ts';
-import { nameSome, type Service } from '../../targets/service.ts';
+import type { Cause, Condition } from '../../core/condition.ts';
+import { failed, type Finding, ok, orElse, skipped, warning } from '../../core/finding.ts';
+import type { Reason } from '../../core/reasons.ts';
+import type { Waiting } from '../../plan/status/problems.ts';
+import { nameSome } from '../../targets/service.ts';
+import type { Assessment } from '../assessment/assessment.ts';
+import { type ControllerReport, describeController } from '../assessment/controller.ts';
 import { causeKey } from '../problems.ts';
 
+/** The conditions that have a check of their own, which fails on them. */
+const OWN_CHECKS: Partial<Record<Reason, string>> = {
+  AnotherInstall: 'ledger',
+  LedgerUnreadable: 'ledger',
+  ManagedByGitOps: 'gitops',
+};
+
 /** For a cause that fails its check whatever its severity, such as a provider that does not answer. */
-export function failedBy(check: string, { message, fix }: Cause): Finding {
-  return failed(check, message, fix);
+export function failedBy(check: string, { reason, message, fix }: Cause): Finding {
+  return { ...failed(check, message, fix), reason };
 }
 
-function findingOf(check: string, prefix: string, { severity, message, fix }: Condition): Finding {
-  return (severity === 'error' ? failed : warning)(check, prefix + message, fix);
+function findingOf(check: string, prefix: string, { reason, severity, message, fix }: Condition): Finding {
+  return { ...(severity === 'error' ? failed : warning)(check, prefix + message, fix), reason };
 }
 
-export function poolFindings({ conditions, policies }: Plan, ledger: Ledger, observation: Observation): Finding[] {
-  const findings = [
-    ...conditions
-      // The `gitops` check reports ManagedByGitOps.
-      .filter(({ reason }) => reason !== 'ManagedByGitOps')
-      .map((condition) => {
-        const { kind, namespace, name } = condition.scope;
-        return findingOf('pools', kind === 'Service' ? `${namespace}/${name}: ` : '', condition);
-      }),
-    // The controller may have other credentials and permissions than doctor, so only the ledger shows where it failed.
-    ...ledger.flatMap(({ name, lastFailure: cause }) =>
-      cause
-        ? findingOf(
-            'pools',
-            `The controller could not grow pool ${name}. `,
-            conditionOn(observation.pool(name).ref, cause),
-          )
-        : [],
-    ),
-  ];
-  if (policies.managed.length + policies.disabled.size === 0) {
+export function poolFindings({ problems, outline }: Pick<Assessment, 'problems' | 'outline'>): Finding[] {
+  const findings = problems.conditions
+    .filter(({ severity }) => severity !== 'info')
+    .map((condition) => {
+      const { kind, namespace, name } = condition.scope;
+      const object = kind === 'Service' ? `${namespace}/${name}: ` : '';
+      // It may have been mended since.
+      if (problems.outdated.has(condition))
+        return findingOf('pools', `When the controller last ran: ${object}`, { ...condition, severity: 'warning' });
+      const check = OWN_CHECKS[condition.reason];
+      return check ? failedBy(check, condition) : findingOf('pools', object, condition);
+    });
+  if (outline.pools.length === 0) {
     const fix = 'Add one under `pools`, or annotate yours with poolsync.io/provider.';
     findings.push(warning('pools', 'No pool is declared or annotated, so poolsync has nothing to do.', fix));
   }
-  return orElse(findings, 'pools', `Nothing is wrong with ${policies.managed.map(({ name }) => name).join(', ')}.`);
+  return orElse(findings, 'pools', `Nothing is wrong with ${outline.pools.map(({ name }) => name).join(', ')}.`);
 }
 
 /** One finding for each cause, however many Services wait for it. */
-export function waitingFindings({ waiting }: Plan): Finding[] {
-  // The planner holds AddressUnobtainable to be lasting only once it has listed the providers. Doctor's plan is made
-  // from the ledger alone, and would otherwise never report it.
-  const lasting = waiting.filter(({ severity, reason }) => severity !== 'info' || reason === 'AddressUnobtainable');
-  const services = new Map<string, Service[]>();
-  for (const each of lasting) append(services, causeKey(each), each.service);
-  const findings = [...new Map(lasting.map((each) => [causeKey(each), each]))].map(([key, each]) =>
-    findingOf('services', `Waiting: ${nameSome(services.get(key) ?? [])}. `, each),
+export function waitingFindings(waiting: readonly Waiting[]): Finding[] {
+  const byCause = new Map<string, Waiting[]>();
+  for (const each of waiting) if (each.severity !== 'info') append(byCause, causeKey(each), each);
+  const findings = [...byCause.values()].map((all) =>
+    findingOf('services', `Waiting: ${nameSome(all.map(({ service }) => service))}. `, all[0] as Waiting),
   );
   return orElse(findings, 'services', 'No Service waits for a lasting cause.');
+}
+
+/** Doctor is also run before the first start, when it is no fault that nothing runs. */
+export function controllerFinding(report: ControllerReport): Finding {
+  const message = describeController(report, Date.now());
+  if (report.controller.state === 'stopped' && report.lease?.holder)
+    return warning('controller', message, 'Start it, or read its log to see why it has stopped.');
+  if (report.controller.state !== 'silent') return ok('controller', message);
+  return skipped('controller', { message, fix: 'Upgrade it and its roles together, or read its log.' });
 }

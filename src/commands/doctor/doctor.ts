@@ -3,8 +3,10 @@ import { failed, type Finding, ok, skipped, warning } from '../../core/finding.t
 import type { KubeClient } from '../../kube/client.ts';
 import { resolvePolicies } from '../../plan/policies.ts';
 import type { CheckContext } from '../../targets/contract.ts';
+import { assess } from '../assessment/assessment.ts';
+import { type ConfigAtHand, configAtHand } from '../assessment/config.ts';
 import { inspect, type Inspection, ledgerOf, listProviders, type Setup } from '../inspection.ts';
-import { failedBy, poolFindings, waitingFindings } from './conditions.ts';
+import { controllerFinding, poolFindings, waitingFindings } from './conditions.ts';
 import { checkConflicts, gitOps } from './conflicts.ts';
 import { checkInstallation } from './installation.ts';
 import type { ServiceAccount } from './permissions.ts';
@@ -17,64 +19,64 @@ export interface DoctorReport {
   readonly summary: Record<Finding['status'], number>;
 }
 
+/** These get findings from several places. "Nothing was found" holds only if none of them found anything. */
+const SHARED_CHECKS = new Set(['cpem', 'gitops', 'ledger']);
+
 const NO_CLUSTER = new Unavailable(
   'Not checked: all that needs the cluster.',
   'Mend the connection, and run doctor again.',
 );
 
 /** `account` is the ServiceAccount whose permissions to check, if `--as` names one. */
-export async function diagnose({ source, client }: Setup, account: ServiceAccount | undefined): Promise<DoctorReport> {
-  const config = await source.load();
+export async function diagnose(setup: Setup, account: ServiceAccount | undefined): Promise<DoctorReport> {
+  const { source, client } = setup;
+  const atHand = await configAtHand(setup, true);
+  const { config, isStandIn } = atHand;
   const [version, workers] = await Promise.all([serverVersion(client), listProviders(config)]);
   const isConnected = typeof version === 'string';
   const cluster = isConnected ? await attempt(inspect(client(), config)) : NO_CLUSTER;
   const inspection = cluster instanceof Unavailable ? undefined : cluster;
+  const assessment = inspection && (await assess(client(), inspection, isStandIn));
+  const isRunning = assessment?.controller.state === 'reporting' || assessment?.controller.state === 'silent';
 
   const groups = await Promise.all([
-    isConnected ? checkInstallation(client(), config, source.origin, account) : [],
-    ...workers.map((worker) => checkProvider(worker, inspection)),
+    isConnected ? checkInstallation(client(), config, source, account) : [],
+    ...workers.map((worker) => checkProvider(worker, inspection, isRunning || source.isInstalled)),
     isConnected ? checkConflicts(client(), config, workers, inspection) : [],
+    cluster instanceof Unavailable ? [skipped('pools', cluster)] : checkTraps(client(), cluster),
   ]);
   return reportOf([
-    workers.length > 0
-      ? ok('config', `${source.origin} is valid.`)
-      : failed('config', `${source.origin} has no provider.`, 'Pass --config, and list one under `providers`.'),
+    configFinding(source.origin, atHand, isRunning),
     ...config.warnings.map((each) => warning('config', `${each}.`, 'Write it as it is meant.')),
     isConnected ? kubernetesVersion(version) : version,
     ...groups.flat(),
-    ...(cluster instanceof Unavailable ? [skipped('pools', cluster)] : await checkPools(client(), cluster)),
+    ...(assessment
+      ? [controllerFinding(assessment), ...poolFindings(assessment), ...waitingFindings(assessment.problems.waiting)]
+      : []),
   ]);
 }
 
-/** Checks the load balancer's objects, the ledger, and what the planner makes of the two. */
-async function checkPools(client: KubeClient, inspection: Inspection): Promise<Finding[]> {
+function configFinding(origin: string, { config, isStandIn, fault }: ConfigAtHand, isRunning: boolean): Finding {
+  if (fault) return failed('config', fault.message, 'Mend that, and run doctor again.');
+  if (config.providers.size > 0) return ok('config', `${origin} is valid.`);
+  if (!isStandIn || !isRunning)
+    return failed('config', `${origin} has no provider.`, 'Pass --config, and list one under `providers`.');
+  const message = "Not checked: the controller's config and providers, since no ConfigMap poolsync holds them.";
+  return skipped('config', { message, fix: 'Pass that config with --config.' });
+}
+
+/** Checks the load balancer's objects and the ledger for what is no condition yet. */
+async function checkTraps(client: KubeClient, inspection: Inspection): Promise<Finding[]> {
   const { scope, cache, observer } = inspection;
   const { target } = scope.config;
   const observation = target.observe(cache);
-  const stored = observer.storedLedger();
-  const context: CheckContext = {
-    target,
-    view: cache,
-    observation,
-    policies: resolvePolicies(scope.config, observation, stored?.fault === undefined ? stored?.ledger : undefined),
-  };
-  const traps = [...(await runProbe(client, context)), ...target.checks.traps(context), ...gitOps(context)];
-  if (stored?.fault !== undefined) {
-    return [
-      ...traps,
-      failedBy('ledger', stored.fault),
-      skipped('pools', {
-        message: 'Not checked: pools and waiting Services.',
-        fix: 'Mend the ledger, and run doctor again.',
-      }),
-    ];
-  }
-  const plan = observer.plan();
+  const policies = resolvePolicies(scope.config, observation, ledgerOf(inspection));
+  const context: CheckContext = { target, view: cache, observation, policies };
   return [
-    ...traps,
-    ok('ledger', stored ? 'The ledger is readable.' : 'There is no ledger yet.'),
-    ...poolFindings(plan, ledgerOf(inspection), observation),
-    ...waitingFindings(plan),
+    ...(await runProbe(client, context)),
+    ...target.checks.traps(context),
+    ...gitOps(context),
+    ok('ledger', observer.storedLedger() ? 'The ledger is readable.' : 'There is no ledger yet.'),
   ];
 }
 
@@ -82,8 +84,9 @@ async function checkPools(client: KubeClient, inspection: Inspection): Promise<F
 function reportOf(findings: readonly Finding[]): DoctorReport {
   const checks = [...new Set(findings.map(({ check }) => check))].flatMap((name) => {
     const own = findings.filter(({ check }) => check === name);
-    // Several checks look for traces of CPEM. "Nothing was found" holds only if none of them found any.
-    return name === 'cpem' && own.length > 1 ? own.filter(({ status }) => status !== 'ok') : own;
+    const distinct = [...new Map(own.map((each) => [`${each.status} ${each.message}`, each])).values()];
+    const found = distinct.filter(({ status }) => status !== 'ok');
+    return SHARED_CHECKS.has(name) && found.length > 0 ? found : distinct;
   });
   const count = (status: Finding['status']): number => checks.filter((each) => each.status === status).length;
   const summary = { ok: count('ok'), warning: count('warning'), failed: count('failed'), skipped: count('skipped') };

@@ -1,5 +1,6 @@
 // Checks that the load balancer and its CRDs are installed, and that poolsync has the permissions that it needs.
 import type { Config } from '../../config/config.ts';
+import type { ConfigSource } from '../../config/source.ts';
 import { failed, type Finding, ok, skipped } from '../../core/finding.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { Target } from '../../targets/contract.ts';
@@ -9,11 +10,12 @@ import { attempt, Unavailable, workloads } from './probes.ts';
 export async function checkInstallation(
   client: KubeClient,
   config: Config,
-  origin: string,
+  source: ConfigSource,
   account: ServiceAccount | undefined,
 ): Promise<Finding[]> {
   const { target } = config;
-  const permissions = requiredPermissions(config, origin);
+  // The controller may have the installed config mounted, and then needs no right to read it.
+  const permissions = requiredPermissions(config, source.isInstalled ? '' : source.origin);
   const [deployments, crds, granted] = await Promise.all([
     // The load balancer may run elsewhere than the config says, so look everywhere if the caller may.
     workloads(client, 'Deployment').then((all) =>

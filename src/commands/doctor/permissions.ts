@@ -8,6 +8,7 @@ import { CONFIG_MAP, EVENT, type Kind, NAMESPACE } from '../../kube/cluster.ts';
 import { LEASE, LEASE_NAME } from '../../kube/lease.ts';
 import { may, type Permission } from '../../kube/permissions.ts';
 import { LEDGER_NAME } from '../../ledger/store.ts';
+import { STATUS_NAME, statusResource } from '../../report/published-status.ts';
 import { attempt, Unavailable } from './probes.ts';
 
 const SERVICE_ACCOUNT: Kind = { apiVersion: 'v1', kind: 'ServiceAccount', plural: 'serviceaccounts' };
@@ -20,8 +21,10 @@ export function requiredPermissions({ target, leaderElection }: Config, configOr
     ...target.resources.flatMap((resource) => may(['list', 'watch'], resource, resource.namespace, resource.name)),
     ...may(['get'], NAMESPACE, undefined, 'kube-system'),
     ...may(['get', 'list', 'watch', 'patch', 'create'], CONFIG_MAP, target.namespace, LEDGER_NAME),
+    ...may(['list', 'watch', 'patch'], statusResource(target.namespace), target.namespace, STATUS_NAME),
     ...(leaderElection ? may(['get', 'create', 'patch'], LEASE, target.namespace, LEASE_NAME) : []),
     ...may(['create'], EVENT),
+    ...may(['get', 'patch'], { ...EVENT, wantedTo: 'count repeated Events' }),
     ...(configName ? may(['get'], CONFIG_MAP, configNamespace, configName) : []),
     ...target.permissions,
   ];

@@ -6,23 +6,23 @@ import { failed, type Finding, ok, skipped, warning } from '../../core/finding.t
 import { type Inspection, NEVER_ABORTED } from '../inspection.ts';
 import { failedBy } from './conditions.ts';
 
-/** The worker has already listed its provider. `inspection` is undefined when the cluster could not be read. */
+/**
+ * The worker has already listed its provider. `inspection` is undefined when the cluster could not be read.
+ * `isElsewhere`: the config is that of an installed controller, whose credentials the caller need not have.
+ */
 export async function checkProvider(
   { name, provider, outage, observed }: ProviderWorker,
   inspection: Inspection | undefined,
+  isElsewhere: boolean,
 ): Promise<Finding[]> {
   const check = 'providers';
   if (!provider.api) return [ok(check, `Provider ${name} needs no credentials.`)];
   try {
     provider.api.requireCredentials();
   } catch (error) {
-    return [
-      failed(
-        check,
-        `Provider ${name}: ${messageOf(error)}`,
-        "Give doctor the credentials that the controller has, or run it in the controller's pod.",
-      ),
-    ];
+    const message = `Provider ${name}: ${messageOf(error)}`;
+    const fix = "Give doctor the credentials that the controller has, or run it in the controller's pod.";
+    return [isElsewhere ? skipped(check, { message: `Not checked: ${message}`, fix }) : failed(check, message, fix)];
   }
   if (outage) return [failedBy(check, outage)];
 

@@ -1,15 +1,14 @@
-// Builds the report of `poolsync status` from the ledger, the cluster's objects and a plan. Pure.
+// The pools and blocks that `poolsync status` shows. Pure.
 import { formatAddress } from '../../addresses/address.ts';
 import { formatRange, type Range } from '../../addresses/range.ts';
 import { indexRanges } from '../../addresses/range-index.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { append, sum } from '../../core/collections.ts';
-import type { Config } from '../../config/config.ts';
-import { type BlockRecord, emptyRecord, isBilled, type Ledger, type PoolRecord } from '../../ledger/types.ts';
-import type { Plan } from '../../plan/plan.ts';
-import type { Observation, PoolPolicy } from '../../targets/contract.ts';
+import { type BlockRecord, emptyRecord, isBilled, type PoolRecord } from '../../ledger/types.ts';
+import type { Outline, PoolOutline } from '../../report/outline.ts';
+import type { Observation } from '../../targets/contract.ts';
 import { idOf } from '../../targets/service.ts';
-import { causeKey, type Problem, problemOf, type ProblemReport, problemReport } from '../problems.ts';
+import type { Assessment } from '../assessment/assessment.ts';
 
 export interface BlockStatus {
   readonly id: string | null;
@@ -33,37 +32,22 @@ export interface PoolStatus {
   readonly blocks: BlockStatus[];
 }
 
-export interface StatusReport extends ProblemReport {
-  readonly cluster: string;
-  readonly pools: PoolStatus[];
-}
-
-export interface StatusInput {
-  readonly cluster: string;
-  readonly config: Config;
-  readonly observation: Observation;
-  readonly ledger: Ledger;
-  readonly plan: Plan;
-}
-
-export function statusReport(input: StatusInput): StatusReport {
-  const { plan, ledger, cluster } = input;
-  const { managed, disabled } = plan.policies;
-  const usage = plan.usage();
-  const names = new Set([...managed.map(({ name }) => name), ...disabled.keys(), ...ledger.map(({ name }) => name)]);
-  const pools = [...names].map((name): PoolStatus => {
-    const policy = managed.find((each) => each.name === name);
-    const record = ledger.find((each) => each.name === name) ?? emptyRecord(name);
-    const blocks = blocksOf(input, record, policy);
+export function poolStatuses(assessment: Assessment): PoolStatus[] {
+  const { outline, ledger } = assessment;
+  const names = [...new Set([...outline.pools, ...ledger].map(({ name }) => name))];
+  const usage = assessment.usage(names);
+  return names.map((name): PoolStatus => {
+    const pool = outline.pools.find((each) => each.name === name);
+    const blocks = blocksOf(assessment, ledger.find((each) => each.name === name) ?? emptyRecord(name), pool);
     const costs = blocks.flatMap(({ monthlyCost }) => monthlyCost ?? []);
     return {
       name,
-      provider: policy?.provider ?? null,
-      state: policy ? (policy.paused ? 'paused' : 'managed') : disabled.has(name) ? 'disabled' : 'leftover',
-      maxAddresses: policy && policy.maxAddresses < Infinity ? policy.maxAddresses : null,
+      provider: pool?.provider ?? null,
+      state: pool?.state ?? 'leftover',
+      maxAddresses: pool?.maxAddresses ?? null,
       monthlyCost: costs.length > 0 ? toCents(sum(costs)) : null,
       usage: usage
-        .filter(({ pool }) => pool === name)
+        .filter((each) => each.pool === name)
         .map(({ family, capacity, used, free, ordered }) => ({
           family: `IPv${family}`,
           capacity,
@@ -74,36 +58,12 @@ export function statusReport(input: StatusInput): StatusReport {
       blocks,
     };
   });
-  const { waiting, problems } = problemReport(plan);
-  // Without the controller's environment, `status` may not know a provider's account, and the planner then takes the
-  // provider for missing. So ProviderMissing is reported only when the config really lacks a provider.
-  const isProviderMissing = namesRemovedProvider(ledger, input.config);
-  const planned = problems.filter(({ cause }) => isProviderMissing || cause !== 'ProviderMissing');
-  return { cluster, pools, waiting, problems: [...planned, ...recordedProblems(input)] };
-}
-
-function namesRemovedProvider(ledger: Ledger, { providers }: Config): boolean {
-  return ledger
-    .flatMap(({ blocks, intents }) => [...blocks.filter(({ kind }) => kind !== 'carved'), ...intents])
-    .some(({ provider }) => !providers.has(provider));
-}
-
-/**
- * Why the controller could not grow a pool, unless a waiting Service already gives that cause. A pool that only falls
- * short of minFree has no such Service.
- */
-function recordedProblems({ ledger, plan, observation }: StatusInput): Problem[] {
-  return ledger.flatMap(({ name, lastFailure: cause }) =>
-    cause && !plan.waiting.some((each) => causeKey(each) === causeKey(cause))
-      ? problemOf(observation.pool(name).ref, cause)
-      : [],
-  );
 }
 
 function blocksOf(
-  { config, observation }: StatusInput,
+  { outline, observation }: Assessment,
   record: PoolRecord,
-  policy: PoolPolicy | undefined,
+  pool: PoolOutline | undefined,
 ): BlockStatus[] {
   const written = new RangeSet(record.entries);
   const live = observation.pool(record.name).entries;
@@ -122,7 +82,7 @@ function blocksOf(
       };
     }),
     ...record.blocks.map((block): BlockStatus => {
-      const releaseAt = policy && !policy.paused ? releaseTime(block, policy, config.releaseGrace) : Infinity;
+      const releaseAt = pool?.state === 'managed' ? releaseTime(block, pool, outline.releaseGrace) : Infinity;
       return {
         id: block.id,
         cidr: block.cidr ? formatRange(block.cidr) : null,
@@ -131,7 +91,7 @@ function blocksOf(
         state: displayState(block, published),
         holders: block.cidr ? holdersIn(block.cidr) : [],
         releaseAt: releaseAt < Infinity ? new Date(releaseAt).toISOString() : null,
-        monthlyCost: isBilled(block) ? monthlyCost(config, block.provider, block.size) : null,
+        monthlyCost: costOf(outline, block),
       };
     }),
     ...record.intents.map(({ at, provider }): BlockStatus => {
@@ -160,16 +120,21 @@ function holderIndex({ services }: Observation, ranges: readonly Range[]): (rang
   return (range) => holders.get(range) ?? [];
 }
 
-function releaseTime({ state, timer, since }: BlockRecord, policy: PoolPolicy, graceMs: number): number {
+function releaseTime({ state, timer, since }: BlockRecord, { releaseAfter }: PoolOutline, graceMs: number): number {
   if (state === 'releasing') return since;
   if (state === 'withdrawn') return (timer ?? since) + graceMs;
   return (state === 'active' || state === 'draining') && timer !== undefined
-    ? timer + policy.releaseAfter + graceMs
+    ? timer + (releaseAfter ?? Infinity) + graceMs
     : Infinity;
 }
 
-export function monthlyCost({ providers }: Config, provider: string, addresses: number): number | null {
-  const price = providers.get(provider)?.pricePerAddress;
+/** What a block costs a month. Null if it is not billed to poolsync, or its provider has no price. */
+export function costOf({ prices }: Outline, block: BlockRecord): number | null {
+  const price = prices.find(({ provider }) => provider === block.provider)?.price;
+  return isBilled(block) ? monthlyCost(price, block.size) : null;
+}
+
+export function monthlyCost(price: number | undefined, addresses: number): number | null {
   return price === undefined ? null : toCents(price * addresses);
 }
 

@@ -1,9 +1,13 @@
 // Follows waiting Services from pass to pass: who has room already, and whether the allocator takes what there is.
+import { cached } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import type { Change, Demand, Queue } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
 import { type Decided, merge, requeueAtFirst } from '../decisions.ts';
 import { FixedCounts, place } from './placement.ts';
+
+/** A load balancer that leaves a Service waiting for this long is reported. It outlasts kube-vip's first retry, at 5 s. */
+export const OVERDUE_MS = 7000;
 
 export interface LiveDemand {
   /** With the pools as they are now. */
@@ -11,6 +15,8 @@ export interface LiveDemand {
   readonly queue: Queue;
   /** By UID: the pool that has room for the Service as things stand. */
   readonly ready: ReadonlyMap<string, string>;
+  /** By pool: it has had room for a Service for too long, while the allocator served nobody. */
+  readonly overdue: ReadonlyMap<string, Cause>;
   /** By pool: its free addresses go unclaimed, so more would not help. */
   readonly unclaimed: ReadonlyMap<string, Cause>;
   readonly nudges: { readonly changes: readonly Change[]; readonly memory: unknown };
@@ -28,29 +34,33 @@ export function readDemand(context: PlanContext): Decided<LiveDemand> {
   for (const { service } of [...demand.stuck, ...demand.anyAddress]) {
     readySince.set(service.uid, ready.has(service.uid) ? (previous?.readySince.get(service.uid) ?? now) : undefined);
   }
+  for (const { service } of demand.readyFixed)
+    readySince.set(service.uid, previous?.readySince.get(service.uid) ?? now);
   const hasProgress = [...(previous?.readySince.keys() ?? [])].some((uid) => !readySince.has(uid));
   const queue = { readySince, hasProgress, progressAt: previous && !hasProgress ? previous.progressAt : now };
 
   const unclaimed = new Map<string, Cause>();
+  const overdue = new Map<string, Cause>();
   const deadlines: number[] = [];
-  for (const [uid, pool] of ready) {
-    const deadline = Math.max(readySince.get(uid) ?? now, queue.progressAt) + model.patienceMs;
-    deadlines.push(deadline);
-    if (deadline > now || unclaimed.has(pool)) continue;
-    unclaimed.set(pool, model.whyUnclaimed?.(pool) ?? noAllocator(pool));
+  const causeFor = cached((pool: string) => model.whyUnclaimed?.(pool) ?? noAllocator(pool));
+  for (const [uid, pool] of [...ready, ...demand.readyFixed.map(({ service, pool }) => [service.uid, pool] as const)]) {
+    const idleSince = Math.max(readySince.get(uid) ?? now, queue.progressAt);
+    deadlines.push(idleSince + OVERDUE_MS, idleSince + model.patienceMs);
+    if (idleSince + OVERDUE_MS <= now) overdue.set(pool, causeFor(pool));
+    if (idleSince + model.patienceMs <= now) unclaimed.set(pool, causeFor(pool));
   }
 
   const nudges = model.nudges?.({ now, observation, mentioned, demand, queue, previous }, memory?.nudges);
   return {
     ...merge([requeueAtFirst(deadlines, now), nudges ?? {}]),
-    state: { demand, queue, ready, unclaimed, nudges: nudges ?? { changes: [], memory: undefined } },
+    state: { demand, queue, ready, overdue, unclaimed, nudges: nudges ?? { changes: [], memory: undefined } },
   };
 }
 
-function noAllocator(pool: string): Cause {
+export function noAllocator(pool: string): Cause {
   return {
     reason: 'NoAllocator',
-    message: `Free addresses in pool ${pool} go unclaimed, so no allocator seems to be running, and nothing more is ordered.`,
-    fix: 'Check that it runs, and that the target settings (namespace, configMap, loadBalancerClass) match how it was started.',
+    message: `Free addresses in pool ${pool} go unclaimed, so no allocator seems to be running.`,
+    fix: "Check that the load balancer's controller runs, and that the settings under `target` match how it was started.",
   };
 }

@@ -10,6 +10,7 @@ import type { Backoff } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
 import { type Decided, requeueAtFirst } from '../decisions.ts';
 import { rejection } from '../inventory/vetting.ts';
+import { unreadableBlock } from '../inventory/unreadable.ts';
 import { type Inventory, type Pool, poolIn, recordsIn, withPool } from '../pool.ts';
 import { roomAtProvider } from './provider-cap.ts';
 import type { SizeLimits } from './sizing.ts';
@@ -81,6 +82,7 @@ export function whyNotOrder(
   return (
     context.model.whyNotGrow(name, family) ??
     blockInTheWay(pool) ??
+    unreadableBlock(context, pool) ??
     provider.outage ??
     (backoff && backoff.until > context.now ? backoff : undefined)
   );

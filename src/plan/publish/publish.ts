@@ -9,6 +9,7 @@ import type { PlanContext } from '../context.ts';
 import { type Decided, forEach, merge, shortWait } from '../decisions.ts';
 import { COURTESY_MS } from '../grow/fixed-addresses.ts';
 import type { Growth } from '../grow/grow.ts';
+import type { Memory } from '../memory.ts';
 import { ownRanges } from '../own-addresses.ts';
 import { type Inventory, type Pool, poolCondition, withRecord } from '../pool.ts';
 import { type Addition, wantedEntries } from '../pool-entries.ts';
@@ -22,6 +23,7 @@ const SIBLINGS_MS = 200;
 export interface Published {
   readonly publications: readonly Publication[];
   readonly changes: readonly Change[];
+  readonly takenOut: Memory['takenOut'];
 }
 
 interface PublishedPool {
@@ -40,6 +42,9 @@ export function publish(context: PlanContext, inventory: Inventory, growth: Grow
     state: { ...inventory, pools: new Map(published.state.map(({ pool }) => [pool.name, pool])) },
     publications,
     changes: context.model.changes(publications).map((change) => withEntryActions(change, actions)),
+    takenOut: new Map(
+      publications.map(({ policy, written, entries }) => [policy.name, written.without(new RangeSet(entries))]),
+    ),
   };
 }
 
@@ -139,11 +144,12 @@ function reservedSince(
   return { state: since, ...shortWait([since + COURTESY_MS], now) };
 }
 
-function describe({ unwritable }: PlanContext, { pool, publication, drained }: PublishedPool): Action[] {
+function describe({ unwritable, memory }: PlanContext, { pool, publication, drained }: PublishedPool): Action[] {
   const present = pool.entries.live.with(pool.entries.own);
   const missing = publication.entries.flatMap((entry) => present.outside(entry));
   const isRetry = unwritable.has(pool.name);
-  const isWiped = (range: Range): boolean => !isRetry && pool.entries.written.covers(range);
+  const isWiped = (range: Range): boolean =>
+    !isRetry && pool.entries.written.covers(range) && !memory?.takenOut.get(pool.name)?.covers(range);
   const [wiped, fresh] = [missing.filter(isWiped), missing.filter((range) => !isWiped(range))];
   const action = (type: Action['type'], ranges: readonly Range[], reason: string): Action[] =>
     ranges.length === 0 ? [] : [{ type, pool: pool.name, subject: describeRanges(ranges), reason }];

@@ -18,7 +18,7 @@ import { needOf, sizeLimits, whyNoRoom, whyNotOrder } from '../grow/limits.ts';
 import { closedOwnRanges } from '../own-addresses.ts';
 import { blockAction, type Inventory, type Pool, poolCondition, updateBlocks, updatePools } from '../pool.ts';
 import { capacityOf } from '../pool-entries.ts';
-import { failedStep } from '../status/waiting.ts';
+import { failedStep } from '../status/delays.ts';
 
 type ServingBlock = BlockRecord<'active' | 'draining'>;
 

@@ -2,14 +2,17 @@
 import { formatAddress } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
+import { describeRef } from '../../core/object-ref.ts';
 import { type Ledger, nameOf, recordedRanges } from '../../ledger/types.ts';
-import { taggedPools } from '../../providers/state.ts';
+import { providerOf, taggedPools } from '../../providers/state.ts';
 import type { Publication } from '../../targets/contract.ts';
 import { refTo } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
 import { undecidedReservation } from '../grow/limits.ts';
+import { unreadableBlock } from '../inventory/unreadable.ts';
 import { isLeftover } from '../policies.ts';
 import { type Inventory, inStoredOrder, type Pool, poolCondition, recordsIn } from '../pool.ts';
+import { retriedRefusal } from './delays.ts';
 
 export function findConditions(
   context: PlanContext,
@@ -22,6 +25,7 @@ export function findConditions(
     ...[...inventory.pools.values()].flatMap((pool) =>
       causesOf(context, pool).map((cause) => poolCondition(pool, cause)),
     ),
+    ...[...inventory.pools.values()].flatMap((pool) => underRetry(context, pool)),
     ...model.conditions(publications),
     ...[...policies.disabled].map(([name, cause]) => conditionOn(observation.pool(name).ref, cause)),
     ...leftoverBlocks(context, ledger),
@@ -30,7 +34,8 @@ export function findConditions(
   ];
 }
 
-function causesOf({ unwritable }: PlanContext, pool: Pool): Cause[] {
+function causesOf(context: PlanContext, pool: Pool): Cause[] {
+  const { unwritable, providers } = context;
   const lost = pool.record.blocks
     .filter(({ state }) => state === 'gone')
     .map((block): Cause => ({
@@ -42,10 +47,25 @@ function causesOf({ unwritable }: PlanContext, pool: Pool): Cause[] {
     pool.policy.heldBack,
     pool.policy.lockedBy,
     undecidedReservation(pool),
+    unreadableBlock(context, pool),
     pool.provider.outage,
     unwritable.get(pool.name),
   ];
-  return [...lost, ...others.filter((cause) => cause !== undefined)];
+  const releases = pool.record.blocks
+    .filter(({ state }) => state === 'releasing')
+    .flatMap((block) => {
+      const cause = providerOf(block, providers)?.backoffs.get(block.id);
+      return cause ? { ...cause, message: `${nameOf(block)} is not released yet. ${cause.message}` } : [];
+    });
+  return [...lost, ...releases, ...others.filter((cause) => cause !== undefined)];
+}
+
+/** A failed order's conditions stay while it is tried again, or they would end and begin with every try. */
+function underRetry({ memory }: PlanContext, pool: Pool): Condition[] {
+  const refusal = retriedRefusal(pool);
+  if (!refusal || !memory) return [];
+  const object = describeRef(pool.object.ref);
+  return memory.conditions.filter(({ reason, scope }) => reason === refusal.reason && describeRef(scope) === object);
 }
 
 /** Blocks of pools that have been removed or renamed, or have lost their annotation. Nothing is done to them. */
@@ -55,12 +75,16 @@ function leftoverBlocks(context: PlanContext, ledger: Ledger): Condition[] {
   return [...new Set([...recorded, ...taggedPools(providers, cluster.id)])]
     .filter((name) => isLeftover(policies, name))
     .map((name) =>
-      conditionOn(observation.pool(name).exists ? observation.pool(name).ref : ledgerRef, {
-        reason: 'LeftoverBlocks',
-        message: `Pool ${name} is no longer configured or annotated, and its blocks are kept as they are.`,
-        fix: 'Put the pool back, or hand them back with: poolsync blocks release --leftover',
-      }),
+      conditionOn(observation.pool(name).exists ? observation.pool(name).ref : ledgerRef, leftoverCause(name)),
     );
+}
+
+export function leftoverCause(name: string): Cause {
+  return {
+    reason: 'LeftoverBlocks',
+    message: `Pool ${name} is no longer configured or annotated, and its blocks are kept as they are.`,
+    fix: 'Put the pool back, or hand them back with: poolsync blocks release --leftover',
+  };
 }
 
 function renumberedServices({ observation }: PlanContext, ledger: Ledger): Condition[] {

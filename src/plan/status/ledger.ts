@@ -4,7 +4,7 @@ import { holdsAnything, type Ledger } from '../../ledger/types.ts';
 import type { PlanContext } from '../context.ts';
 import { isLeftover } from '../policies.ts';
 import { type Inventory, inStoredOrder, type Pool } from '../pool.ts';
-import { failedStep } from './waiting.ts';
+import { failedStep } from './delays.ts';
 
 export function nextLedger(context: PlanContext, { pools, unmanaged }: Inventory): Ledger {
   const records = [

@@ -16,10 +16,10 @@ export interface Usage {
   readonly ordered: number;
 }
 
-/** For each pool that is managed, disabled or in the `next` ledger. */
-export function usageOf(context: PlanContext, next: Ledger, live: Demand): Usage[] {
+/** For the `named` pools, or else each that is managed, disabled or in the `next` ledger. */
+export function usageOf(context: PlanContext, next: Ledger, live: Demand, named?: readonly string[]): Usage[] {
   const { observation, policies, ledger = [] } = context;
-  const pools = [
+  const pools = named ?? [
     ...policies.managed.map(({ name }) => name),
     ...policies.disabled.keys(),
     ...next.map(({ name }) => name),

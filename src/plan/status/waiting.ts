@@ -1,24 +1,20 @@
 // Says why each Service waits.
 import { RangeSet } from '../../addresses/range-set.ts';
 import { cached } from '../../core/collections.ts';
-import { type Cause, type Condition, conditionOn, textOf } from '../../core/condition.ts';
+import { type Cause, textOf } from '../../core/condition.ts';
 import { STANDARD_FIXES } from '../../core/reasons.ts';
-import { providerOf } from '../../providers/state.ts';
-import { refTo, type Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
+import { type Decided, requeueAtFirst } from '../decisions.ts';
 import type { LiveDemand } from '../demand/queue.ts';
 import type { Growth } from '../grow/grow.ts';
-import { undecidedReservation } from '../grow/limits.ts';
-import type { Inventory, Pool } from '../pool.ts';
-
-/** A condition on a Service. Its severity is `info` if the wait should end by itself in a moment. */
-export interface Waiting extends Condition {
-  readonly service: Service;
-}
+import type { Inventory } from '../pool.ts';
+import { delayOf } from './delays.ts';
+import { otherClasses } from './other-classes.ts';
+import { type Waiting, waiting } from './problems.ts';
 
 const MOST_CAUSES = 3;
 
-const ORDERING: Cause = {
+export const ORDERING: Cause = {
   reason: 'Ordering',
   message: 'An address is being obtained for it.',
   fix: STANDARD_FIXES.Ordering,
@@ -29,15 +25,19 @@ export function explainWaiting(
   { pools }: Inventory,
   live: LiveDemand,
   growth: Growth,
-): Waiting[] {
+): Decided<Waiting[]> {
   const { demand, pending, placed, unplaced } = growth;
   const delayIn = cached((name: string | undefined) => {
     const pool = name === undefined ? undefined : pools.get(name);
     return pool && delayOf(context, pool);
   });
 
+  const withRoomIn = (pool: string): Cause => live.overdue.get(pool) ?? awaitingAllocator(pool);
+
   // A fixed address may yet turn up in a block that a provider has not been asked about.
-  const isUnsure = [...pools.values()].some(({ synced, provider }) => !synced && !provider.outage);
+  const isUnsure = [...pools.values()].some(
+    ({ name, synced, provider }) => !synced && !provider.outage && !delayIn(name),
+  );
   const forClaims = pending.map(({ service, cause: refusal, pool }) => {
     const cause = refusal ?? delayIn(pool);
     return waiting(service, cause ?? ORDERING, !cause || isUnsure);
@@ -46,7 +46,7 @@ export function explainWaiting(
   const listedIn = cached((pool: string) => new RangeSet(context.observation.pool(pool).entries));
   const forPublication = demand.readyFixed.map(({ service, addresses, pool }) => {
     const isListed = !pools.has(pool) || addresses.every((address) => listedIn(pool).has(address));
-    return waiting(service, isListed ? awaitingAllocator(pool) : (delayIn(pool) ?? ORDERING));
+    return waiting(service, isListed ? withRoomIn(pool) : (delayIn(pool) ?? ORDERING));
   });
 
   // A Service that blocks the others goes on doing so until there is room for it.
@@ -60,7 +60,7 @@ export function explainWaiting(
     .map((request) => {
       const { service, blockedBy, growable } = request;
       const readyIn = live.ready.get(service.uid);
-      if (readyIn !== undefined) return waiting(service, live.unclaimed.get(readyIn) ?? awaitingAllocator(readyIn));
+      if (readyIn !== undefined) return waiting(service, withRoomIn(readyIn));
       const refusals = unplaced.get(request);
       if (refusals) return waiting(service, whyNoRoom(refusals)(growable));
       const delay = delayIn(placed.get(request));
@@ -68,18 +68,16 @@ export function explainWaiting(
       return waiting(service, delay ?? blockedBy ?? ORDERING, isPassing);
     });
 
-  return [
+  const others = otherClasses(context.config.target, context.observation.services, context.now);
+  const overdueAt = others.map((each) => each.overdueAt);
+  const state = [
     ...demand.stuck.map((stuck) => waiting(stuck.service, stuck)),
     ...forClaims,
     ...forPublication,
     ...forAnyAddress,
+    ...others.map(({ service, cause, isNew }) => waiting(service, cause, isNew)),
   ];
-}
-
-/** `isPassing`: whatever its reason, this wait should end by itself in a moment. */
-function waiting(service: Service, cause: Cause, isPassing = false): Waiting {
-  const condition = conditionOn(refTo(service), cause);
-  return { ...condition, service, severity: isPassing ? 'info' : condition.severity };
+  return { state, ...requeueAtFirst(overdueAt, context.now) };
 }
 
 function awaitingAllocator(pool: string): Cause {
@@ -101,31 +99,4 @@ function noRoom(growable: readonly string[], refusals: readonly Cause[]): Cause 
     message: `There is no room for it in ${growable.slice(0, MOST_CAUSES).join(' or ')}, which poolsync does not manage.`,
     fix: 'Add addresses there, or let poolsync manage a pool that it may use.',
   };
-}
-
-/** What holds up the addresses that the pool is counting on. */
-function delayOf(context: PlanContext, pool: Pool): Cause | undefined {
-  // A command that has not asked the provider goes by what the controller last recorded.
-  const isUninformed = context.memory === undefined && !pool.provider.listing;
-  return (
-    undecidedReservation(pool) ?? failedStep(context, pool) ?? (isUninformed ? pool.record.lastFailure : undefined)
-  );
-}
-
-/** An order, attachment or write for the pool that this process has seen fail. */
-export function failedStep(
-  { providers, unwritable }: PlanContext,
-  { name, record, provider }: Pool,
-): Cause | undefined {
-  for (const intent of record.intents) {
-    const asked = providerOf(intent, providers);
-    if (!asked?.failedOrders.has(intent.order)) continue;
-    return {
-      reason: 'OrderUnclear',
-      message: `Provider ${asked.name} gave no clear answer to an order for pool ${name}. poolsync looks for that block during orderWindow before it orders again.`,
-      fix: STANDARD_FIXES.OrderUnclear,
-    };
-  }
-  const unattached = record.blocks.find(({ id, state }) => state === 'unattached' && provider.backoffs.has(id));
-  return (unattached && provider.backoffs.get(unattached.id)) ?? unwritable.get(name);
 }

@@ -27,7 +27,8 @@ export const kubeVip: TargetType<Settings> = {
   }),
   addressAnnotations: [KUBE_VIP_ADDRESSES, 'kube-vip.io/requestedIP'],
   dialect: { namesPool: false, annotations: ({ addresses }) => ({ [KUBE_VIP_ADDRESSES]: addresses }) },
-  create({ namespace, configMap: name, loadBalancerClass }, addressAnnotations): Target {
+  create(settings, addressAnnotations): Target {
+    const { namespace, configMap: name, loadBalancerClass } = settings;
     const services = serviceResource(loadBalancerClass, addressAnnotations);
     const configMaps = configMapResource(namespace, name);
     const deployments = allocatorResources(namespace);
@@ -35,6 +36,7 @@ export const kubeVip: TargetType<Settings> = {
       type: 'kube-vip',
       namespace,
       home: `ConfigMap ${name}`,
+      settings,
       resources: [configMaps, services, ...deployments],
       permissions: [...may(['create', 'patch'], configMaps, namespace, name), ...may(['patch'], SERVICE)],
       checks: kubeVipChecks,

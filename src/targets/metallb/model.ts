@@ -114,7 +114,7 @@ export class MetalLbModel implements Model {
       return {
         reason,
         message: `The cluster has no IPv${family}, so pool ${pool} gets no IPv${family} address.`,
-        fix: '',
+        fix: `Ask for the other family, or give the cluster a Service CIDR of IPv${family}.`,
       };
     }
     const addresses = new RangeSet(this.#liveRanges(pool));

@@ -44,7 +44,8 @@ export const metalLb: TargetType<Settings> = {
       'metallb.io/loadBalancerIPs': addresses,
     }),
   },
-  create({ namespace, loadBalancerClass, bgpMode }, addressAnnotations): Target {
+  create(settings, addressAnnotations): Target {
+    const { namespace, loadBalancerClass, bgpMode } = settings;
     const services = serviceResource(loadBalancerClass, addressAnnotations);
     const pools = poolResource(namespace);
     const advertisements = [advertisementResource('l2', namespace), advertisementResource('bgp', namespace)];
@@ -62,6 +63,7 @@ export const metalLb: TargetType<Settings> = {
     return {
       type: 'metallb',
       namespace,
+      settings,
       home: "MetalLB's pools",
       resources: [pools, ...advertisements, NAMESPACES, services, ...speakers.resources, notes],
       permissions: [

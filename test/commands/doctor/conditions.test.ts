@@ -1,13 +1,14 @@
 import { expect, test } from 'vitest';
 import { poolFindings } from '../../../src/commands/doctor/conditions.ts';
 import { type Cause, conditionOn } from '../../../src/core/condition.ts';
-import type { Plan } from '../../../src/plan/plan.ts';
-import { contextOf } from '../../support/check-context.ts';
 
-function findingsFor(cause: Cause) {
-  const { observation, policies } = contextOf({ pools: [{ name: 'a', provider: 'lan' }] });
-  const plan: Partial<Plan> = { policies, conditions: [conditionOn(observation.pool('a').ref, cause)] };
-  return poolFindings(plan as Plan, [], observation);
+function findingsFor(cause: Cause, isOutdated = false) {
+  const conditions = [conditionOn({ apiVersion: '', kind: 'IPAddressPool', namespace: 'lb', name: 'a' }, cause)];
+  const pool = { name: 'a', provider: 'lan', state: 'managed', maxAddresses: null, releaseAfter: null } as const;
+  return poolFindings({
+    problems: { conditions, waiting: [], outdated: new Set(isOutdated ? conditions : []) },
+    outline: { pools: [pool], prices: [], releaseGrace: 0 },
+  });
 }
 
 test.each([
@@ -15,11 +16,11 @@ test.each([
   ['CapReached', 'warning'],
 ] as const)('%s counts as %s, with its message and fix as they are', (reason, status) => {
   const text = { message: 'One sentence. And another.', fix: 'Do this. Then that.' };
-  expect(findingsFor({ reason, ...text })).toEqual([{ check: 'pools', status, ...text }]);
+  expect(findingsFor({ reason, ...text })).toEqual([{ check: 'pools', status, reason, ...text }]);
 });
 
-test('ManagedByGitOps is left to the gitops check', () => {
-  expect(findingsFor({ reason: 'ManagedByGitOps', message: 'Locked.', fix: 'Opt in.' })).toMatchObject([
-    { status: 'ok' },
+test('what a stopped controller last reported fails no check, since it may have been mended', () => {
+  expect(findingsFor({ reason: 'WriteFailed', message: 'Refused.', fix: 'Allow it.' }, true)).toMatchObject([
+    { status: 'warning', message: 'When the controller last ran: Refused.' },
   ]);
 });

@@ -1,0 +1,107 @@
+// The one account of the cluster that `status`, `usage` and `doctor` all give. It asks no provider.
+import { type Condition, conditionOn } from '../../core/condition.ts';
+import { type KubeClient, pathOf } from '../../kube/client.ts';
+import { NAMESPACE } from '../../kube/cluster.ts';
+import { ledgerRef, namespaceMissing } from '../../ledger/store.ts';
+import { type Ledger, type PoolRecord } from '../../ledger/types.ts';
+import { noAllocator, OVERDUE_MS } from '../../plan/demand/queue.ts';
+import type { Plan } from '../../plan/plan.ts';
+import { resolvePolicies } from '../../plan/policies.ts';
+import { leftoverCause } from '../../plan/status/conditions.ts';
+import { type Problems, waiting } from '../../plan/status/problems.ts';
+import { type Outline, outlineOf } from '../../report/outline.ts';
+import type { Observation } from '../../targets/contract.ts';
+import { type Inspection, ledgerOf } from '../inspection.ts';
+import { type ControllerReport, controllerReport } from './controller.ts';
+import { type Merged, mergeProblems } from './merge.ts';
+
+export interface Assessment extends ControllerReport {
+  readonly observation: Observation;
+  /** Empty if it is missing or unreadable. */
+  readonly ledger: Ledger;
+  readonly outline: Outline;
+  readonly problems: Merged;
+  readonly usage: Plan['usage'];
+}
+
+/** `isStandIn`: the inspection's config only stands in for the controller's. */
+export async function assess(client: KubeClient, inspection: Inspection, isStandIn: boolean): Promise<Assessment> {
+  const { scope, cache, observer } = inspection;
+  const { config } = scope;
+  const { namespace } = config.target;
+  const published = cache.records(scope.status)[0]?.status;
+  const [report, halt] = await Promise.all([
+    controllerReport(client, namespace, published?.leaderElection ?? config.leaderElection, published),
+    whyHalted(client, inspection),
+  ]);
+  const { state } = report.controller;
+  const [observation, ledger] = [config.target.observe(cache), ledgerOf(inspection)];
+  const plan = halt ? undefined : observer.plan();
+  const own = plan ? ownProblems(inspection, plan, state === 'stopped') : observer.haltedBy(halt as Condition);
+  const noted = ledger.flatMap((record) => notesIn(record, observation, isStandIn));
+
+  const usesPublished = published && (state === 'reporting' || (isStandIn && state !== 'silent'));
+  const ownOutline = (): Outline =>
+    isStandIn
+      ? outlineByLedger(ledger, config.releaseGrace)
+      : outlineOf(config, plan?.policies ?? resolvePolicies(config, observation));
+  return {
+    ...report,
+    observation,
+    ledger,
+    outline: usesPublished ? published.outline : ownOutline(),
+    // Whatever a controller has published, one with this config could not work.
+    problems: halt ? { ...own, outdated: new Set() } : mergeProblems({ state, published, own, noted, isStandIn }),
+    usage: (pools) => plan?.usage(pools) ?? [],
+  };
+}
+
+/** Why no controller could plan anything. */
+async function whyHalted(client: KubeClient, { scope, observer }: Inspection): Promise<Condition | undefined> {
+  const { namespace } = scope.config.target;
+  const stored = observer.storedLedger();
+  if (stored) return stored.fault && conditionOn(ledgerRef(namespace, stored), stored.fault);
+  const isThere = await client.get(pathOf(NAMESPACE, undefined, namespace)).catch(() => true);
+  return isThere ? undefined : namespaceMissing(namespace);
+}
+
+function ownProblems(inspection: Inspection, plan: Plan, isStopped: boolean): Problems {
+  const { providers } = inspection.scope.config;
+  const ledger = ledgerOf(inspection);
+  // Without the controller's environment, a command may not know a provider's account, and the planner then takes the
+  // provider for missing. So ProviderMissing is reported only when the config really lacks a provider.
+  const lacksProvider = ledger
+    .flatMap(({ blocks, intents }) => [...blocks.filter(({ kind }) => kind !== 'carved'), ...intents])
+    .some(({ provider }) => !providers.has(provider));
+  const conditions = plan.conditions.filter(({ reason }) => lacksProvider || reason !== 'ProviderMissing');
+  if (!isStopped) return { conditions, waiting: plan.waiting };
+
+  // No controller is there to time the load balancer, so the ages of the Service and of the newest block must do.
+  const grownAt = ledger.flatMap(({ blocks }) => blocks).reduce((newest, { since }) => Math.max(newest, since), 0);
+  const waits = plan.waiting.map((each) => {
+    const isOverdue = Math.max(grownAt, each.service.unserved?.createdAt ?? Infinity) + OVERDUE_MS < Date.now();
+    const pool = plan.roomFor(each.service);
+    return pool !== undefined && isOverdue ? waiting(each.service, noAllocator(pool)) : each;
+  });
+  return { conditions, waiting: waits };
+}
+
+function notesIn(
+  { name, lastFailure, leftover }: PoolRecord,
+  observation: Observation,
+  isStandIn: boolean,
+): Condition[] {
+  const causes = [lastFailure, isStandIn && leftover ? leftoverCause(name) : undefined];
+  return causes.flatMap((cause) => (cause ? conditionOn(observation.pool(name).ref, cause) : []));
+}
+
+/** For a controller that publishes nothing, and whose config is not at hand. */
+function outlineByLedger(ledger: Ledger, releaseGrace: number): Outline {
+  const pools = ledger
+    .filter(({ leftover }) => !leftover)
+    .map(({ name, blocks }) => {
+      const provider = blocks.at(-1)?.provider ?? null;
+      return { name, provider, state: 'managed' as const, maxAddresses: null, releaseAfter: null };
+    });
+  return { pools, prices: [], releaseGrace };
+}

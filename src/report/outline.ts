@@ -1,0 +1,43 @@
+// What `status` and `usage` need to know of the config. It holds no secret, so the controller can publish it.
+import * as z from 'zod';
+import type { Config } from '../config/config.ts';
+import type { Policies } from '../plan/policies.ts';
+
+const POOL_OUTLINE = z.object({
+  name: z.string(),
+  provider: z.string().nullable(),
+  state: z.enum(['managed', 'paused', 'disabled']),
+  maxAddresses: z.number().nullable(),
+  /** In milliseconds; null if nothing is released. */
+  releaseAfter: z.number().nullable(),
+});
+
+export const OUTLINE = z.object({
+  pools: z.array(POOL_OUTLINE),
+  /** Each provider's pricePerAddress. */
+  prices: z.array(z.object({ provider: z.string(), price: z.number() })),
+  releaseGrace: z.number(),
+});
+
+export type Outline = z.infer<typeof OUTLINE>;
+export type PoolOutline = z.infer<typeof POOL_OUTLINE>;
+
+export function outlineOf({ providers, releaseGrace }: Config, { managed, disabled }: Policies): Outline {
+  const finite = (limit: number): number | null => (limit < Infinity ? limit : null);
+  return {
+    pools: [
+      ...managed.map(({ name, provider, paused, maxAddresses, releaseAfter }): PoolOutline => {
+        const state = paused ? 'paused' : 'managed';
+        const limits = { maxAddresses: finite(maxAddresses), releaseAfter: paused ? null : finite(releaseAfter) };
+        return { name, provider, state, ...limits };
+      }),
+      ...[...disabled.keys()].map((name): PoolOutline => {
+        return { name, provider: null, state: 'disabled', maxAddresses: null, releaseAfter: null };
+      }),
+    ],
+    prices: [...providers].flatMap(([provider, { pricePerAddress: price }]) =>
+      price === undefined ? [] : { provider, price },
+    ),
+    releaseGrace,
+  };
+}
