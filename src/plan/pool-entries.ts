@@ -110,7 +110,7 @@ function divide(
   /** In the pool now, and to leave it on a fresh list. */
   const rejected: Range[] = [];
   for (const block of blocks) {
-    const confirmed = block.usable.flatMap((range) => pool.unconfirmed?.withheld.outside(range) ?? range);
+    const confirmed = block.usable.flatMap((range) => pool.withheld?.outside(range) ?? range);
     const pieces = confirmed.flatMap((range) => entries.barred.outside(range));
     for (const piece of pieces.flatMap((range) => remainsOf(context, pool, range))) {
       for (const range of entries.written.inside(piece)) {

@@ -26,13 +26,8 @@ export interface TrackedPool {
   readonly searchUntil?: number;
   /** Its blocks carry the tags of the cluster from which this one was restored. */
   readonly awaitsTakeOver?: Cause;
-  /** Of the blocks that are not wholly in the pool, and that their provider has yet to confirm. */
-  readonly unconfirmed?: {
-    /** An answer is about to come. Such blocks count as room, and all that is to enter the pool waits, to keep its order. */
-    readonly isAwaited: boolean;
-    /** No answer can be had for now. These addresses are no room, so that another pool may grow. */
-    readonly withheld: RangeSet;
-  };
+  /** Addresses of its blocks that are not in the pool, and that their provider cannot confirm for now. */
+  readonly withheld?: RangeSet;
 }
 
 export interface Pool extends TrackedPool {

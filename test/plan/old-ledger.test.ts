@@ -90,6 +90,12 @@ test('a release that was called off after the backup evicts nobody', () => {
   expect(planFor(state).poolWrites).toBe(0);
 });
 
+test('a pool that is restored with a block that has gone loses it, once the provider would have listed it', () => {
+  const state = { ledger: [], pools: [pool('paid', [CIDR], { granted: [CIDR] })] };
+  expect(planFor(state).actions).toEqual([]);
+  expect(planFor({ ...state, paid: { doubtedAt: NOW - config.orderWindow } }).actions).toEqual(['lose', 'delete']);
+});
+
 describe('no order is placed while the provider may not list yet', () => {
   const state = { ledger: [], pools: [pool('paid', [CIDR], { granted: [CIDR] })], services: FULL };
   test('a block whose entry is noted as ours', () => {

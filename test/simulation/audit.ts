@@ -1,6 +1,6 @@
 // Holds poolsync to its promises, from the true state of the world rather than from anything that poolsync believes.
 import { type Address, formatAddress, parseAddress } from '../../src/addresses/address.ts';
-import { contains, formatRange, overlaps, type Range, sizeOf } from '../../src/addresses/range.ts';
+import { contains, formatRange, overlaps, parseRange, type Range, sizeOf } from '../../src/addresses/range.ts';
 import type { Write } from '../../src/kube/cluster.ts';
 import type { Block, Order } from '../../src/providers/contract.ts';
 import type { Json } from '../support/api.ts';
@@ -105,7 +105,8 @@ export class Audit {
     const world = this.#world;
     const block = world.vendor.blocks.get(id);
     if (!block) return undefined;
-    if (block.owner?.cluster !== CLUSTER_ID) this.fail(`released ${id}, which is not ours`);
+    if (block.owner?.cluster !== CLUSTER_ID || world.neverOurs.has(id)) this.fail(`released ${id}, which is not ours`);
+    if ((world.badEditSince ?? Infinity) < world.clock.now - INSTANT_MS) this.fail(`released ${id} after a bad edit`);
     for (const service of world.store.list('services')) {
       for (const address of mentionsOf(service).filter((each) => contains(block.cidr!, each))) {
         if (!this.#isNew(keyOf(service, 'mentions', address)))
@@ -133,6 +134,11 @@ export class Audit {
     }
     const recorded = world.ledger().flatMap((pool) => pool.blocks.map(({ id }: Json) => id));
     for (const { id } of blocks) if (!recorded.includes(id)) this.fail(`forgot ${id}`);
+    const cidrs = world
+      .ledger()
+      .flatMap((pool) => pool.blocks.flatMap(({ cidr }: Json) => parseRange(cidr ?? '') ?? []));
+    if (cidrs.some((a, index) => cidrs.slice(index + 1).some((b) => overlaps(a, b))))
+      this.fail('recorded a block twice');
     this.check();
   }
 
@@ -143,14 +149,15 @@ export class Audit {
     if (sizes.some((size) => sizes.reduce((a, b) => a + b, 0) - size >= settings.minFree)) {
       this.fail(`leaked: holds blocks of ${sizes.join(', ')} for no Service and minFree ${settings.minFree}`);
     }
+    const backed = [this.#world.handWritten, ...[...vendor.blocks.values()].map(({ cidr }) => cidr!)];
+    const stray = this.#world.entries().find((entry) => !has(backed, entry.first));
+    if (stray) this.fail(`left ${formatRange(stray)} in its pool`);
     if (adoptable && !vendor.blocks.has(adoptable)) this.fail('released an adopted block');
     this.check();
   }
 
   #blocksOf(pool: string): Block[] {
-    return [...this.#world.vendor.blocks.values()].filter(
-      ({ owner }) => owner?.cluster === CLUSTER_ID && owner.pool === pool,
-    );
+    return this.#world.ourBlocks().filter(({ owner }) => owner!.pool === pool);
   }
 
   #isNew(key: string) {

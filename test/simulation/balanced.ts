@@ -4,18 +4,21 @@ import { parseRange } from '../../src/addresses/range.ts';
 import { allocateKubeVip, type Attempts } from '../support/allocators/kube-vip-rules.ts';
 import { allocateMetalLb, loadPools } from '../support/allocators/metallb-rules.ts';
 import type { Json } from '../support/api.ts';
+import type { Clock } from './clock.ts';
 import { Stage } from './stage.ts';
 
 const parseEntries = (texts: string[]) => texts.filter(Boolean).map((text) => parseRange(text)!);
 
 export abstract class Balanced extends Stage {
   abstract readonly target: string;
+  /** Every text that the ledger has had, the newest last. */
+  readonly backups: string[] = [];
   #attempts: Attempts | undefined;
   #cancelAllocation: (() => void) | undefined;
   #allocationAt = Infinity;
 
-  constructor(seed: number) {
-    super(seed);
+  constructor(seed: number, clock?: Clock) {
+    super(seed, clock);
     this.store.onChange = (plural) => this.#changed(plural);
   }
 
@@ -48,7 +51,13 @@ export abstract class Balanced extends Stage {
     this.#cancelAllocation = this.clock.after(ms, () => this.#allocate());
   }
 
+  #backUp() {
+    const text = this.store.get('configmaps', 'poolsync-ledger')?.data['ledger.json'];
+    if (text && text !== this.backups.at(-1)) this.backups.push(text);
+  }
+
   #changed(plural: string) {
+    if (plural === 'configmaps') this.#backUp();
     if (plural === 'services') this.servicesChanged();
     if (plural === 'services' || plural === 'ipaddresspools') this.allocateIn(1 + this.random(200));
     for (const replica of this.replicas) replica.changed(plural);

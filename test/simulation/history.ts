@@ -2,7 +2,8 @@
 import { formatAddress } from '../../src/addresses/address.ts';
 import { overlaps } from '../../src/addresses/range.ts';
 import type { Json } from '../support/api.ts';
-import { CHANCES, CLUSTER_ID, type Outage } from './stage.ts';
+import { CHANCES, type Outage } from './stage.ts';
+import { SecondInstall } from './second-install.ts';
 import { ORDER_WINDOW_MS, World } from './world.ts';
 
 const STEPS = 40;
@@ -34,12 +35,9 @@ function deleteServices(world: World, count: number) {
   }
 }
 
-const ourBlocks = (world: World) =>
-  [...world.vendor.blocks.values()].filter(({ owner }) => owner?.cluster === CLUSTER_ID);
-
 /** One that is out of the pool if there is any, since that is where a mistake would cost most. */
 function someBlock(world: World) {
-  const blocks = ourBlocks(world).filter(({ state }) => state === 'ready');
+  const blocks = world.ourBlocks().filter(({ state }) => state === 'ready');
   const unlisted = blocks.filter(({ cidr }) => !world.entries().some((entry) => overlaps(entry, cidr!)));
   return world.pick(unlisted.length > 0 ? unlisted : blocks);
 }
@@ -53,7 +51,7 @@ function hangWatch(world: World, plural: string) {
 
 function decideReservations(world: World, mayDeny: boolean) {
   const { vendor } = world;
-  for (const block of ourBlocks(world)) {
+  for (const block of world.ourBlocks()) {
     if (block.state === 'denied') vendor.remove(block.id);
     if (block.state !== 'pending') continue;
     vendor.set({
@@ -61,6 +59,21 @@ function decideReservations(world: World, mayDeny: boolean) {
       state: mayDeny && world.random(3) === 0 ? 'denied' : vendor.attaches ? 'unattached' : 'ready',
     });
   }
+}
+
+/** The ledger is all that knows of an order which the provider does not list yet. */
+function isAllListed(world: World) {
+  const isListed = world.callsUnderWay === 0 && world.vendor.changedAt < world.clock.now - ORDER_WINDOW_MS;
+  return isListed && world.replicas.size <= 1 && world.ledger().every(({ intents }) => intents.length === 0);
+}
+
+function restoreLedger(world: World) {
+  if (world.backups.length === 0) return;
+  world.note('the ledger is put back from a backup');
+  world.store.put('configmaps', {
+    metadata: { name: 'poolsync-ledger' },
+    data: { 'ledger.json': world.pick(world.backups) },
+  });
 }
 
 const outage = (name: Outage) => (world: World) => world.outages.set(name, world.clock.now + world.random(MINUTE));
@@ -91,22 +104,39 @@ const EVENTS: Record<string, [weight: number, happen: (world: World) => unknown]
   'a second would-be leader': [
     2,
     (world) => {
-      if (world.replicas.size !== 1) return;
+      if (world.replicas.size !== 1 || world.clock.now < world.sparedUntil) return;
       const [first] = world.replicas;
       const second = world.startReplica();
       world.clock.after(world.random(MINUTE), () => world.crash(world.pick([first!, second])));
     },
   ],
   'a GitOps reset': [2, (world) => world.resetPool()],
-  'the ledger is deleted': [
-    1,
+  'the ledger is deleted': [1, (world) => isAllListed(world) && world.store.delete('configmaps', 'poolsync-ledger')],
+  'an old ledger comes with a restart': [
+    2,
     (world) => {
-      // The ledger is all that knows of an order which the provider does not list yet.
-      const isListed = world.callsUnderWay === 0 && world.vendor.changedAt < world.clock.now - ORDER_WINDOW_MS;
-      const hasIntents = world.ledger().some(({ intents }) => intents.length > 0);
-      if (isListed && !hasIntents && world.replicas.size <= 1) world.store.delete('configmaps', 'poolsync-ledger');
+      if (!isAllListed(world) || world.clock.now < world.sparedUntil) return;
+      for (const replica of world.replicas) world.crash(replica);
+      restoreLedger(world);
     },
   ],
+  'an old ledger comes at any moment': [
+    2,
+    (world) => {
+      if (world.replicas.size !== 1 || ![...world.replicas][0]!.hasPassed) return;
+      // Only this process knows of what the provider does not list yet.
+      world.sparedUntil = world.clock.now + MINUTE + ORDER_WINDOW_MS;
+      restoreLedger(world);
+    },
+  ],
+  'a bad edit': [
+    2,
+    (world) => {
+      world.setBadEdit(true);
+      if (world.random(5) > 0) world.clock.after(world.random(MINUTE), () => world.setBadEdit(false));
+    },
+  ],
+  'a second install': [2, (world) => (world.secondInstall ??= new SecondInstall(world)).restart()],
   'another cluster takes a block over': [
     1,
     (world) => {
@@ -160,6 +190,7 @@ export async function runHistory(seed: number) {
     await expectQuiet(world, advance);
 
     world.note('every Service goes');
+    world.setBadEdit(false);
     deleteServices(world, Infinity);
     await advance(3 * MINUTE);
     audit.expectOnlyHeadroom();

@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Cluster, KubeError, type Resource, type Write } from '../../src/kube/cluster.ts';
 import { type ProviderApi, ProviderError } from '../../src/providers/contract.ts';
+import { badConfig } from '../../src/controller/config-in-force.ts';
 import { Reconciler } from '../../src/controller/reconciler.ts';
 import { scopeOf } from '../../src/controller/scope.ts';
 import type { Json } from '../support/api.ts';
@@ -22,6 +23,7 @@ export class Replica implements Cluster {
   #reconciler: Reconciler;
   #resources: readonly Resource[];
   #views = new Map<Resource, Map<string, { object: Json; record: unknown }>>();
+  hasPassed = false;
   #isDirty = false;
   #isPassing = false;
   #cancelTimer = () => {};
@@ -39,11 +41,12 @@ export class Replica implements Cluster {
       mayAct: () => this.isAlive,
       signal: () => signal,
       wake: () => this.wake(),
+      configFault: () => (world.badEditSince === undefined ? undefined : badConfig('a typo')),
     };
     this.#resources = scope.resources;
     const events = transcript.isOn ? transcript.eventRecorder(scope.config.target, this, clock) : undefined;
     this.#reconciler = new Reconciler(scope, this, runtime, {
-      planned: (plan) => (world.planned(plan), events?.planned(plan)),
+      planned: (plan) => ((this.hasPassed = true), world.planned(plan), events?.planned(plan)),
       acted: (action) => {
         world.note(`poolsync: ${action.type} ${action.pool} ${action.subject}: ${action.reason}`, action.type);
         events?.acted(action);

@@ -46,6 +46,9 @@ test('the promises hold through churn and faults, and it settles afterwards', { 
     'lose',
     'nudge',
     'crash',
+    'a bad edit',
+    'the ledger is put back from a backup',
+    'a second install',
   ]) {
     expect(totals.get(kind), kind).toBeGreaterThan(0);
   }
@@ -86,6 +89,20 @@ test.for([
     from: /\|\| !isOwnedBy\(block, call\.owner\)/,
     to: '',
     breach: /which is not ours/,
+  },
+  {
+    safeguard: 'confirmation-before-publishing',
+    file: 'src/plan/inventory/confirmation.ts',
+    from: /block && isCertain && !isAnothers/,
+    to: 'true',
+    breach: /which it had released/,
+  },
+  {
+    safeguard: 'mark-of-the-install',
+    file: 'src/providers/order-id.ts',
+    from: /mark === markOf\(namespace\)/,
+    to: 'true',
+    breach: /somebody else's/,
   },
 ])('it fails without the $safeguard', { timeout: 180_000 }, async ({ safeguard, breach, ...mutation }) => {
   await expect((await simulation(safeguard, mutation))(200)).rejects.toThrow(breach);

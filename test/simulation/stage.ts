@@ -21,7 +21,7 @@ export const CHANCES = [
 export type Outage = 'provider down' | 'webhook down' | 'out of stock' | 'allocator down';
 
 export abstract class Stage {
-  readonly clock = new Clock();
+  readonly clock;
   readonly store = new Store();
   readonly random;
   abstract readonly vendor: Vendor;
@@ -33,11 +33,16 @@ export abstract class Stage {
   /** Percentages. */
   readonly chances = new Map<string, number>();
   readonly outages = new Map<Outage, number>();
+  /** Set while an edit of the config is not in force. */
+  badEditSince: number | undefined;
+  /** No process dies before this time. */
+  sparedUntil = 0;
   orderCount = 0;
   providerCalls = 0;
   callsUnderWay = 0;
 
-  constructor(seed: number) {
+  constructor(seed: number, clock = new Clock()) {
+    this.clock = clock;
     this.random = seededRandom(seed);
   }
 
@@ -70,6 +75,7 @@ export abstract class Stage {
   }
 
   crash(replica: Replica) {
+    if (this.clock.now < this.sparedUntil) return;
     replica.isAlive = false;
     this.replicas.delete(replica);
     this.clock.after(100 + this.random(5000), () => this.replicas.size === 0 && this.startReplica());

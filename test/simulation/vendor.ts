@@ -35,6 +35,10 @@ export class Vendor {
     return this.#past.at(-1)?.at ?? -Infinity;
   }
 
+  get nextId() {
+    return `block-${this.#count + 1}`;
+  }
+
   create(size: number, owner: Owner | undefined, tags: string[] = []) {
     const first = parseAddress('198.18.0.16')! + 256n * BigInt(++this.#count);
     const cidr = { first, last: first + BigInt(size - 1) };

@@ -4,6 +4,8 @@ import { type Config, readConfig } from '../../src/config/config.ts';
 import type { ProviderApi } from '../../src/providers/contract.ts';
 import { Audit } from './audit.ts';
 import { Balanced } from './balanced.ts';
+import type { SecondInstall } from './second-install.ts';
+import { CLUSTER_ID } from './stage.ts';
 import { Vendor } from './vendor.ts';
 
 export const ORDER_WINDOW_MS = 20_000;
@@ -20,6 +22,8 @@ export class World extends Balanced {
   readonly handWritten = parseRange(HAND_WRITTEN)!;
   readonly neverOurs = new Set<string>();
   readonly adoptable: string | undefined;
+  readonly orderWindow = `${ORDER_WINDOW_MS}ms`;
+  secondInstall: SecondInstall | undefined;
   passes = 0;
   #config: Config | undefined;
 
@@ -53,6 +57,17 @@ export class World extends Balanced {
     this.passes++;
   }
 
+  ourBlocks() {
+    return [...this.vendor.blocks.values()].filter(
+      ({ id, owner }) => owner?.cluster === CLUSTER_ID && !this.neverOurs.has(id),
+    );
+  }
+
+  setBadEdit(isBad: boolean) {
+    this.badEditSince = isBad ? (this.badEditSince ?? this.clock.now) : undefined;
+    for (const replica of this.replicas) replica.wake();
+  }
+
   config(api: ProviderApi) {
     const isMetalLb = this.target === 'metallb';
     const paid = { name: this.paidPool, provider: 'vendor', ...this.settings, adoptTags: [] };
@@ -66,7 +81,7 @@ export class World extends Balanced {
         },
         pools: [isMetalLb && !this.isAnnotated ? { ...paid, autoAssign: false } : paid, lan],
         releaseGrace: '10s',
-        orderWindow: `${ORDER_WINDOW_MS}ms`,
+        orderWindow: this.orderWindow,
       },
       'the simulation',
       {},

@@ -2,6 +2,7 @@
 // enters a pool on the ledger's word alone. What stands in the pool stays there meanwhile.
 import type { Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
+import { once } from '../../core/collections.ts';
 import { isIn } from '../../ledger/lifecycle.ts';
 import type { BlockRecord } from '../../ledger/types.ts';
 import { isOwnedBy, type ProviderState, providerOf } from '../../providers/state.ts';
@@ -10,26 +11,43 @@ import type { PlanContext } from '../context.ts';
 import type { Decided } from '../decisions.ts';
 import { ownerOf, type TrackedPool } from '../pool.ts';
 
+interface Unconfirmed {
+  readonly record: BlockRecord;
+  /** Its addresses that are not in the pool. */
+  readonly missing: readonly Range[];
+  /** Missing if there is nobody to ask for now. */
+  readonly provider: ProviderState | undefined;
+}
+
+/** Asks about each such block. One about which no answer can be had is no room, so that another pool may grow. */
 export function confirmBlocks(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
-  const listed = new RangeSet(pool.object.entries);
-  const awaited: [ProviderState, BlockRecord][] = [];
-  const withheld: Range[] = [];
-  for (const record of pool.record.blocks) {
-    if (record.kind === 'carved' || !isIn(record, 'active', 'draining')) continue;
-    const missing = record.usable.flatMap((range) => listed.outside(range));
-    if (missing.length === 0) continue;
-    const provider = providerOf(record, context.providers);
-    const observed = provider?.observed.get(record.id);
-    const isAnothers = observed?.block?.owner && !isOwnedBy(observed.block, ownerOf(context, pool));
-    if (observed?.block && observed.isCertain && !isAnothers) continue;
-    const isRefused = provider?.backoffs.get(record.id)?.reason === 'ProviderRefused';
-    if (!provider || provider.outage || isRefused || isAnothers) withheld.push(...missing);
-    if (provider && !isAnothers && !provider.outage) awaited.push([provider, record]);
-  }
-  const held = new RangeSet(withheld);
-  const isAwaited = awaited.some(([, { cidr }]) => !cidr || !held.overlaps(cidr));
+  const blocks = unconfirmedBlocks(context, pool);
+  if (blocks.length === 0) return { state: pool };
+  const unanswered = blocks.filter(
+    ({ provider, record }) => !provider || provider.backoffs.get(record.id)?.reason === 'ProviderRefused',
+  );
   return {
-    state: { ...pool, unconfirmed: { isAwaited, withheld: held } },
-    calls: awaited.filter(([{ listing }]) => listing).map(([provider, { id }]) => readCall(provider, id)),
+    state: { ...pool, withheld: new RangeSet(unanswered.flatMap(({ missing }) => missing)) },
+    calls: blocks.flatMap(({ provider, record }) => (provider?.listing ? readCall(provider, record.id) : [])),
   };
+}
+
+/** Whether a block that counts as room has yet to be confirmed. It may have been put back in this very pass. */
+export function awaitsConfirmation(context: PlanContext, pool: TrackedPool): boolean {
+  return unconfirmedBlocks(context, pool).some(({ missing }) => !missing.every((each) => pool.withheld?.covers(each)));
+}
+
+function unconfirmedBlocks(context: PlanContext, pool: TrackedPool): Unconfirmed[] {
+  const listed = once(() => new RangeSet(pool.object.entries));
+  return pool.record.blocks.flatMap((record) => {
+    if (record.kind === 'carved' || !isIn(record, 'active', 'draining')) return [];
+    const provider = providerOf(record, context.providers);
+    const { block, isCertain } = provider?.observed.get(record.id) ?? {};
+    const isAnothers = block?.owner !== undefined && !isOwnedBy(block, ownerOf(context, pool));
+    if (block && isCertain && !isAnothers) return [];
+    const missing = record.usable.flatMap((range) => listed().outside(range));
+    return missing.length === 0
+      ? []
+      : { record, missing, provider: isAnothers || provider?.outage ? undefined : provider };
+  });
 }

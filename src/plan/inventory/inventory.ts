@@ -9,7 +9,7 @@ import type { Inventory, TrackedPool } from '../pool.ts';
 import { entriesOf } from '../pool-entries.ts';
 import { confirmBlocks } from './confirmation.ts';
 import { adoptBlocks, recoverBlocks } from './discovery.ts';
-import { awaitUnrecorded, dropSuperseded } from './old-ledger.ts';
+import { awaitUnrecorded, disownUnbacked, dropSuperseded } from './old-ledger.ts';
 import { settleOrders } from './open-orders.ts';
 import { followProviders } from './provider-changes.ts';
 import { followLabels } from './relabelling.ts';
@@ -21,12 +21,8 @@ export function takeInventory(context: PlanContext): Decided<Inventory> {
   const pools = context.policies.managed.map((policy) =>
     trackPool(context, policy, context.providers.find(({ name }) => name === policy.provider) as ProviderState),
   );
-  return inventoryOf(
-    context,
-    pools,
-    [settleOrders, followLabels, followProviders, recoverBlocks, dropSuperseded],
-    [awaitUnrecorded, confirmBlocks],
-  );
+  const steps = [settleOrders, followLabels, followProviders, recoverBlocks, dropSuperseded];
+  return inventoryOf(context, pools, steps, [awaitUnrecorded, disownUnbacked, confirmBlocks]);
 }
 
 /** The pool with its stored record. */
@@ -52,10 +48,8 @@ export function inventoryOf(
   const run = (some: readonly Step[], start: readonly TrackedPool[]): Decided<readonly TrackedPool[]> =>
     inTurn(some, start, (all, step) => forEach(all, (pool) => step(context, pool)));
   const adopted = andThen(run(steps, pools), (all) => adoptBlocks(context, all, unmanaged));
-  const checked = andThen(
-    andThen(adopted, (all) => run(checks, all)),
-    (all) => awaitTakeOver(context, all),
-  );
+  const claimed = andThen(adopted, (all) => awaitTakeOver(context, all));
+  const checked = andThen(claimed, (all) => run(checks, all));
   const sorted = checked.state.map((pool) => [pool.name, { ...pool, entries: entriesOf(context, pool) }] as const);
   return admitCalls(context, { ...checked, state: { pools: new Map(sorted), unmanaged, planned: [] } });
 }

@@ -1,14 +1,14 @@
 // Makes up for a ledger that is missing or older than the pools, as far as the providers' tags do not.
-import { overlaps, type Range, toCidrs } from '../../addresses/range.ts';
+import { formatRange, overlaps, type Range, toCidrs } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { isIn } from '../../ledger/lifecycle.ts';
-import { carvedRecord } from '../../ledger/records.ts';
+import { begin, isIn } from '../../ledger/lifecycle.ts';
+import { carvedRecord, measure } from '../../ledger/records.ts';
 import { type BlockRecord, type Intent, recordedRanges } from '../../ledger/types.ts';
-import { providerOf } from '../../providers/state.ts';
+import { originOf, providerOf } from '../../providers/state.ts';
 import { readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import type { Decided } from '../decisions.ts';
-import { blockAction, type TrackedPool, updateBlocks } from '../pool.ts';
+import { blockAction, type TrackedPool, updateBlocks, withRecord } from '../pool.ts';
 import { windowOf } from './open-orders.ts';
 
 /** Carved blocks have no tags. Those that the ledger lacks are known by the note on the pool object. */
@@ -69,7 +69,7 @@ export function awaitUnrecorded(context: PlanContext, pool: TrackedPool): Decide
   const { object, record } = pool;
   const displaced = (context.displaced ?? []).filter(({ name }) => name === pool.name);
   const granted = object.entries.filter((entry) => object.note?.granted.covers(entry));
-  if (displaced.length + granted.length === 0) return { state: pool };
+  if (displaced.length + granted.length === 0 || pool.awaitsTakeOver) return { state: pool };
 
   const orders = new Set([...record.blocks, ...record.intents].map(({ order }) => order));
   const calls = displaced
@@ -91,4 +91,32 @@ export function awaitUnrecorded(context: PlanContext, pool: TrackedPool): Decide
   if (calls.length === 0 && !isSearching) return { state: pool };
   const state = { ...pool, synced: false, ...(isSearching && { searchUntil: until }) };
   return { state, calls, isUnderWay: !pool.provider.outage };
+}
+
+/**
+ * An entry that is noted as a provider's block, which no provider has any more, came back with an old copy of the pool. It
+ * is recorded as a lost block. As a hand-written entry, it would be offered for ever.
+ */
+export function disownUnbacked(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
+  const { object, record, policy, provider } = pool;
+  const granted = object.entries.filter((entry) => object.note?.granted.covers(entry));
+  if (granted.length === 0 || !pool.synced || pool.awaitsTakeOver || !provider.provider.api) return { state: pool };
+  if (context.providers.some((each) => each.provider.api && (!each.listing || each.outage))) return { state: pool };
+  const known = new RangeSet([...recordedRanges([record]), ...policy.addresses]);
+  const unbacked = granted.filter((entry) => !known.overlaps(entry));
+  if (unbacked.length === 0) return { state: pool };
+  const lost = unbacked.map((cidr) => {
+    const fields = {
+      id: formatRange(cidr),
+      ...originOf(provider),
+      kind: 'adopted',
+      ...measure(cidr),
+      usable: [cidr],
+    } as const;
+    return begin(fields, 'gone', context.now);
+  });
+  return {
+    state: withRecord(pool, { blocks: [...record.blocks, ...lost], entries: [...record.entries, ...unbacked] }),
+    actions: lost.map((block) => blockAction('lose', pool, block, 'no provider has it any more')),
+  };
 }

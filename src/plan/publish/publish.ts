@@ -10,6 +10,7 @@ import { type Decided, forEach, merge, shortWait } from '../decisions.ts';
 import { COURTESY_MS } from '../grow/fixed-addresses.ts';
 import type { Growth } from '../grow/grow.ts';
 import type { Memory } from '../memory.ts';
+import { awaitsConfirmation } from '../inventory/confirmation.ts';
 import { ownRanges } from '../own-addresses.ts';
 import { type Inventory, type Pool, poolCondition, withRecord } from '../pool.ts';
 import { type Addition, wantedEntries } from '../pool-entries.ts';
@@ -96,12 +97,13 @@ function publishPool(context: PlanContext, pool: Pool, growth: Growth): Decided<
   };
 }
 
-/** Nothing enters a pool while addresses that Services already have are on their way. It would move those Services. */
-function mustWait(context: PlanContext, { unconfirmed, record, provider }: Pool): boolean {
+/** Nothing enters a pool while addresses that Services may already have are about to. It would move those Services. */
+function mustWait(context: PlanContext, pool: Pool): boolean {
+  const { record, provider } = pool;
   const isClaiming = record.intents.some(
     ({ order, at }) => at && provider.busy.has(order) && context.held.overlaps(at),
   );
-  return isClaiming || (unconfirmed?.isAwaited ?? false);
+  return isClaiming || awaitsConfirmation(context, pool);
 }
 
 function withoutEarlyArrivals(
