@@ -16,6 +16,10 @@ export function orderIdFor(install: Install, random: string): string {
   return (marksOf(install) + random).slice(0, LONGEST_ID);
 }
 
+export function isMarked(order: string | undefined): boolean {
+  return MARKED.test(order ?? '');
+}
+
 export function isOrderOf(install: Install, order: string | undefined): boolean {
   return order?.startsWith(marksOf(install)) ?? false;
 }

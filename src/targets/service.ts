@@ -11,6 +11,8 @@ export interface Service {
   readonly uid: string;
   /** When this process first saw it. */
   readonly seenAt: number;
+  /** Empty if it names none. Missing unless it is of type LoadBalancer. */
+  readonly loadBalancerClass?: string;
   /** Of its cluster IPs, in order. */
   readonly families: readonly Family[];
   /** What the load balancer has given it. */
@@ -80,6 +82,7 @@ export function readService(
     name: metadata.name ?? '',
     uid: metadata.uid ?? '',
     seenAt: previous?.seenAt ?? now,
+    loadBalancerClass: spec.type === 'LoadBalancer' ? (spec.loadBalancerClass ?? '') : undefined,
     families: sharedFamilies(clusterIPs.map((ip) => (ip.includes(':') ? 6 : 4))),
     held,
     heldBefore: (hasMoved ? previous?.held : previous?.heldBefore) ?? NONE,

@@ -33,7 +33,7 @@ test.for(['metallb', 'kube-vip'] as const)(
     onTestFinished(metal.stop);
     const [old, restored] = await Promise.all([startCluster({ target }), startCluster({ target, allocator: false })]);
     onTestFinished(async () => void (await Promise.all([old.stop(), restored.stop()])));
-    const config = poolConfig(metal.settings, { blockSize: 2, maxAddresses: 6, releaseAfter: '1h' });
+    const config = poolConfig(metal.settings, { blockSize: 2, maxAddresses: 8, releaseAfter: '1h' });
     const { env } = metal;
     const addresses = (cluster: Cluster) => Promise.all(NAMES.map((name) => cluster.waitForAddresses(name)));
 
@@ -48,16 +48,15 @@ test.for(['metallb', 'kube-vip'] as const)(
     const poolsync = await restored.poolsync(config, { env });
     const { message } = await waitForEvent(restored, 'TakeOverNeeded');
     for (const name of ['d', 'e', 'f']) await restored.createService(name);
-    await eventually(async () =>
-      expect((await restored.cli(['plan'], { config, env })).stdout).toMatch(/TakeOverNeeded/),
-    );
+    await eventually(async () => expect((await restored.cli(['status'], { config })).stdout).toMatch(/TakeOverNeeded/));
     expect([metal.blocks().length, await entriesOf(restored)]).toEqual([blocks, entries]);
 
     const command = /run: poolsync (.*)$/.exec(message)![1]!.split(' ');
     expect(await restored.cli([...command, '--yes'], { config, env })).toMatchObject({ code: 0 });
     for (const name of ['d', 'e', 'f']) await restored.waitForAddresses(name, { timeoutMs: 45_000 });
     expect(await addresses(restored)).toEqual(before);
-    expect(metal.blocks().reduce((sum, { size }) => sum + size, 0)).toBe(6);
+    // kube-vip skips the first address, which ends in .0.
+    expect(metal.blocks().reduce((sum, { size }) => sum + size, 0)).toBe(target === 'metallb' ? 6 : 8);
     expect(poolsync.output()).not.toContain('BlockLost');
   },
 );

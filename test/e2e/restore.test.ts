@@ -66,19 +66,19 @@ test('two installs with one provider and pool name keep to their own blocks', as
   const { cluster, metal } = fixture;
   await cluster.createNamespace('second');
   const first = fixture.config([{ ...PUBLIC, minFree: 1 }]);
-  const second = { ...first, target: { namespace: 'second', loadBalancerClass: 'example.com/second' } };
+  const second = {
+    ...first,
+    target: { type: 'kube-vip', namespace: 'second', loadBalancerClass: 'example.com/second' },
+  };
   const settle = async (config: Json) =>
     expect((await fixture.cli(['run', '--once'], config, {}, 'admin')).code).toBe(0);
-  const entriesIn = async (namespace: string) =>
-    (await cluster.api.find(`/apis/metallb.io/v1beta1/namespaces/${namespace}/ipaddresspools/public`))?.spec.addresses;
 
   for (const config of [first, second]) await settle(config);
   await cluster.api.delete('/api/v1/namespaces/metallb-system/configmaps/poolsync-ledger');
   await settle(first);
-  expect([await entriesIn('metallb-system'), await entriesIn('second')]).toEqual([
-    ['198.18.0.0/32'],
-    ['198.18.0.1/32'],
-  ]);
+  expect((await cluster.pool('public')).spec.addresses).toEqual(['198.18.0.0/32']);
+  const { data } = await cluster.api.get('/api/v1/namespaces/second/configmaps/kubevip');
+  expect(data).toEqual({ 'range-public': '198.18.0.1-198.18.0.1' });
 
   const { blocks } = await fixture.json(
     ['blocks', 'release', '--leftover', '--yes'],

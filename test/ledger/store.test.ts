@@ -29,7 +29,7 @@ test('format 1 opens whole', () => {
     size: 8,
     cidr: parseRange('198.51.100.8/29'),
     usable: [parseRange('198.51.100.10-198.51.100.14')],
-    order: 'x12345678123456789ab',
+    order: '0123456789abcdef',
   });
   expect(JSON.parse(encodeLedger(ledger))).toEqual(JSON.parse(VERSION_1));
 });

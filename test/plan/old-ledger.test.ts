@@ -142,6 +142,14 @@ describe("a block with another cluster's tags", () => {
   });
 });
 
+test('a block of 0.1.0 that serves a Service of another class is left to the other install', () => {
+  const held = service('web', '198.51.100.1');
+  const anothers = { ...held, spec: { ...held.spec, loadBalancerClass: 'other' } };
+  const state = { ledger: undefined, observed: read(granted()) };
+  expect(planFor({ ...state, services: [held] }).blocks).toEqual([`paid ${CIDR}`]);
+  expect(planFor({ ...state, services: [anothers] }).blocks).toEqual([]);
+});
+
 describe('a phoenixNAP account that has left the config', () => {
   const state = { ledger: [record('paid', paidRecord({ provider: 'former' }))], pools: [pool('paid', [CIDR])] };
   test('is missing, and no other account is asked about its blocks', () => {

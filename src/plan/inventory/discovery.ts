@@ -20,6 +20,7 @@ import { andThen, type Decided, inTurn } from '../decisions.ts';
 import { isRetired } from '../fit.ts';
 import { blockAction, ownerOf, poolCondition, type TrackedPool, withRecord } from '../pool.ts';
 import { unrecordedCarvings } from './old-ledger.ts';
+import { mayBeAnotherInstalls } from './unmarked.ts';
 import { rejection, vettedRecord } from './vetting.ts';
 
 const RECENT_MS = 10_000;
@@ -29,6 +30,7 @@ export function recoverBlocks(context: PlanContext, pool: TrackedPool): Decided<
   const { provider: own, record } = pool;
   const owner = ownerOf(context, pool);
   const known = new Set(record.blocks.map(({ source, id }) => `${source} ${id}`));
+  const isAnotherInstalls = mayBeAnotherInstalls(context, pool);
   const recovered: BlockRecord[] = [];
   const calls: ProviderCall[] = [];
   let { blocks } = record;
@@ -46,6 +48,7 @@ export function recoverBlocks(context: PlanContext, pool: TrackedPool): Decided<
         blocks = withNewOrigin(context, blocks, twin, block, provider);
         continue;
       }
+      if (isAnotherInstalls(block)) continue;
       known.add(`${source} ${block.id}`);
       if (!isConfirmed(context, observed)) calls.push(readCall(provider, block.id));
       else recovered.push(vettedRecord(context, provider, block, { family: offer.families[0] ?? 4, size: 0 }));
