@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { format, resolveConfig } from 'prettier';
 import * as z from 'zod';
 import { configSection } from '../src/config/config.ts';
+import { commonProviderSection } from '../src/config/provider.ts';
 import { PROVIDER_TYPES } from '../src/providers/registry.ts';
 import { TARGET_TYPES } from '../src/targets/registry.ts';
 
@@ -36,15 +37,16 @@ function widen(_key: string, node: JsonSchema) {
 }
 
 /** A section whose keys depend on its `type`, by default the first. Unlike anyOf, this gives one clear error. */
-function typedSection(types: readonly { type: string; settings: z.ZodType }[]) {
+function typedSection(types: readonly { type: string; settings: z.ZodType }[], common?: z.ZodType) {
   return {
     type: 'object',
     properties: { type: { enum: types.map(({ type }) => type), default: types[0]!.type } },
     allOf: types.map(({ type, settings }, index) => {
       const schema = toJsonSchema(settings);
+      const properties = { ...schema.properties, ...(common && toJsonSchema(common).properties) };
       return {
         if: { properties: { type: { const: type } }, required: index === 0 ? undefined : ['type'] },
-        then: { ...schema, required: schema.required?.filter((key) => key !== 'type') },
+        then: { ...schema, properties, required: schema.required?.filter((key) => key !== 'type') },
       };
     }),
   };
@@ -55,7 +57,10 @@ const pathTo = (file: string) => fileURLToPath(new URL(`../${file}`, import.meta
 /** The text of each generated file, by path. */
 export async function schemaFiles() {
   const config = toJsonSchema(
-    configSection(z.unknown().meta(typedSection(TARGET_TYPES)), z.unknown().meta(typedSection(PROVIDER_TYPES))),
+    configSection(
+      z.unknown().meta(typedSection(TARGET_TYPES)),
+      z.unknown().meta(typedSection(PROVIDER_TYPES, commonProviderSection)),
+    ),
   );
   const valuesPath = pathTo('manifests/helm/poolsync/values.schema.json');
   const values = JSON.parse(readFileSync(valuesPath, 'utf8'));

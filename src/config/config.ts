@@ -7,6 +7,7 @@ import type { Target } from '../targets/contract.ts';
 import { ADDRESS_ANNOTATIONS, TARGET_TYPES } from '../targets/registry.ts';
 import type { PoolInput } from '../core/pool-settings.ts';
 import { poolSection, type PoolSurroundings, validatePool } from './pool.ts';
+import { commonProviderSection, splitProviderSection } from './provider.ts';
 import { check, type Checked, type KeyPath, type Problem, refuse } from '../schema/validate.ts';
 import { duration, flag, isMapping, listOf, parsed, section, text, unknownName } from '../schema/values.ts';
 
@@ -78,7 +79,7 @@ export function readConfig(document: unknown, origin: string, environment: Envir
   );
   const sections = Object.entries(isMapping(given.providers) ? given.providers : {}).map(([name, value]) => ({
     name,
-    ...create(PROVIDER_TYPES, value, ['providers', name], (type, settings) => type.create(settings, environment)),
+    ...createProvider(value, ['providers', name], environment),
   }));
   const providers = new Map(sections.map(({ name, value }) => [name, value]));
   const problems = [
@@ -87,6 +88,15 @@ export function readConfig(document: unknown, origin: string, environment: Envir
   ];
   if (problems.length > 0 || !top.value || !target.value) return refuse(origin, problems);
   return { ...top.value, target: target.value, providers: providers as Map<string, Provider>, warnings: [] };
+}
+
+function createProvider(given: unknown, path: KeyPath, environment: Environment): Checked<Provider> {
+  const { common, own } = splitProviderSection(given);
+  const shared = check(commonProviderSection, common, path);
+  const { value, problems } = create(PROVIDER_TYPES, own, path, (type, settings) =>
+    Object.assign(type.create(settings, environment), shared.value),
+  );
+  return { value, problems: [...problems, ...shared.problems] };
 }
 
 /** What is wrong between the pools, the providers and the target, going by those keys that are valid on their own. */

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { areApart } from '../addresses/range-set.ts';
+import type { MinFree } from '../core/headroom.ts';
 import type { PoolInput, PoolSettings, ValidationError } from '../core/pool-settings.ts';
 import type { Offer, Provider } from '../providers/contract.ts';
 import type { Target, TargetPoolKeys } from '../targets/contract.ts';
@@ -26,6 +27,16 @@ const powerOfTwo = wholeNumber(1, 65_536).refine(
   'must be a power of two, such as 4 or 16: it counts addresses and is no prefix length',
 );
 
+const share = parsed((typed): MinFree | undefined => {
+  const percent = Number(/^\+?(\d+(?:\.\d{1,2})?)\s*%$/.exec(typed)?.[1]);
+  return percent === 0 ? 0 : percent <= 1000 ? `${percent}%` : undefined;
+}, 'a share');
+
+const minFree = z.union(
+  [wholeNumber(0, 65_536), share],
+  'must be a whole number from 0 to 65536, or a share of the addresses in use from 0% to 1000%, such as 25%',
+);
+
 /** The schema holds the keys of all targets, so that a key of the wrong target gets a better message than "unknown". */
 function targetKeys(kind: keyof TargetPoolKeys): object {
   return Object.fromEntries(TARGET_TYPES.flatMap(({ poolKeys }) => Object.entries(poolKeys?.[kind] ?? {})));
@@ -34,7 +45,9 @@ function targetKeys(kind: keyof TargetPoolKeys): object {
 /** The settings that an annotation can give too. Defaults come later, so that the two can be merged. */
 export const ANNOTATABLE = {
   provider: text.describe('The name of a provider'),
-  minFree: wholeNumber(0, 65_536).optional().describe('Spare addresses kept ready; default 0'),
+  minFree: minFree
+    .optional()
+    .describe('Spare addresses kept ready: a number, or a share of those in use such as 25%; default 0'),
   blockSize: powerOfTwo.optional().describe('Orders are rounded up to a multiple of this; default 4'),
   maxBlockSize: powerOfTwo.optional().describe("The largest block; default the provider's largest"),
   maxAddresses: wholeNumber(0, 2 ** 32)

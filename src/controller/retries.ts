@@ -93,7 +93,9 @@ export class Retries {
 
   /** Throws if this very change keeps being made to no effect, so that it backs off like any failure. */
   made({ key, steps }: Change): void {
-    const text = JSON.stringify(steps, (name, value: unknown) => (name === 'resourceVersion' ? undefined : value));
+    // Only the writes count: the same write is first a publication, then a restore, and after a failure a publication again.
+    const writes = steps.map(({ write }) => write);
+    const text = JSON.stringify(writes, (name, value: unknown) => (name === 'resourceVersion' ? undefined : value));
     const previous = this.#repeats.get(key);
     const count = previous?.text === text ? previous.count + 1 : 1;
     this.#repeats.set(key, { text, count });

@@ -1,10 +1,11 @@
 // The settings that every pool has. docs/configuration.md explains each; a target may add keys of its own.
 import type { Address } from '../addresses/address.ts';
 import type { Range } from '../addresses/range.ts';
+import type { MinFree } from './headroom.ts';
 import type { Offer } from './offer.ts';
 
 interface OptionalSettings {
-  readonly minFree: number;
+  readonly minFree: MinFree;
   readonly blockSize: number;
   readonly maxBlockSize: number;
   readonly maxAddresses: number;

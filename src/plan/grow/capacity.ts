@@ -27,6 +27,8 @@ export interface Balance {
   readonly taken: number;
   /** How many should stay free. */
   readonly headroom: number;
+  /** How many must stay free for a block to go. Never fewer. */
+  readonly headroomToKeep: number;
   /** How many to order now. */
   readonly shortfall: number;
 }
@@ -50,6 +52,7 @@ export class Capacity implements Balance {
   readonly incoming: number;
   taken = 0;
   headroom = 0;
+  headroomToKeep = 0;
   /** Lowered when other pools turn out to have room for what was placed here. */
   orderLimit = Infinity;
 

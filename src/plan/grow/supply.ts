@@ -4,6 +4,7 @@ import { FAMILIES, type Family } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { cached } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
+import { type Headroom, headroomFor } from '../../core/headroom.ts';
 import { enter } from '../../ledger/lifecycle.ts';
 import type { AnyAddressRequest, Demand } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
@@ -117,7 +118,8 @@ function growingCounts(capacities: Capacities, demand: Demand, reused: Reuse[]):
 }
 
 function growToHeadroom(context: PlanContext, capacity: Capacity, demand: Demand): Reuse[] {
-  capacity.headroom = headroomOf(context, capacity, demand);
+  const { least, toKeep } = headroomOf(context, capacity, demand);
+  [capacity.headroom, capacity.headroomToKeep] = [least, toKeep];
   const reused: Reuse[] = [];
   while (isBelowHeadroom(capacity) && (capacity.canReuse || !capacity.refusal)) reused.push(...capacity.grow());
   return reused;
@@ -127,13 +129,17 @@ function isBelowHeadroom({ available, headroom }: Capacity): boolean {
   return headroom > 0 && available < headroom;
 }
 
+const NO_HEADROOM: Headroom = { least: 0, toKeep: 0 };
+
 /** minFree counts the cluster's primary family, and the other once a Service has asked for it. */
-function headroomOf(context: PlanContext, { pool, family, taken }: Capacity, demand: Demand): number {
+function headroomOf(context: PlanContext, { pool, family, taken }: Capacity, demand: Demand): Headroom {
   const { minFree, offer, retire } = pool.policy;
-  if (minFree === 0 || retire === true || !offer.families.includes(family)) return 0;
-  const isUsed = (): boolean =>
-    new RangeSet(pool.object.entries).only(family).ranges.some((range) => context.held.overlaps(range));
-  if (family !== (context.families[0] ?? 4) && taken === 0 && !isUsed()) return 0;
+  if (minFree === 0 || retire === true || !offer.families.includes(family)) return NO_HEADROOM;
+  const inUse = (): number => {
+    const { ranges } = new RangeSet(pool.object.entries).only(family);
+    return taken + Number(new RangeSet(ranges.flatMap((range) => context.held.inside(range))).size);
+  };
+  if (family !== (context.families[0] ?? 4) && inUse() === 0) return NO_HEADROOM;
 
   // The allocator counts an idle kept address as free, but it is no headroom.
   const { live } = pool.entries;
@@ -141,7 +147,8 @@ function headroomOf(context: PlanContext, { pool, family, taken }: Capacity, dem
   const keptInPool = idleKept.ranges.some((range) => live.overlaps(range))
     ? demand.free(pool.name, family, idleKept.without(live)) - demand.free(pool.name, family, idleKept)
     : 0;
-  return minFree + keptInPool;
+  const { least, toKeep } = headroomFor(minFree, inUse);
+  return { least: least + keptInPool, toKeep: toKeep + keptInPool };
 }
 
 function reuseBlock({ now }: PlanContext, inventory: Inventory, { pool, block }: Reuse): Decided<Inventory> {

@@ -32,7 +32,7 @@ export function withdrawSurplus(
       balance.family,
       new RangeSet([...due.flatMap(({ usable }) => usable), ...(pool.drain?.closed.ranges ?? [])]),
     );
-  while (due.length > 0 && freeWithout() < balance.taken + balance.headroom) due.pop();
+  while (due.length > 0 && freeWithout() < balance.taken + balance.headroomToKeep) due.pop();
 
   const leaving = new Set(isFresh ? due : []);
   const { state } = updateBlocks(pool, (block) => {
@@ -71,7 +71,7 @@ function surplusBlocks(context: PlanContext, pool: Pool, balance: Balance): Set<
   let { free } = balance;
   for (const block of idle) {
     const capacity = capacityOf(context, pool, block);
-    if (Math.max(0, free - capacity) < balance.taken + balance.headroom || surplus.size >= most) continue;
+    if (Math.max(0, free - capacity) < balance.taken + balance.headroomToKeep || surplus.size >= most) continue;
     free -= capacity;
     surplus.add(block);
   }
