@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Applier, type Work } from '../controller/applier.ts';
 import type { ProviderWorker } from '../controller/provider-worker.ts';
+import { monotonicNow } from '../core/clock.ts';
 import { commandRuntime, type Inspection, SILENT_REPORTER } from './inspection.ts';
 
 /** A running controller writes the ledger too, so a command may lose to it several times in a row. */
@@ -26,6 +27,6 @@ export async function applyNow(applier: Applier, work: Work): Promise<Result> {
   const failures = applier.retries.all;
   const { cause } = failures.find(({ isConflict, count }) => !isConflict || count >= MOST_CONFLICTS) ?? {};
   if (cause) return { isRecorded, isDone: false, error: new Error(cause.message) };
-  await sleep(Math.max(0, ...failures.map(({ retryAt }) => retryAt - Date.now())));
+  await sleep(Math.max(0, ...failures.map(({ retryAt }) => retryAt - monotonicNow())));
   return { isRecorded, isDone: isRecorded && failures.length === 0 };
 }

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { areApart } from '../addresses/range-set.ts';
+import { extended } from '../core/collections.ts';
 import type { MinFree } from '../core/headroom.ts';
 import type { PoolInput, PoolSettings, ValidationError } from '../core/pool-settings.ts';
 import type { Offer, Provider } from '../providers/contract.ts';
@@ -132,8 +133,7 @@ function validateAgainstProvider(pool: PoolInput, providers: PoolSurroundings['p
 }
 
 export function withDefaults(pool: PoolInput, offer: Offer): PoolSettings {
-  return {
-    ...pool,
+  return extended(pool, {
     offer,
     minFree: pool.minFree ?? 0,
     blockSize: pool.blockSize ?? DEFAULT_BLOCK_SIZE,
@@ -146,5 +146,5 @@ export function withDefaults(pool: PoolInput, offer: Offer): PoolSettings {
     retire: pool.retire ?? false,
     addresses: pool.addresses ?? [],
     takeOver: pool.takeOver ?? false,
-  };
+  });
 }

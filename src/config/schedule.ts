@@ -1,9 +1,14 @@
 // Cron schedules, in UTC.
-import { CronJob, CronTime } from 'cron';
+import { CronTime } from 'cron';
 import { Settings } from 'luxon';
 
 // Left to look up the system's locale and time zone, cron's date library loads 8 MB of tables.
 Settings.defaultLocale = 'en-US';
+
+/** A timer cannot be set for longer. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+/** A timer may fire a little early, and the same tick would then be next again. */
+const MARGIN_MS = 10;
 
 /** One that never comes, such as 30 February, is no schedule. */
 export function isSchedule(text: string): boolean {
@@ -16,7 +21,19 @@ export function isSchedule(text: string): boolean {
 
 /** Returns the function that stops it. */
 export function onSchedule(schedule: string, onTick: () => void): () => void {
-  // A tick that comes late, as on a busy node, still counts.
-  const job = CronJob.from({ cronTime: schedule, utcOffset: 0, onTick, start: true, threshold: 60_000 });
-  return () => void job.stop();
+  const time = new CronTime(schedule, null, 0);
+  let timer: NodeJS.Timeout;
+  // The library's own job looks at the wall clock when its timer fires, and waits on if that has been set back.
+  const wait = (): void => {
+    const waitMs = time.getTimeout() + MARGIN_MS;
+    timer = setTimeout(
+      () => {
+        if (waitMs <= LONGEST_TIMER_MS) onTick();
+        wait();
+      },
+      Math.min(waitMs, LONGEST_TIMER_MS),
+    );
+  };
+  wait();
+  return () => clearTimeout(timer);
 }

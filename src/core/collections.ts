@@ -38,3 +38,11 @@ export function gather<Item, Part>(items: readonly Item[], partsOf: (item: Item)
   for (const item of items) for (const part of partsOf(item)) parts.push(part);
   return parts;
 }
+
+/**
+ * `{ ...base, ...more }`, for code that runs for each pool, block or Service. On Node 20 a spread that adds keys is ten
+ * times slower, and gives each result a hidden class of its own, which slows all code that reads it.
+ */
+export function extended<Base extends object, const More extends object>(base: Base, more: More): Base & More {
+  return Object.assign({}, base, more);
+}

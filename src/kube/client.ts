@@ -1,5 +1,6 @@
 // The Kubernetes verbs that poolsync uses. Every failure is a KubeError.
 import { json } from 'node:stream/consumers';
+import { StringDecoder } from 'node:string_decoder';
 import { monotonicNow } from '../core/clock.ts';
 import { FIELD_MANAGER, KubeError, type Kind, type KubeObject, type Resource, type Write } from './cluster.ts';
 import { Credentials } from './credentials.ts';
@@ -30,6 +31,8 @@ interface Page {
 const DEADLINE_MS = 15_000;
 /** Larger pages list faster, but outlive garbage collections and so raise the peak of memory. */
 const PAGE_SIZE = 100;
+/** A page of large objects is given up at this size and asked for in smaller ones. A single object may be larger. */
+const LARGEST_PAGE_BYTES = 2 * 2 ** 20;
 const LIST_ATTEMPTS = 3;
 
 export function connect(options: ClusterChoice & { deadlineMs?: number; pageSize?: number }): KubeClient {
@@ -86,10 +89,20 @@ export class KubeClient {
     const { apiVersion, kind } = resource;
     let items: T[] = [];
     let token = '';
+    let limit = this.#pageSize;
     for (let attempt = 1; ;) {
-      const query = { limit: String(this.#pageSize), ...(token && { continue: token }) };
+      const query = { limit: String(limit), ...(token && { continue: token }) };
       try {
-        const page = await this.#json<Page>({ ...collectionRequest('list', resource, query), signal });
+        const request = { ...collectionRequest('list', resource, query), signal };
+        const read = await this.#transport.send(request, (body) =>
+          readPage(body, limit > 1 ? LARGEST_PAGE_BYTES : Infinity),
+        );
+        if (!read) {
+          limit = Math.ceil(limit / 4);
+          continue;
+        }
+        const { page, bytes } = read;
+        if (bytes < LARGEST_PAGE_BYTES / 3) limit = Math.min(this.#pageSize, limit * 2);
         // Built-in kinds name themselves in events but not in lists.
         for (const object of page.items) items.push(reduce(Object.assign(object, { apiVersion, kind })));
         if (!page.metadata.continue) return { items, version: page.metadata.resourceVersion };
@@ -116,7 +129,8 @@ export class KubeClient {
       let unfinished = '';
       for await (const chunk of response.setEncoding('utf8') as AsyncIterable<string>) {
         signal.throwIfAborted();
-        const lines = (unfinished + chunk).split('\n');
+        const lines = chunk.split('\n');
+        lines[0] = unfinished + String(lines[0]);
         unfinished = lines.pop() ?? '';
         for (const line of lines) {
           const event = JSON.parse(line) as WatchEvent | { type: 'ERROR'; object: { message: string; code: number } };
@@ -159,6 +173,21 @@ export class KubeClient {
   #json<T>(request: Request): Promise<T> {
     return this.#transport.send(request, json) as Promise<T>;
   }
+}
+
+/** Undefined if it has more than `mostBytes`. */
+async function readPage(
+  body: AsyncIterable<Buffer>,
+  mostBytes: number,
+): Promise<{ page: Page; bytes: number } | undefined> {
+  const decoder = new StringDecoder();
+  let [text, bytes] = ['', 0];
+  for await (const chunk of body) {
+    bytes += chunk.length;
+    if (bytes > mostBytes) return undefined;
+    text += decoder.write(chunk);
+  }
+  return { page: JSON.parse(text) as Page, bytes };
 }
 
 function collectionRequest(verb: string, resource: Resource, query: Record<string, string>): Request {

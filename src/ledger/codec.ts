@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import { formatRange, parseRange } from '../addresses/range.ts';
 import { wallClockLead } from '../core/clock.ts';
+import { extended } from '../core/collections.ts';
 import { type Cause, textOf } from '../core/condition.ts';
 import { type Reason, standardFixFor } from '../core/reasons.ts';
 import type { Origin } from '../providers/state.ts';
@@ -68,7 +69,7 @@ export function decodeLedger(text: string): Ledger {
   const withOrigin = <T extends { origin: number }>({ origin, ...rest }: T): Omit<T, 'origin'> & Origin => {
     const found = origins[origin];
     if (!found) throw new Error(`origin ${origin} is not listed`);
-    return { ...rest, ...found };
+    return extended(rest, found);
   };
   return pools.map(({ trouble, ...pool }): PoolRecord => ({
     ...emptyRecord(pool.name),

@@ -1,5 +1,6 @@
 // A block's states, and every legal step between them. The controller and `poolsync blocks` both go through `enter`, so
 // either can go on where the other stopped. docs/concepts.md has the diagram.
+import { extended } from '../core/collections.ts';
 
 /** From each state, where a block may go. `removed` takes it out of the ledger. */
 export const TRANSITIONS = {
@@ -56,7 +57,7 @@ export function begin<Fields extends object & { readonly state?: never }>(
   since: number,
   timer?: number,
 ): Staged<Omit<Fields, 'state'>> {
-  return { ...fields, state, since, timer };
+  return extended(fields, { state, since, timer });
 }
 
 /** Compiles only if the table allows the step. Entering the same state again restarts its clocks. */

@@ -19,18 +19,39 @@ export interface Decisions {
 /** A step's new state, and what it decided on the way there. */
 export type Decided<State> = Partial<Decisions> & { readonly state: State };
 
-export function merge(parts: Iterable<Partial<Decisions>>): Decisions {
-  const [calls, actions, conditions]: [ProviderCall[], Action[], Condition[]] = [[], [], []];
-  let [requeueAt, isUnderWay, needsRelist] = [Infinity, false, false];
+const NOTHING: readonly never[] = [];
+
+export function merge(parts: readonly Partial<Decisions>[]): Decisions {
+  const { calls, actions, conditions, requeueAt, isUnderWay, needsRelist } = decided(parts, undefined);
+  return { calls, actions, conditions, requeueAt, isUnderWay, needsRelist };
+}
+
+/** A new state, with all the decisions that led to it. */
+export function decided<State>(parts: readonly Partial<Decisions>[], state: State): Decisions & { state: State } {
+  let calls: ProviderCall[] | undefined;
+  let actions: Action[] | undefined;
+  let conditions: Condition[] | undefined;
+  let requeueAt = Infinity;
+  let isUnderWay = false;
+  let needsRelist = false;
+  // This runs for every block in every step, and nearly always finds nothing.
   for (const part of parts) {
-    if (part.calls) calls.push(...part.calls);
-    if (part.actions) actions.push(...part.actions);
-    if (part.conditions) conditions.push(...part.conditions);
+    if (part.calls?.length) (calls ??= []).push(...part.calls);
+    if (part.actions?.length) (actions ??= []).push(...part.actions);
+    if (part.conditions?.length) (conditions ??= []).push(...part.conditions);
     requeueAt = Math.min(requeueAt, part.requeueAt ?? Infinity);
     isUnderWay ||= part.isUnderWay ?? false;
     needsRelist ||= part.needsRelist ?? false;
   }
-  return { calls, actions, conditions, requeueAt, isUnderWay, needsRelist };
+  return {
+    calls: calls ?? NOTHING,
+    actions: actions ?? NOTHING,
+    conditions: conditions ?? NOTHING,
+    requeueAt,
+    isUnderWay,
+    needsRelist,
+    state,
+  };
 }
 
 /** Runs `step` on the state of `before`, and keeps the decisions of both. */
@@ -39,7 +60,7 @@ export function andThen<Before, After>(
   step: (state: Before) => Decided<After>,
 ): Decided<After> {
   const after = step(before.state);
-  return { ...merge([before, after]), state: after.state };
+  return decided([before, after], after.state);
 }
 
 /** Runs `step` on every item. An item whose new state is undefined is dropped. */
@@ -48,7 +69,10 @@ export function forEach<Item, State>(
   step: (item: Item) => Decided<State | undefined>,
 ): Decided<State[]> {
   const results = items.map(step);
-  return { ...merge(results), state: results.map(({ state }) => state).filter((state) => state !== undefined) };
+  return decided(
+    results,
+    results.map(({ state }) => state).filter((state) => state !== undefined),
+  );
 }
 
 /** Runs `step` for one item after another, each time on the state that the last left. */
@@ -64,7 +88,7 @@ export function inTurn<Item, State>(
     results.push(result);
     state = result.state;
   }
-  return { ...merge(results), state };
+  return decided(results, state);
 }
 
 /** Asks for a pass at the first of these times that is still to come. */

@@ -2,6 +2,7 @@
 import { ALLOW_GITOPS, annotationFor, PROVIDER_ANNOTATION, readAnnotations } from '../config/annotations.ts';
 import type { Config } from '../config/config.ts';
 import { validatePool, withDefaults } from '../config/pool.ts';
+import { extended } from '../core/collections.ts';
 import type { PoolInput } from '../core/pool-settings.ts';
 import type { Ledger } from '../ledger/types.ts';
 import type { ProviderState } from '../providers/state.ts';
@@ -77,7 +78,7 @@ function resolve(
     return Object.keys(settings).length > 0 ? badAnnotation([`${PROVIDER_ANNOTATION} is missing: add it`]) : undefined;
   }
 
-  const input: PoolInput = { ...settings, ...configured, name, provider: providerName };
+  const input: PoolInput = Object.assign({}, settings, configured, { name, provider: providerName });
   const conflicts = validatePool(input, config);
   const provider = config.providers.get(providerName);
   if (conflicts.length > 0 || !provider) {
@@ -89,7 +90,12 @@ function resolve(
   const heldBack = refusal ?? (!declared && input.addresses?.length ? addressesIgnored(name, object) : undefined);
   // A plug-in's offer is in its state, and not in the config. Settings beyond it limit orders, and disable no pool.
   const described = provider.isProvisional ? states.find((state) => state.name === providerName)?.provider : undefined;
-  return { ...withDefaults(input, (described ?? provider).offer), declared, isTakingOver, heldBack, lockedBy: guard };
+  return extended(withDefaults(input, (described ?? provider).offer), {
+    declared,
+    isTakingOver,
+    heldBack,
+    lockedBy: guard,
+  });
 }
 
 function addressesIgnored(name: string, { ref }: PoolObject): Cause {

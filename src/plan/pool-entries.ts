@@ -2,6 +2,7 @@
 import { contains, type Range, single } from '../addresses/range.ts';
 import { lookupBy } from '../addresses/range-index.ts';
 import { RangeSet } from '../addresses/range-set.ts';
+import { extended } from '../core/collections.ts';
 import type { Cause } from '../core/condition.ts';
 import type { BlockRecord } from '../ledger/types.ts';
 import type { PlanContext } from './context.ts';
@@ -90,7 +91,7 @@ export function wantedEntries(context: PlanContext, pool: Pool): WantedEntries {
     needsRelist ||= narrowed !== undefined && !context.isFresh;
   }
   const own = ownEntries(context, pool);
-  return { ...wanted, own: own.wanted, refusals: [...wanted.refusals, ...own.refusals], needsRelist };
+  return extended(wanted, { own: own.wanted, refusals: [...wanted.refusals, ...own.refusals], needsRelist });
 }
 
 /** All that the pool will hold once the fixed addresses that are on their way have come. */

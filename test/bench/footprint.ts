@@ -1,21 +1,23 @@
-// Memory, start-up, and what poolsync does when there is nothing to do. Memory is read from /proc, so it needs Linux.
+// Memory, start-up, and what poolsync does when there is nothing to do.
 import { execFile } from 'node:child_process';
-import { readFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { startCluster } from '../support/cluster.ts';
 import { programPath } from '../support/poolsync.ts';
 import { startProcess } from '../support/processes.ts';
 import { sleep } from '../support/wait.ts';
-import { type BenchOptions, compare, inBulk, median, names, startElastic, timeUntilServed } from './measure.ts';
+import {
+  type BenchOptions,
+  compare,
+  inBulk,
+  median,
+  memoryOf,
+  names,
+  startElastic,
+  timeUntilServed,
+} from './measure.ts';
 
 const SERVICES = 10_000;
 const REST_MS = 10_000;
-
-function memoryOf(pid: number) {
-  const status = readFileSync(`/proc/${pid}/status`, 'utf8');
-  const megabytes = (field: string) => (Number(new RegExp(`${field}:\\s+(\\d+)`).exec(status)![1]) * 1024) / 1e6;
-  return { MB: megabytes('VmRSS'), 'peak MB': megabytes('VmHWM') };
-}
 
 export function startUp({ runs }: BenchOptions) {
   const timed = (args: string[]) => async () => {

@@ -1,9 +1,10 @@
 // npm run bench -- [NAME...] [--runs N] [--minutes N]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
+import { burst } from './burst.ts';
 import { againstCpem } from './cpem.ts';
 import { idle, large, startUp } from './footprint.ts';
-import { burst, single } from './latency.ts';
+import { single } from './latency.ts';
 import { planning } from './planning.ts';
 import { recovery } from './recovery.ts';
 

@@ -1,6 +1,8 @@
 // What the benchmarks share: alternating runs, medians with their spread, and making Services in bulk.
-import type { Cluster } from '../support/cluster.ts';
+import { readFileSync } from 'node:fs';
+import { type Cluster, startCluster } from '../support/cluster.ts';
 import { startEquinixMetal } from '../support/providers/equinix-metal.ts';
+import { sleep } from '../support/wait.ts';
 
 export const PROVIDER_LATENCY_MS = 300;
 const REQUESTS_AT_ONCE = 20;
@@ -14,7 +16,7 @@ export type Sample = Record<string, number>;
 
 export const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1]!;
 
-/** Runs each contender in turn, `runs` times over, and prints each figure as its median (least to most). */
+/** Runs each contender in turn, `runs` times over, and prints each figure as its median (least to most). A later contender's first figure is also given as a multiple of the first contender's. */
 export async function compare(title: string, runs: number, contenders: Record<string, () => Promise<Sample>>) {
   const samples = Object.fromEntries(Object.keys(contenders).map((name) => [name, [] as Sample[]]));
   for (let run = 0; run < runs; run++) {
@@ -22,12 +24,16 @@ export async function compare(title: string, runs: number, contenders: Record<st
   }
   console.log(`\n${title}; ${runs} ${runs === 1 ? 'run' : 'runs'}`);
   const show = (value: number) => (value < 100 ? String(Math.round(value * 10) / 10) : value.toFixed(0));
+  const [baseline] = Object.values(samples);
+  const [headline] = Object.keys(baseline![0]!);
+  const headlineOf = (own: Sample[]) => median(own.map((sample) => sample[headline!]!));
   for (const [name, own] of Object.entries(samples)) {
     const figures = Object.keys(own[0]!).map((key) => {
       const values = own.map((sample) => sample[key]!);
       return `${key} ${show(median(values))} (${show(Math.min(...values))} to ${show(Math.max(...values))})`;
     });
-    console.log(`  ${name}: ${figures.join(', ')}`);
+    const ratio = own === baseline ? '' : `; ${headline} ${(headlineOf(own) / headlineOf(baseline!)).toFixed(2)} times`;
+    console.log(`  ${name}: ${figures.join(', ')}${ratio}`);
   }
 }
 
@@ -82,4 +88,28 @@ export async function startElastic(cluster: Cluster, pool: object = {}, more: ob
 export async function buyInAdvance(cluster: Cluster) {
   if (cluster.target === 'metallb') await cluster.createPool('main', ['198.18.0.0/21']);
   else await cluster.setConfigMap({ 'cidr-global': '198.18.0.0/21' });
+}
+
+export async function onCluster(target: 'metallb' | 'kube-vip', work: (cluster: Cluster) => Promise<void>) {
+  const cluster = await startCluster({ target });
+  try {
+    // The API server delays writes of a custom resource for the first seconds after its CRD is installed.
+    await sleep(5000);
+    await work(cluster);
+  } finally {
+    await cluster.stop();
+  }
+}
+
+/** From /proc, so it needs Linux. */
+export function memoryOf(pid: number) {
+  const status = readFileSync(`/proc/${pid}/status`, 'utf8');
+  const megabytes = (field: string) => (Number(new RegExp(`${field}:\\s+(\\d+)`).exec(status)![1]) * 1024) / 1e6;
+  return { MB: megabytes('VmRSS'), 'peak MB': megabytes('VmHWM') };
+}
+
+/** Of all its threads. /proc counts in hundredths of a second. */
+export function cpuMsOf(pid: number) {
+  const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1]!.split(' ');
+  return (Number(fields[11]) + Number(fields[12])) * 10;
 }

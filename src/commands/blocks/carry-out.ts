@@ -1,6 +1,7 @@
 // Carries a release out, pass by pass, until every block has an outcome.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ProviderWorker } from '../../controller/provider-worker.ts';
+import { monotonicNow } from '../../core/clock.ts';
 import { formatDuration } from '../../core/durations.ts';
 import { messageOf } from '../../core/errors.ts';
 import { isOwnedBy, providerOf } from '../../providers/state.ts';
@@ -24,7 +25,7 @@ export async function releaseOwn(
   const applier = applierFor(inspection, providers);
   const outcomes = new Map<string, Outcome>();
   const open = (): ListedBlock[] => job.items.filter((item) => !outcomes.has(keyOf(item)));
-  const deadline = Date.now() + job.graceMs + PATIENCE_MS;
+  const deadline = monotonicNow() + job.graceMs + PATIENCE_MS;
   let hasBegun = false;
   let failure = OUT_OF_PATIENCE;
   try {
@@ -41,7 +42,7 @@ export async function releaseOwn(
       if (error) throw error;
       const isIdle = isDone && step.changes.length + step.calls.length === 0;
       if (isIdle && open().length > 0) await waitUntil(Math.min(step.requeueAt, deadline), remark);
-    } while (open().length > 0 && Date.now() < deadline);
+    } while (open().length > 0 && monotonicNow() < deadline);
   } catch (error) {
     failure = { result: 'failed', reason: `${messageOf(error).replace(/\.$/, '')}. Run this again to finish` };
   }
@@ -57,7 +58,7 @@ export async function releaseForeign(
 ): Promise<Outcome> {
   const { id, cluster = '', pool } = item;
   const worker = providerOf(item, providers) as ProviderWorker;
-  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline;) {
+  for (const deadline = monotonicNow() + PATIENCE_MS; monotonicNow() < deadline;) {
     if (!worker.outage)
       await worker.call({ type: 'release', provider: worker.name, subject: id, owner: { cluster, pool } });
     const reason = failureOf(worker, id);
@@ -72,7 +73,7 @@ export async function releaseForeign(
 }
 
 async function waitUntil(time: number, remark: Remark): Promise<void> {
-  const leftMs = Math.max(0, time - Date.now());
+  const leftMs = Math.max(0, time - monotonicNow());
   const left = formatDuration(Math.ceil(leftMs / 1000) * 1000);
   if (leftMs >= 1000) remark(`waiting ${left}. If this is interrupted, run it again to finish`);
   // Timers overflow after 24 days.

@@ -6,7 +6,7 @@ import { firstReaching } from '../../addresses/range-set.ts';
 import { append, cached, perObject } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, type Decisions, inTurn, merge } from '../decisions.ts';
+import { type Decided, decided, type Decisions, inTurn } from '../decisions.ts';
 import { type Inventory, type Pool, poolIn } from '../pool.ts';
 import { noteRefusal, type PoolLimits, sizeLimits } from './limits.ts';
 import { carveBlocks, orderBlock, type WantedBlock } from './orders.ts';
@@ -76,7 +76,7 @@ export class Acquisitions {
     const carved = inTurn(this.#toCarve, this.#inventory, (inventory, [name, wanted]) =>
       carveBlocks(this.#context, inventory, name, wanted),
     );
-    return { ...merge([...this.#decisions, carved]), state: carved.state };
+    return decided([...this.#decisions, carved], carved.state);
   }
 
   #take({ state, ...decisions }: Decided<Inventory>): void {

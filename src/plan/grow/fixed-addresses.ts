@@ -9,7 +9,7 @@ import { blockSizes } from '../../core/offer.ts';
 import type { Demand, FixedRequest } from '../../targets/contract.ts';
 import { idOf, type Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, type Decisions, merge, shortWait } from '../decisions.ts';
+import { type Decided, decided, type Decisions, merge, shortWait } from '../decisions.ts';
 import type { LiveDemand } from '../demand/queue.ts';
 import { isRetired } from '../fit.ts';
 import type { Claim } from '../memory.ts';
@@ -85,7 +85,7 @@ class Round {
 
   get result(): Decided<Inventory> {
     const { result } = this.#acquired;
-    return { ...merge([result, ...this.#decisions]), state: result.state };
+    return decided([result, ...this.#decisions], result.state);
   }
 
   get hasAcquired(): boolean {

@@ -1,4 +1,5 @@
 // The first phase: brings each pool's record up to date with what its providers have shown.
+import { extended } from '../../core/collections.ts';
 import { emptyRecord } from '../../ledger/types.ts';
 import type { ProviderState } from '../../providers/state.ts';
 import type { PoolPolicy } from '../../targets/contract.ts';
@@ -50,6 +51,8 @@ export function inventoryOf(
   const adopted = andThen(run(steps, pools), (all) => adoptBlocks(context, all, unmanaged));
   const claimed = andThen(adopted, (all) => awaitTakeOver(context, all));
   const checked = andThen(claimed, (all) => run(checks, all));
-  const sorted = checked.state.map((pool) => [pool.name, { ...pool, entries: entriesOf(context, pool) }] as const);
+  const sorted = checked.state.map(
+    (pool) => [pool.name, extended(pool, { entries: entriesOf(context, pool) })] as const,
+  );
   return admitCalls(context, { ...checked, state: { pools: new Map(sorted), unmanaged, planned: [] } });
 }

@@ -9,7 +9,7 @@ import type { Block } from '../../providers/contract.ts';
 import { isAdoptable, isOwnedBy, type ProviderState, providerOf } from '../../providers/state.ts';
 import { nextLook, readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, type Decisions, merge, shortWait } from '../decisions.ts';
+import { type Decided, decided, type Decisions, shortWait } from '../decisions.ts';
 import { blockAction, ownerOf, poolCondition, type TrackedPool, updateBlocks } from '../pool.ts';
 import { isInherited } from './restored-cluster.ts';
 import { contests } from './contested.ts';
@@ -39,7 +39,7 @@ export function followProviders(context: PlanContext, pool: TrackedPool): Decide
       backoff.reason === 'Detaching'
         ? shortWait([backoff.until], context.now)
         : { conditions: [poolCondition(pool, backoff)] };
-    return { ...merge([delay, followed]), state: followed.state };
+    return decided([delay, followed], followed.state);
   });
 }
 

@@ -6,7 +6,7 @@ import type { Action } from '../../core/action.ts';
 import type { Change, Demand, Publication } from '../../targets/contract.ts';
 import { describeRanges, rejoin } from '../../targets/entry-list.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, forEach, merge, shortWait } from '../decisions.ts';
+import { type Decided, decided, forEach, shortWait } from '../decisions.ts';
 import { COURTESY_MS } from '../grow/fixed-addresses.ts';
 import type { Growth } from '../grow/grow.ts';
 import type { Memory } from '../memory.ts';
@@ -87,14 +87,11 @@ function publishPool(context: PlanContext, pool: Pool, growth: Growth): Decided<
     reserved: reserved.state !== undefined,
   };
   const conditions = refusals.map((cause) => poolCondition(pool, cause));
-  return {
-    ...merge([{ conditions, needsRelist }, arrived, positions, leaving, reserved]),
-    state: {
-      pool: withRecord(pool, { entries, addresses, created, reservedSince: reserved.state }),
-      publication,
-      drained,
-    },
-  };
+  return decided([{ conditions, needsRelist }, arrived, positions, leaving, reserved], {
+    pool: withRecord(pool, { entries, addresses, created, reservedSince: reserved.state }),
+    publication,
+    drained,
+  });
 }
 
 /** Nothing enters a pool while addresses that Services may already have are about to. It would move those Services. */

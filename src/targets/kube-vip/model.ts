@@ -2,7 +2,7 @@ import { type Address, type Family, familyOf } from '../../addresses/address.ts'
 import { type Range, single } from '../../addresses/range.ts';
 import { lookupBy, type RangeLookup } from '../../addresses/range-index.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { append, cached, gather } from '../../core/collections.ts';
+import { append, cached, extended, gather } from '../../core/collections.ts';
 import type { ObjectRef } from '../../core/object-ref.ts';
 import type {
   Change,
@@ -152,7 +152,7 @@ export class KubeVipModel implements Model {
       const request = this.#request(service, service.request, pool);
       const tiers = !hasKey && this.#fallsBack(service) && fitsGlobal(request) ? [[pool], [GLOBAL]] : [[pool]];
       const unreadable = isTrapped(service) ? undefined : this.#failures.unreadableIn(pool)[0];
-      anyAddress.push({ ...request, tiers, blockedBy: unreadable && blockedBy(unreadable) });
+      anyAddress.push(extended(request, { tiers, blockedBy: unreadable && blockedBy(unreadable) }));
     }
     // A Service with an empty address annotation fails all other allocations, so it gets free addresses first.
     anyAddress.sort((a, b) => Number(b.nudge?.urgent) - Number(a.nudge?.urgent));

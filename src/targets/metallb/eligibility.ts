@@ -1,6 +1,7 @@
 // Which pools MetalLB lets a Service use, and in what order it tries them.
 import type { V1LabelSelector } from '@kubernetes/client-node';
 import { type Address, endsIn0Or255 } from '../../addresses/address.ts';
+import { extended } from '../../core/collections.ts';
 import type { AnyAddressRequest } from '../contract.ts';
 import type { Labels, NamespaceRecord, PoolShape } from './objects.ts';
 import type { MetalLbService } from './service.ts';
@@ -32,13 +33,12 @@ export function rulesOf(shape: PoolShape, allNamespaces: readonly NamespaceRecor
   const allowed = new Set([...namespaces, ...selected.map(({ name }) => name)]);
   // When the namespace selectors match no namespace, MetalLB lets any Service name the pool, but never picks it itself.
   const isUnreachable = namespaceSelectors.length > 0 && allowed.size === 0 && serviceSelectors.length === 0;
-  return {
-    ...shape,
+  return extended(shape, {
     automatic: shape.autoAssign && !isUnreachable,
-    admits: ({ namespace, request }) =>
+    admits: ({ namespace, request }: MetalLbService) =>
       (allowed.size === 0 || allowed.has(namespace)) &&
       (serviceSelectors.length === 0 || serviceSelectors.some((each) => matches(each, request?.labels))),
-  };
+  });
 }
 
 /** Pools with a serviceAllocation come first, by priority. Among equals MetalLB picks at random; this keeps their order. */

@@ -12,6 +12,8 @@ export class Holders {
   /** The first by name: as many as a message shows, and one more to tell that there are others. */
   #named: MetalLbService[] = [];
   #isHeld = false;
+  /** By fix. */
+  readonly #refusals = new Map<string, Cause>();
 
   constructor(address: Address, services: readonly MetalLbService[]) {
     this.#address = address;
@@ -20,19 +22,25 @@ export class Holders {
   }
 
   add(service: MetalLbService): void {
+    if (!this.#isHeld) this.#refusals.clear();
     this.#isHeld ||= service.held.includes(this.#address);
     for (const port of service.request?.sharing?.ports ?? []) {
       if (!this.#userOfPort.has(port)) this.#userOfPort.set(port, service);
     }
     const last = this.#named[MOST_NAMED];
     if (last && idOf(last) < idOf(service)) return;
+    this.#refusals.clear();
     this.#named = [...this.#named, service].sort((a, b) => (idOf(a) < idOf(b) ? -1 : 1)).slice(0, MOST_NAMED + 1);
   }
 
   /** Services share an address only with the same sharing key, compatible traffic policies and no port in common. */
   whyNotJoin(service: MetalLbService): Cause | undefined {
     const own = service.request?.sharing;
-    const takenByAll = (fix: string): Cause => addressTaken(this.#address, this.#named, this.#isHeld, fix);
+    const takenByAll = (fix: string): Cause => {
+      const cause = this.#refusals.get(fix) ?? addressTaken(this.#address, this.#named, this.#isHeld, fix);
+      this.#refusals.set(fix, cause);
+      return cause;
+    };
     if (!own || own.key !== this.sharing?.key) {
       return takenByAll('Choose another address, or give both the same metallb.io/allow-shared-ip key.');
     }

@@ -1,7 +1,7 @@
 import { type Family, familyOf } from '../../addresses/address.ts';
 import type { Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { cached } from '../../core/collections.ts';
+import { cached, extended } from '../../core/collections.ts';
 import type { Change, Demand, Layout, Model, PoolPolicy, Publication } from '../contract.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { countAddresses, rangesOf } from '../entry-list.ts';
@@ -78,10 +78,11 @@ export class MetalLbModel implements Model {
   }
 
   demand(layout: Layout): Demand {
-    const pools = [...this.#rules.values()].map((rules) => ({
-      ...rules,
-      ranges: layout.get(rules.name) ?? this.#liveRanges(rules.name),
-    }));
+    const pools = [...this.#rules.values()].map((rules) =>
+      extended(rules, {
+        ranges: layout.get(rules.name) ?? this.#liveRanges(rules.name),
+      }),
+    );
     return demandOf(this.#state.services, pools);
   }
 
