@@ -43,6 +43,7 @@ export class ProviderWorker implements ProviderState {
   readonly failedOrders = new Map<string, { at: number; isUnclear: boolean; need: string }>();
   readonly backoffs = new Map<string, Backoff>();
   readonly refusals = new Map<string, Backoff>();
+  readonly attachingSince = new Map<string, number>();
   readonly ceilings = new Map<string, number>();
 
   readonly #orderWindow: number;
@@ -123,6 +124,7 @@ export class ProviderWorker implements ProviderState {
         return;
       }
       case 'attach':
+        if (!this.attachingSince.has(call.subject)) this.attachingSince.set(call.subject, this.#runtime.now());
         this.#see(
           call.subject,
           (await api.attach?.(call.block, signal)) ?? (await api.get(call.subject, signal)),
@@ -185,6 +187,8 @@ export class ProviderWorker implements ProviderState {
     const before = known?.block?.owner?.cluster;
     const formerCluster = before === block?.owner?.cluster ? known?.formerCluster : before;
     this.observed.set(id, { ...observed, block, formerCluster });
+    // A refusal to attach it is over, whoever has attached it.
+    if (block?.state !== 'unattached' && this.attachingSince.delete(id)) this.backoffs.delete(id);
   }
 
   #noteDescription(description: Pick<Provider, 'source' | 'offer'>): void {

@@ -63,9 +63,11 @@ export const REASONS = {
   // Blocks and orders.
   AwaitingApproval: 'warning',
   BlockContested: 'warning',
+  BlockDetached: 'error',
   BlockLost: 'warning',
   BlockOverlaps: 'warning',
   BlockRejected: 'error',
+  BlockUnattached: 'error',
   BlockUnreadable: 'warning',
   LeftoverBlocks: 'warning',
   OrderDenied: 'warning',

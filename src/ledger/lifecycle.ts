@@ -33,7 +33,7 @@ export interface InState<State extends BlockState> {
   readonly state: State & { readonly [checked]: true };
   /** When the block entered that state. */
   readonly since: number;
-  /** Since when an active block has been surplus, a draining one idle, or a withdrawn one out of its pool. */
+  /** Since when an active block has been surplus, a draining or unattached one idle, or a withdrawn one out of its pool. */
   readonly timer: number | undefined;
 }
 

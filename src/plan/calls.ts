@@ -5,6 +5,7 @@ import { type Decided, inTurn } from './decisions.ts';
 import type { Inventory } from './pool.ts';
 
 const MOST_CALLS_AT_ONCE = 8;
+export const LONGEST_POLL_MS = 30_000;
 
 /** The earliest time for a call about `subject`. Infinity while it depends on a reply, which starts a pass anyway. */
 export function nextCallAt({ planned }: Inventory, provider: ProviderState, subject: string): number {

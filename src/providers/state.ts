@@ -48,6 +48,8 @@ export interface ProviderState {
   readonly backoffs: ReadonlyMap<string, Backoff>;
   /** By `need`: why the last order failed, until one succeeds. */
   readonly refusals?: ReadonlyMap<string, Backoff>;
+  /** By block id: when this process first tried to attach a block that it has not seen attached since. */
+  readonly attachingSince: ReadonlyMap<string, number>;
   /** By `need`: the largest block worth asking for, after a larger one was not to be had. */
   readonly ceilings: ReadonlyMap<string, number>;
 }
@@ -90,6 +92,7 @@ export function initialState(name: string, provider: Provider): ProviderState {
     busy: new Set(),
     failedOrders: new Map(),
     backoffs: new Map(),
+    attachingSince: new Map(),
     ceilings: new Map(),
   };
 }

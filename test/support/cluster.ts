@@ -38,6 +38,8 @@ const METALLB_KINDS = [
   [METALLB, 'bgpadvertisements'],
   [METALLB, 'ipaddresspools'],
   ['/apis/metallb.io/v1beta2', 'bgppeers'],
+  [METALLB, 'bfdprofiles'],
+  [METALLB, 'communities'],
 ] as const;
 const API_SERVERS_OWN = /^(default\/kubernetes$|kube-system\/(extension-|kube-)?apiserver-)/;
 

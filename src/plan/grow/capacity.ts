@@ -9,6 +9,7 @@ import type { BlockRecord } from '../../ledger/types.ts';
 import type { Demand } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
 import { isRetired, misfitOf, offLimitsIn } from '../fit.ts';
+import { isSeenUnattached, whyNotAttached } from '../inventory/attachment.ts';
 import { expectedUntil } from '../inventory/open-orders.ts';
 import type { Inventory, Pool } from '../pool.ts';
 import { capacityOf } from '../pool-entries.ts';
@@ -84,7 +85,7 @@ export class Capacity implements Balance {
     this.free = demand.free(name, family, entries.idleKept.without(entries.live).with(pool.drain?.closed.ranges ?? []));
     const awaited = [
       ...record.intents.filter((intent) => !intent.at && expectedUntil(context, intent) > context.now),
-      ...record.blocks.filter(({ state }) => state === 'pending' || state === 'unattached'),
+      ...record.blocks.filter((block) => isIn(block, 'pending', 'unattached') && !whyNotAttached(context, block)),
     ];
     const sizes = awaited.filter((each) => each.family === family).map(({ size }) => size);
     this.incoming = sum(sizes.map((size) => Math.max(0, usableIn([size], policy.offer))));
@@ -159,9 +160,10 @@ export class Capacity implements Balance {
   }
 }
 
-/** A withdrawn block that is retired, or from where the pool no longer orders, is left to be released. */
+/** A withdrawn block that is retired, unattached, or from where the pool no longer orders, is left to be released. */
 function isReusable(context: PlanContext, pool: Pool, block: BlockRecord): boolean {
-  if (isRetired(pool.policy, block) || misfitOf(pool, block) !== undefined) return false;
+  if (isRetired(pool.policy, block) || isSeenUnattached(context, block) || misfitOf(pool, block) !== undefined)
+    return false;
   const { excluded, cutOff } = offLimitsIn(pool, block);
   return excluded.length + cutOff.length === 0 && capacityOf(context, pool, block) > 0;
 }

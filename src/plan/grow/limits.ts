@@ -11,6 +11,7 @@ import type { PlanContext } from '../context.ts';
 import { type Decided, requeueAtFirst } from '../decisions.ts';
 import { rejection } from '../inventory/vetting.ts';
 import { unreadableBlock } from '../inventory/unreadable.ts';
+import { whyNotAttached } from '../inventory/attachment.ts';
 import { type Inventory, type Pool, poolIn, recordsIn, withPool } from '../pool.ts';
 import { roomAtProvider } from './provider-cap.ts';
 import type { SizeLimits } from './sizing.ts';
@@ -83,6 +84,7 @@ export function whyNotOrder(
     context.model.whyNotGrow(name, family) ??
     blockInTheWay(pool) ??
     unreadableBlock(context, pool) ??
+    pool.record.blocks.map((block) => whyNotAttached(context, block)).find(Boolean) ??
     provider.outage ??
     (backoff && backoff.until > context.now ? backoff : undefined)
   );

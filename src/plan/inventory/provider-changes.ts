@@ -7,15 +7,14 @@ import { stateOf } from '../../ledger/records.ts';
 import type { BlockRecord } from '../../ledger/types.ts';
 import type { Block } from '../../providers/contract.ts';
 import { isAdoptable, isOwnedBy, type ProviderState, providerOf } from '../../providers/state.ts';
-import { nextLook, readCall } from '../calls.ts';
+import { LONGEST_POLL_MS, nextLook, readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import { type Decided, decided, type Decisions, shortWait } from '../decisions.ts';
 import { blockAction, ownerOf, poolCondition, type TrackedPool, updateBlocks } from '../pool.ts';
+import { overdue, reattach } from './attachment.ts';
 import { isInherited } from './restored-cluster.ts';
 import { contests } from './contested.ts';
 import { whyRejected, withVerdict } from './vetting.ts';
-
-const LONGEST_POLL_MS = 30_000;
 
 export function followProviders(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
   return updateBlocks(pool, (record) => {
@@ -60,10 +59,11 @@ function follow(
     const state = rejected === undefined ? stateOf(block) : 'denied';
     if (!isUnused || (state === record.state && rejected === record.rejected)) {
       const usable = record.kind === 'adopted' ? followUsable(context, record, block) : { state: record };
-      const conditions = (isUnused ? [] : contests(pool.name, record, block)).map((cause) =>
-        poolCondition(pool, cause),
-      );
-      return { ...usable, conditions, ...nextStep(context, record, provider, block, observed.at) };
+      const causes = isUnused ? [overdue(record, context.now)] : contests(pool.name, record, block);
+      const conditions = causes.flatMap((cause) => (cause ? poolCondition(pool, cause) : []));
+      const next = nextStep(context, record, provider, block, observed.at);
+      const reattached = reattach(context, pool, record, provider, observed);
+      return { ...merge([usable, { conditions }, next, reattached]), state: usable.state };
     }
     if (!observed.direct) return confirmFirst;
     const changed = enter(withVerdict(record, block, rejected), state, context.now);

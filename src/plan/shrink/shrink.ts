@@ -8,6 +8,7 @@ import type { Growth } from '../grow/grow.ts';
 import { type Inventory, poolIn, withPool } from '../pool.ts';
 import { withdrawDrained } from './drained.ts';
 import { releaseWithdrawn } from './release.ts';
+import { withdrawUnattached } from './unattached.ts';
 import { withdrawSurplus } from './withdraw.ts';
 
 export function shrink(
@@ -24,6 +25,7 @@ export function shrink(
       withdrawSurplus(context, pool, families[family], demand, awaited.has(name)),
     );
     const drained = andThen(withdrawn, (pool) => withdrawDrained(context, pool, families));
-    return andThen(drained, (pool) => releaseWithdrawn(context, withPool(inventory, pool), name));
+    const givenUp = andThen(drained, (pool) => withdrawUnattached(context, pool, families, demand));
+    return andThen(givenUp, (pool) => releaseWithdrawn(context, withPool(inventory, pool), name));
   });
 }

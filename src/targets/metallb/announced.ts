@@ -58,14 +58,18 @@ export function announcedProbe(namespace: string, stateIn: (view: ClusterView) =
         "Mend what the other checks found. Then look at the advertisement's selectors and peers, and at the speakers' logs.",
       );
     });
-    const all = [...findings, ...[...gaps].flatMap((protocol) => notChecked(statuses[protocol]))];
+    const all = [
+      ...(inUse.length > 0 ? absentSpeakers(state) : []),
+      ...findings,
+      ...[...gaps].flatMap((protocol) => notChecked(statuses[protocol])),
+    ];
     return orElse(all, CHECK, 'A speaker announces every Service that has an address and a ready endpoint.');
   };
   return {
     resources: [READY_SLICES, ...Object.values(statuses)],
     check(context, probed) {
       const state = stateIn(context.view);
-      return [...unadvertised(context, state), ...absentSpeakers(state), ...silentServices(state, probed)];
+      return [...unadvertised(context, state), ...silentServices(state, probed)];
     },
   };
 }

@@ -1,0 +1,64 @@
+// Blocks that carry no traffic, because their provider has not attached them to its network, or has detached them.
+import type { Cause } from '../../core/condition.ts';
+import { formatDuration } from '../../core/durations.ts';
+import { isIn } from '../../ledger/lifecycle.ts';
+import { type BlockRecord, nameOf } from '../../ledger/types.ts';
+import { type ObservedBlock, type ProviderState, providerOf } from '../../providers/state.ts';
+import { LONGEST_POLL_MS, nextLook, readCall } from '../calls.ts';
+import type { PlanContext } from '../context.ts';
+import type { Decisions } from '../decisions.ts';
+import { poolCondition, type TrackedPool } from '../pool.ts';
+
+/** A provider may accept each try and never complete one. */
+const PATIENCE_MS = 600_000;
+
+/** Why a block that has been granted is not to be counted on. Another from its provider would fare no better. */
+export function whyNotAttached({ providers, now }: PlanContext, block: BlockRecord): Cause | undefined {
+  if (!isIn(block, 'unattached', 'withdrawn')) return undefined;
+  const provider = providerOf(block, providers);
+  const backoff = provider?.attachingSince.has(block.id) ? provider.backoffs.get(block.id) : undefined;
+  if (backoff?.reason === 'ProviderRefused' || backoff?.reason === 'ProviderExhausted') return backoff;
+  return overdue(block, now);
+}
+
+export function isSeenUnattached({ providers }: PlanContext, block: BlockRecord): boolean {
+  return providerOf(block, providers)?.observed.get(block.id)?.block?.state === 'unattached';
+}
+
+export function overdue(block: BlockRecord, now: number): Cause | undefined {
+  if (block.state !== 'unattached' || now < block.since + PATIENCE_MS) return undefined;
+  return {
+    reason: 'BlockUnattached',
+    message: `${block.provider} has not attached ${nameOf(block)} within ${formatDuration(PATIENCE_MS)}, so its pool orders nothing more.`,
+    fix: 'Look at that block at the provider. poolsync keeps trying, and releases it once nobody waits for it.',
+  };
+}
+
+/** A block that is in its pool stays there, since its holders would lose their addresses as well as their traffic. */
+export function reattach(
+  { now }: PlanContext,
+  pool: TrackedPool,
+  record: BlockRecord,
+  provider: ProviderState,
+  { block, at, direct }: ObservedBlock,
+): Partial<Decisions> {
+  if (!isIn(record, 'active', 'draining') || block?.state !== 'unattached') return {};
+  const since = provider.attachingSince.get(record.id);
+  const isAdopted = record.kind === 'adopted';
+  // Just after its first attachment, a lagging list may still show the block as it was.
+  if (!direct && since === undefined && !isAdopted) return { calls: [readCall(provider, record.id)] };
+
+  const conditions = [
+    poolCondition(pool, {
+      reason: 'BlockDetached',
+      message: `${nameOf(record)} of pool ${pool.name} is detached at ${provider.name}, so no traffic reaches its addresses.`,
+      fix: isAdopted
+        ? 'Attach it there: poolsync changes no block that it has adopted.'
+        : 'poolsync is attaching it again. Find out what detached it.',
+    }),
+  ];
+  if (isAdopted || provider.outage) return { conditions };
+  const dueAt = since === undefined || provider.backoffs.has(record.id) ? now : nextLook(since, at, LONGEST_POLL_MS);
+  if (dueAt > now) return { conditions, requeueAt: dueAt };
+  return { conditions, calls: [{ type: 'attach', provider: provider.name, subject: record.id, block }] };
+}
