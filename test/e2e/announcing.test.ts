@@ -55,7 +55,7 @@ test('an alias that no Community defines is not written until one does', async (
   await cluster.createService('web');
   const poolsync = await cluster.poolsync(config);
   expect(await warning('web', 'AdvertisementRefused')).toMatch(/"no-export", which no Community defines/);
-  expect(await doctor(config)).toMatch(/failed pools: .*no-export/);
+  expect(await doctor(config)).toMatch(/failed advertisements: .*no-export/);
   expect((await poolsync.get('/metrics')).body).toContain('poolsync_problems{reason="AdvertisementRefused"} 1');
   expect([await cluster.pools(), await specs('bgp')]).toEqual([[], []]);
 
@@ -92,7 +92,9 @@ test('nothing is ordered while the API server refuses the advertisement, and its
   const words = /unknown field "spec.preferredNodeSelectors"/;
   expect(await warning('web', 'AdvertisementRefused')).toMatch(words);
   expect(await warning('main', 'AdvertisementRefused')).toMatch(words);
-  await eventually(async () => expect(await doctor(metal.config, metal.env)).toMatch(/failed .*unknown field/));
+  await eventually(async () =>
+    expect(await doctor(metal.config, metal.env)).toMatch(/failed advertisements: .*unknown field/),
+  );
   expect([metal.orders(), await cluster.pools()]).toEqual([[], []]);
 
   poolsync.setConfig({ ...metal.config, pools: [{ name: 'main', provider: 'metal' }] });

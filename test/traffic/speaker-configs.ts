@@ -97,7 +97,8 @@ export function speakerConfig(seed: number, mode: 'native' | 'frr'): SpeakerConf
     object('BGPPeer', `peer-${n}`, {
       myASN: 64501,
       peerASN: 64500,
-      peerAddress: `192.0.2.${100 + n}`,
+      // The node refuses these at once. A native speaker would wait for an unanswered dial before it reloads.
+      peerAddress: `127.0.0.${100 + n}`,
       bfdProfile: mode === 'frr' ? maybe(60, () => pick(profiles).metadata.name) : undefined,
     }),
   );

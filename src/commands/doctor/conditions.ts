@@ -16,6 +16,12 @@ const OWN_CHECKS: Partial<Record<Reason, string>> = {
   ManagedByGitOps: 'gitops',
 };
 
+/** The conditions that join what another check finds, at their own severity. */
+const JOINED_CHECKS: Partial<Record<Reason, string>> = {
+  AdvertisementRefused: 'advertisements',
+  NotAdvertised: 'advertisements',
+};
+
 /** For a cause that fails its check whatever its severity, such as a provider that does not answer. */
 export function failedBy(check: string, { reason, message, fix }: Cause): Finding {
   return { ...failed(check, message, fix), reason };
@@ -35,7 +41,9 @@ export function poolFindings({ problems, outline }: Pick<Assessment, 'problems' 
       if (problems.outdated.has(condition))
         return findingOf('pools', `When the controller last ran: ${object}`, { ...condition, severity: 'warning' });
       const check = OWN_CHECKS[condition.reason];
-      return check ? failedBy(check, condition) : findingOf('pools', object, condition);
+      return check
+        ? failedBy(check, condition)
+        : findingOf(JOINED_CHECKS[condition.reason] ?? 'pools', object, condition);
     });
   if (outline.pools.length === 0) {
     const fix = 'Add one under `pools`, or annotate yours with poolsync.io/provider.';

@@ -20,7 +20,7 @@ export interface DoctorReport {
 }
 
 /** These get findings from several places. "Nothing was found" holds only if none of them found anything. */
-const SHARED_CHECKS = new Set(['cpem', 'gitops', 'ledger']);
+const SHARED_CHECKS = new Set(['advertisements', 'cpem', 'gitops', 'ledger']);
 
 const NO_CLUSTER = new Unavailable(
   'Not checked: all that needs the cluster.',

@@ -79,7 +79,8 @@ function unadvertised({ policies }: CheckContext, state: MetalLbState): Finding[
   const managed = policies.managed.filter((policy) => {
     const live = state.pools.get(policy.name);
     const shape = live && !policy.declared ? live : declaredShape(policy, live, [], []).shape;
-    return advertisingOf(policy, shape, [], state).inForce.length === 0;
+    const { inForce, rejected } = advertisingOf(policy, shape, [], state);
+    return inForce.length === 0 && !rejected;
   });
   const others = [...state.pools.values()].filter(
     (pool) =>
@@ -91,7 +92,7 @@ function unadvertised({ policies }: CheckContext, state: MetalLbState): Finding[
     ...others.map(({ name }) => notAdvertised(name, undefined)),
   ];
   const findings = causes.map(({ message, fix }) => warning('advertisements', message, fix));
-  return orElse(findings, 'advertisements', 'Every pool has an advertisement, or is to get one.');
+  return orElse(findings, 'advertisements', 'Every pool is advertised, or will be.');
 }
 
 function absentSpeakers({ namespace, speakers }: MetalLbState): Finding[] {

@@ -83,9 +83,7 @@ export class Announcing {
       const scope = { apiVersion: 'v1', kind: 'Namespace', namespace, name: namespace };
       return [conditionOn(scope, { reason: 'SpeakerConfigInvalid', message, fix: fault.fix })];
     }
-    // All speakers read the same objects, so most errors come once for each node.
-    const distinct = new Map(speakers.rejections.toReversed().map((verdict) => [verdict.error, verdict]));
-    return [...distinct.values()].map((verdict) => this.#rejection(verdict, fault, holders));
+    return speakers.rejections.map((verdict) => this.#rejection(verdict, fault, holders));
   }
 
   #rejection(

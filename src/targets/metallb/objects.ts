@@ -92,7 +92,7 @@ export interface AdvertisementRecord extends Advertisement {
   /** Undefined if the last write cannot be undone. */
   readonly previous: z.output<typeof PREVIOUS> | undefined;
   /** When poolsync last wrote it. */
-  readonly writtenAt: number;
+  readonly writtenAt: number | undefined;
 }
 
 export interface NamespaceRecord {
@@ -141,10 +141,10 @@ export const NAMESPACES: Resource<NamespaceRecord> = {
   read: ({ metadata }) => ({ name: metadata?.name ?? '', labels: metadata?.labels ?? {} }),
 };
 
-/** When the object was last written, by anybody or by `manager`. It is the API server's clock, in whole seconds. */
-export function writtenAt({ metadata }: KubeObject, manager?: string): number {
+/** When the object was last written, by anybody or by `manager`. The API server notes that in whole seconds, if it tracks the object's fields. */
+export function writtenAt({ metadata }: KubeObject, manager?: string): number | undefined {
   const writes = (metadata?.managedFields ?? []).filter((each) => (manager ?? each.manager) === each.manager);
-  return Math.max(0, ...writes.map(({ time }) => new Date(time ?? 0).getTime()));
+  return writes.length > 0 ? Math.max(...writes.map(({ time }) => new Date(time ?? 0).getTime())) : undefined;
 }
 
 /** Undefined if it is missing, or somebody has spoilt it. */

@@ -28,7 +28,7 @@ export interface Verdict {
   /** In MetalLB's words. */
   readonly error: string;
   /** When it last said so, by the API server's clock. */
-  readonly at: number;
+  readonly at: number | undefined;
 }
 
 /** What could not be read is undefined. */
@@ -97,7 +97,7 @@ export function speakerResources(
       mode,
       aliases: ifReadable(communities)?.flatMap(({ aliases }) => aliases),
       peers: ifReadable(peers)?.map(({ name, bfdProfile }) => ({ name, hasEcho: echoing.includes(bfdProfile) })),
-      rejections: verdicts.length > 0 ? verdicts.filter((each) => each !== 'valid') : undefined,
+      rejections: verdicts.length > 0 ? distinct(verdicts.filter((each) => each !== 'valid')) : undefined,
       areAbsent: ifReadable(daemonSets) !== undefined && sets.length + verdicts.length === 0,
       areDown: sets.length > 0 && sets.every(({ isDown }) => isDown),
       revision: [
@@ -109,6 +109,11 @@ export function speakerResources(
     };
   };
   return { resources: [daemonSets, communities, peers, profiles, states], read };
+}
+
+/** All speakers read the same objects, so most errors come once for each node. The first node stands for them all. */
+function distinct(verdicts: readonly Verdict[]): Verdict[] {
+  return [...new Map(verdicts.toReversed().map((verdict) => [verdict.error, verdict])).values()];
 }
 
 /** Every speaker reads every pool, so the strictest mode counts. */

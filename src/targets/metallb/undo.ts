@@ -72,7 +72,9 @@ export function namedEntries(error: string, entries: readonly Range[]): Range[] 
  */
 export function blames({ error, at }: Verdict, pool: string, advertisement: AdvertisementRecord): boolean {
   const { name, spec, protocol, previous, writtenAt } = advertisement;
-  if (previous === undefined || at < writtenAt || at > writtenAt + BLAME_WINDOW_MS) return false;
+  const isUntimely =
+    at !== undefined && writtenAt !== undefined && (at < writtenAt || at > writtenAt + BLAME_WINDOW_MS);
+  if (previous === undefined || isUntimely) return false;
   if (previous && previous.protocol !== protocol && error.includes(JSON.stringify(pool))) return true;
   const before = new Set(valuesOf(previous?.spec ?? {}));
   const names = [name, ...valuesOf(spec).filter((value) => !before.has(value))];
