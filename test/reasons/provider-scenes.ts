@@ -1,0 +1,122 @@
+// The reasons that come from providers and their blocks. They are played on MetalLB.
+import { expect, onTestFinished } from 'vitest';
+import { asking } from '../e2e/metallb-fixture.ts';
+import { startPhoenixNap } from '../support/providers/phoenixnap.ts';
+import { startPlugIn } from '../support/providers/plug-in.ts';
+import { eventually } from '../support/wait.ts';
+import { runOn, type Scene, serve, tagsOf, useMetal, withPools } from './scene.ts';
+
+export const PROVIDER_SCENES: Scene[] = [
+  {
+    reasons: [
+      'AwaitingApproval',
+      'Ordering',
+      'OrderDenied',
+      'OrderUnclear',
+      'ProviderCredentials',
+      'ProviderExhausted',
+      'ProviderFailing',
+      'ProviderRefused',
+    ],
+    async provoke(cluster) {
+      const names = ['reviewed', 'slow', 'denied', 'unclear', 'locked', 'empty', 'down', 'refusing'] as const;
+      const all = await Promise.all(names.map(async (name) => [name, await useMetal()] as const));
+      const metal = Object.fromEntries(all) as Record<(typeof names)[number], (typeof all)[number][1]>;
+      metal.reviewed.controls.needsApproval = true;
+      onTestFinished(metal.slow.holdNextCreate().release);
+      metal.denied.seed({ state: 'denied', tags: await tagsOf(cluster, 'denied') });
+      metal.unclear.controls.listLagMs = 600_000;
+      metal.unclear.spoilNextCreate();
+      metal.locked.fail({ status: 401 });
+      metal.empty.controls.outOfStock = true;
+      metal.down.fail({ status: 503 });
+      metal.refusing.fail({ status: 422, message: 'Account is suspended', only: ({ isCreate }) => isCreate });
+
+      const env = { METAL_API_KEY: 'one-for-all' };
+      for (const [pool, simulator] of all) {
+        Object.assign(simulator.env, env);
+        await cluster.createService(pool, asking({ pool }));
+      }
+      const pools = Object.fromEntries(names.map((name) => [name, { provider: name, blockSize: 1 }]));
+      const providers = Object.fromEntries(all.map(([name, { settings }]) => [name, settings]));
+      return cluster.poolsync(withPools(pools, providers), { env });
+    },
+  },
+  {
+    // The next pool grows, so no Service waits. The leftover block is billed, and is in no ledger.
+    reasons: ['BlockUnreadable', 'LeftoverBlocks'],
+    async provoke(cluster) {
+      const metal = await useMetal();
+      const { id } = metal.seed({ tags: await tagsOf(cluster, 'main') });
+      metal.seed({ tags: await tagsOf(cluster, 'renamed') });
+      metal.fail({ status: 422, only: ({ path }) => path.endsWith(id) });
+      const config = withPools({ main: { provider: 'paid' }, next: {} }, { paid: metal.settings });
+      const poolsync = await cluster.poolsync(config, { env: metal.env });
+      expect(await serve(cluster, 'web')).toEqual(['192.0.2.0']);
+      return poolsync;
+    },
+  },
+  {
+    reasons: ['BlockLost', 'BlockOverlaps'],
+    async provoke(cluster) {
+      const metal = await useMetal();
+      await cluster.createPool('theirs', ['198.18.0.1/32'], { spec: { autoAssign: false } });
+      const poolsync = await runOn(cluster, metal, { blockSize: 1 });
+      await serve(cluster, 'web');
+      metal.vanish(metal.blocks()[0]!.id);
+      await cluster.createService('next');
+      return poolsync;
+    },
+  },
+  {
+    reasons: ['BlockContested', 'BlockRejected'],
+    async provoke(cluster) {
+      const plugIn = await startPlugIn();
+      onTestFinished(plugIn.stop);
+      const poolsync = await runOn(cluster, plugIn, { blockSize: 1 });
+      await serve(cluster, 'web');
+      plugIn.controls.misread = (order) => ({ ...order, size: 64 });
+      [...plugIn.blocks.values()][0].cidr = '198.18.0.8/32';
+      await cluster.createService('next');
+      return poolsync;
+    },
+  },
+  {
+    reasons: ['ProviderMissing'],
+    async provoke(cluster) {
+      const poolsync = await runOn(cluster, await useMetal());
+      await serve(cluster, 'web');
+      await poolsync.stop();
+      return cluster.poolsync(withPools({ main: {} }));
+    },
+  },
+  {
+    reasons: ['TakeOverNeeded'],
+    async provoke(cluster) {
+      const metal = await useMetal();
+      const poolsync = await runOn(cluster, metal);
+      await serve(cluster, 'web');
+      await poolsync.stop();
+      // As if the ledger had been restored from the cluster that these tags name.
+      const block = metal.blocks()[0]!;
+      block.tags = block.tags.map((tag) => (tag.startsWith('cluster=') ? 'cluster=lost' : tag));
+      const { data } = await cluster.configMap('poolsync-ledger');
+      const ledger = { ...JSON.parse(data['ledger.json']), cluster: 'lost' };
+      await cluster.setConfigMap({ 'ledger.json': JSON.stringify(ledger) }, { name: 'poolsync-ledger' });
+      return runOn(cluster, metal);
+    },
+  },
+  {
+    reasons: ['Detaching'],
+    async provoke(cluster) {
+      const pnap = await startPhoenixNap({ readsToSettle: 0 });
+      onTestFinished(pnap.stop);
+      const poolsync = await runOn(cluster, pnap, { releaseAfter: '0' });
+      await serve(cluster, 'web');
+      pnap.controls.readsToSettle = Infinity;
+      await cluster.deleteService('web');
+      await eventually(() => expect(pnap.blocks()).toMatchObject([{ status: 'unassigning' }]));
+      return poolsync;
+    },
+  },
+];

@@ -1,0 +1,93 @@
+// Provokes every reason on a real API server, and checks that Events, `status`, `doctor` and the metrics agree on it.
+// The controller is the built program. The commands run in this process, with only a kubeconfig unless a scene says more.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
+import { stringify } from 'yaml';
+import { diagnose } from '../../src/commands/doctor/doctor.ts';
+import { setUp, type Setup } from '../../src/commands/inspection.ts';
+import { readCluster, statusOf } from '../../src/commands/status/status.ts';
+import { type Reason, REASONS } from '../../src/core/reasons.ts';
+import { CPEM_VARIABLES } from '../../src/providers/equinix-metal/cpem.ts';
+import { type Cluster, startCluster } from '../support/cluster.ts';
+import type { Poolsync } from '../support/poolsync.ts';
+import { eventually } from '../support/wait.ts';
+import { KUBE_VIP_SCENES } from './kube-vip-scenes.ts';
+import { METALLB_SCENES } from './metallb-scenes.ts';
+import { PROVIDER_SCENES } from './provider-scenes.ts';
+
+const SCENES = { metallb: [...METALLB_SCENES, ...PROVIDER_SCENES], 'kube-vip': KUBE_VIP_SCENES };
+const PATIENT = { timeoutMs: 25_000, intervalMs: 100 };
+
+beforeAll(() => {
+  for (const name of CPEM_VARIABLES) vi.stubEnv(name, undefined);
+});
+
+test('every reason has a scene', () => {
+  const provoked = Object.values(SCENES).flatMap((scenes) => scenes.flatMap(({ reasons }) => reasons));
+  expect(Object.keys(REASONS).filter((reason) => !provoked.includes(reason as Reason))).toEqual([]);
+});
+
+test('every reason has an entry in the manual', () => {
+  const manual = readFileSync(join(import.meta.dirname, '../../docs/operating.md'), 'utf8');
+  const entries = manual.match(/^\|[^|]+\|/gm)!.join();
+  expect(Object.keys(REASONS).filter((reason) => !entries.includes(`\`${reason}\``))).toEqual([]);
+});
+
+const tally = (causes: string[]) =>
+  Object.fromEntries(causes.map((cause) => [cause, causes.filter((each) => each === cause).length]));
+
+function gauge(metrics: string, name: string) {
+  const series = metrics.matchAll(new RegExp(`^poolsync_${name}\\{\\w+="(\\w+)"\\} (\\d+)$`, 'gm'));
+  return Object.fromEntries([...series].map(([, reason, count]) => [reason, Number(count)]));
+}
+
+async function expectAgreement(cluster: Cluster, setup: Setup, reasons: Reason[], controller: Poolsync | undefined) {
+  const { waiting, problems } = statusOf(await readCluster(setup));
+  const shown = [...waiting.map(({ service, ...rest }) => ({ ...rest, object: `Service ${service}` })), ...problems];
+  const seen = JSON.stringify(shown, undefined, 1);
+  expect(reasons.filter((reason) => !shown.some(({ cause }) => cause === reason)), seen).toEqual([]);
+  for (const { fix, message } of shown) expect(fix && message.endsWith(fix), message).toBe(true);
+  const lasting = shown.filter(({ cause }) => REASONS[cause as Reason] !== 'info');
+
+  if (controller) {
+    const { body } = await controller.get('/metrics');
+    expect(gauge(body, 'waiting_services'), seen).toEqual(tally(waiting.map(({ cause }) => cause)));
+    expect(gauge(body, 'problems'), seen).toEqual(tally(problems.map(({ cause }) => cause)));
+
+    const events = (await cluster.events()).map(({ involvedObject: { kind, namespace, name }, ...event }) => ({
+      ...event,
+      object: `${kind} ${namespace ? `${namespace}/` : ''}${name}`,
+    }));
+    for (const { object, cause, message } of lasting)
+      expect(events).toContainEqual(expect.objectContaining({ object, type: 'Warning', reason: cause, message }));
+    expect(events.filter(({ reason }) => REASONS[reason as Reason] === 'info')).toEqual([]);
+  }
+
+  const { checks, summary } = await diagnose(setup, undefined);
+  const named = checks.flatMap(({ reason }) => reason ?? []);
+  expect(new Set(named)).toEqual(new Set(lasting.map(({ cause }) => cause)));
+  for (const { cause, message, fix } of lasting) {
+    const finding = { reason: cause, message: expect.stringContaining(message.slice(0, -fix.length).trim()), fix };
+    expect(checks).toContainEqual(expect.objectContaining(finding));
+  }
+  if (lasting.some(({ cause }) => REASONS[cause as Reason] === 'error')) expect(summary.failed).toBeGreaterThan(0);
+}
+
+describe.for(['metallb', 'kube-vip'] as const)('on %s', (target) => {
+  let cluster: Cluster;
+  beforeAll(async () => void (cluster = await startCluster({ target })));
+  afterEach(() => cluster.reset());
+  afterAll(() => cluster?.stop());
+
+  test.for(SCENES[target].map((scene) => [scene.reasons.join(', '), scene] as const))('%s', async ([, scene]) => {
+    const outcome = await scene.provoke(cluster);
+    const config = 'config' in outcome ? join(cluster.dir, 'scene.yaml') : undefined;
+    if (config && 'config' in outcome) writeFileSync(config, stringify(outcome.config));
+    const setup = setUp({ config, kubeconfig: cluster.kubeconfig });
+    const controller = 'pid' in outcome ? outcome : undefined;
+    await eventually(() => expectAgreement(cluster, setup, scene.reasons, controller), PATIENT).finally(() =>
+      setup.client().close(),
+    );
+  });
+});
