@@ -14,6 +14,7 @@ import type {
   ReportOptions,
   RunFlags,
   TakeOverOptions,
+  UsageOptions,
 } from './options.ts';
 import { remark } from './output.ts';
 
@@ -24,16 +25,18 @@ const program = new Command('poolsync')
     'Keeps MetalLB or kube-vip supplied with addresses: reserves blocks on demand, and hands idle ones back.',
   )
   .version(packageJson.version)
-  .addOption(new Option('-c, --config <source>', 'a file, or configmap:NAMESPACE/NAME').env('POOLSYNC_CONFIG'))
+  .addOption(
+    new Option(
+      '-c, --config <source>',
+      'a file, or configmap:NAMESPACE/NAME (default: the one installed in the cluster)',
+    ).env('POOLSYNC_CONFIG'),
+  )
   .option('--kubeconfig <file>', 'the kubeconfig to use, in place of KUBECONFIG')
   .option('--context <name>', 'the kubeconfig context to use')
   .configureHelp({ showGlobalOptions: true })
   .showHelpAfterError('(add --help for usage)')
   .exitOverride()
-  .addHelpText(
-    'after',
-    examples('poolsync run --config poolsync.yaml', 'poolsync status --config configmap:metallb-system/poolsync'),
-  )
+  .addHelpText('after', examples('poolsync run --config poolsync.yaml', 'poolsync status'))
   .addHelpText('after', '\nExit codes: 0 fine, 1 failed, 2 bad usage or configuration.');
 
 function examples(...lines: string[]): string {
@@ -104,8 +107,16 @@ program
   .command('status')
   .description("show each pool's blocks, use and cost, and why any Service waits")
   .addOption(outputOption())
-  .addHelpText('after', examples('poolsync status --config configmap:metallb-system/poolsync'))
+  .addHelpText('after', examples('poolsync status', 'poolsync status -o json'))
   .action(perform<ReportOptions>(async () => (await import('./status.ts')).status));
+
+program
+  .command('usage')
+  .description('show which namespace and Service holds which address, and what it costs a month')
+  .option('-n, --namespace <name>', 'only this namespace')
+  .addOption(outputOption().choices(['table', 'json', 'csv']))
+  .addHelpText('after', examples('poolsync usage', 'poolsync usage --namespace shop -o csv'))
+  .action(perform<UsageOptions>(async () => (await import('./usage.ts')).usage));
 
 program
   .command('doctor')

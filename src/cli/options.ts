@@ -9,6 +9,11 @@ export interface ReportOptions extends CommonOptions {
   readonly output: 'table' | 'json';
 }
 
+export interface UsageOptions extends CommonOptions {
+  readonly output: ReportOptions['output'] | 'csv';
+  readonly namespace?: string;
+}
+
 export interface RunFlags extends CommonOptions, RunOptions {
   readonly logLevel: string;
 }

@@ -9,24 +9,22 @@ export interface Problem {
   readonly cause: string;
   /** Ends with the fix. */
   readonly message: string;
-  readonly fix: string;
 }
 
 export interface ProblemReport {
-  readonly waiting: { service: string; cause: string; message: string; fix: string }[];
+  readonly waiting: { service: string; cause: string; message: string }[];
   readonly problems: Problem[];
 }
 
 export function problemReport({ waiting, conditions }: Problems): ProblemReport {
   return {
     waiting: waiting
-      .map((each) => ({ service: idOf(each.service), cause: each.reason, message: textOf(each), fix: each.fix }))
+      .map((each) => ({ service: idOf(each.service), cause: each.reason, message: textOf(each) }))
       .sort((a, b) => a.service.localeCompare(b.service, 'en', { numeric: true })),
     problems: conditions.map((each) => ({
       object: describeRef(each.scope),
       cause: each.reason,
       message: textOf(each),
-      fix: each.fix,
     })),
   };
 }

@@ -1,5 +1,4 @@
 // One result of a `doctor` check. Targets and providers make them too.
-import type { Reason } from './reasons.ts';
 
 export interface Finding {
   readonly check: string;
@@ -7,8 +6,6 @@ export interface Finding {
   readonly message: string;
   /** What a person can do about it. Null only when the status is `ok`. */
   readonly fix: string | null;
-  /** Set if the finding is a condition, which Events, `status` and the metrics know by this name. */
-  readonly reason?: Reason;
 }
 
 export function ok(check: string, message: string): Finding {

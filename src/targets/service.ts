@@ -17,8 +17,8 @@ export interface Service {
   readonly families: readonly Family[];
   /** What the load balancer has given it. */
   readonly held: readonly Address[];
-  /** What it held before that, if this process saw it move. */
-  readonly heldBefore: readonly Address[];
+  /** Its last change of address, if this process saw it and nobody had asked for it. */
+  readonly moved?: { readonly from: readonly Address[]; readonly at: number };
   /** Set while it is of type LoadBalancer, of whatever class, and has no address. */
   readonly unserved?: { readonly loadBalancerClass: string | undefined; readonly createdAt: number };
   /** The addresses that it holds, shows or asks for, as far as they are read. Each keeps its block. */
@@ -40,6 +40,8 @@ export interface TargetReading {
   readonly given?: { readonly annotation: string; readonly list: AddressList };
   /** Something other than addresses of which the Service has more than is read. */
   readonly excess?: string;
+  /** Whether a change of its address would now be its owner's doing. */
+  readonly asksToMove: boolean;
 }
 
 // Records share these arrays to save memory, since there may be tens of thousands of Services.
@@ -52,7 +54,7 @@ export function sharedFamilies(families: readonly Family[]): readonly Family[] {
 
 export function readService(
   { metadata = {}, spec = {}, status }: V1Service,
-  { given, excess }: TargetReading,
+  { given, excess, asksToMove }: TargetReading,
   addressAnnotations: readonly string[],
   previous: Service | undefined,
   now: number,
@@ -76,7 +78,6 @@ export function readService(
   const field = cut === given?.list ? given?.annotation : cut === shown ? 'its status' : 'spec.externalIPs';
   const what = cut ? `more than ${MOST_ADDRESSES} addresses in ${String(field)}` : excess;
   const clusterIPs = (spec.clusterIPs ?? []).filter((ip) => ip !== 'None');
-  const hasMoved = previous?.held.some((address) => !held.includes(address));
   return {
     namespace: metadata.namespace ?? '',
     name: metadata.name ?? '',
@@ -85,12 +86,17 @@ export function readService(
     loadBalancerClass: spec.type === 'LoadBalancer' ? (spec.loadBalancerClass ?? '') : undefined,
     families: sharedFamilies(clusterIPs.map((ip) => (ip.includes(':') ? 6 : 4))),
     held,
-    heldBefore: (hasMoved ? previous?.held : previous?.heldBefore) ?? NONE,
+    moved: previous && lastMove(previous, held, asksToMove, now),
     unserved: held.length === 0 ? unservedOf({ metadata, spec, status }, previous?.seenAt ?? now) : undefined,
     mentioned: mentioned.length === held.length ? held : mentioned,
     excess:
       what === undefined ? undefined : { what, occupied: [...new Set([...gather(lists, roomTakenBy), ...requested])] },
   };
+}
+
+function lastMove(previous: Service, held: readonly Address[], isAsked: boolean, now: number): Service['moved'] {
+  if (previous.held.every((address) => held.includes(address))) return previous.moved;
+  return isAsked ? undefined : { from: previous.held, at: now };
 }
 
 /** Another load balancer may give a host name instead of an address. */

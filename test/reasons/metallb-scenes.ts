@@ -65,7 +65,7 @@ export const METALLB_SCENES: Scene[] = [
   },
   {
     // A kept address that the provider cannot give has no Service to wait for it.
-    reasons: ['AddressUnobtainable', 'DrainWaiting', 'SettingHeldBack', 'SingleStack'],
+    reasons: ['AddressUnobtainable', 'DrainWaiting', 'SettingHeldBack'],
     async provoke(cluster) {
       const main = { releaseAfter: 'never' };
       const poolsync = await cluster.poolsync(withPools({ main }, BOTH_FAMILIES));
@@ -73,11 +73,6 @@ export const METALLB_SCENES: Scene[] = [
       await poolsync.stop();
       const next = { ...main, serviceAllocation: { namespaces: ['other'] }, keep: ['192.0.2.200'] };
       const lan = { ...BOTH_FAMILIES.lan, exclude: ['192.0.2.2', '192.0.2.200'] };
-      await cluster.createPool('mine', ['203.0.113.0/30'], { annotations: INVITED, spec: BY_NAME });
-      await serve(cluster, 'prefers', asking({ pool: 'mine' }));
-      // A Service that was made before the cluster had IPv6 looks like this.
-      await cluster.patchService('prefers', { spec: { ipFamilyPolicy: 'PreferDualStack' } });
-      await cluster.createService('ipv6', asking({ pool: 'mine', families: ['IPv6'] }));
       return cluster.poolsync(withPools({ main: next }, { lan }));
     },
   },
@@ -206,5 +201,12 @@ export const METALLB_SCENES: Scene[] = [
       await cluster.api.apply({ apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata, spec });
       return {};
     },
+  },
+];
+
+export const SINGLE_STACK_SCENES: Scene[] = [
+  {
+    reasons: ['SingleStack'],
+    provoke: (cluster) => cluster.poolsync(withPools({ main: { keep: ['fd00:17::1'] } }, BOTH_FAMILIES)),
   },
 ];

@@ -94,15 +94,8 @@ export const PROVIDER_SCENES: Scene[] = [
     reasons: ['TakeOverNeeded'],
     async provoke(cluster) {
       const metal = await useMetal();
-      const poolsync = await runOn(cluster, metal);
-      await serve(cluster, 'web');
-      await poolsync.stop();
-      // As if the ledger had been restored from the cluster that these tags name.
-      const block = metal.blocks()[0]!;
-      block.tags = block.tags.map((tag) => (tag.startsWith('cluster=') ? 'cluster=lost' : tag));
-      const { data } = await cluster.configMap('poolsync-ledger');
-      const ledger = { ...JSON.parse(data['ledger.json']), cluster: 'lost' };
-      await cluster.setConfigMap({ 'ledger.json': JSON.stringify(ledger) }, { name: 'poolsync-ledger' });
+      const { cidr } = metal.seed({ tags: ['usage=poolsync', 'cluster=lost', 'pool=main', 'order=earlier'] });
+      await cluster.createPool('main', [cidr!], { labels: { 'app.kubernetes.io/managed-by': 'poolsync' } });
       return runOn(cluster, metal);
     },
   },

@@ -7,24 +7,30 @@ import { stringify } from 'yaml';
 import { diagnose } from '../../src/commands/doctor/doctor.ts';
 import { setUp, type Setup } from '../../src/commands/inspection.ts';
 import { readCluster, statusOf } from '../../src/commands/status/status.ts';
+import type { Finding } from '../../src/core/finding.ts';
 import { type Reason, REASONS } from '../../src/core/reasons.ts';
 import { CPEM_VARIABLES } from '../../src/providers/equinix-metal/cpem.ts';
-import { type Cluster, startCluster } from '../support/cluster.ts';
+import { type Cluster, type ClusterOptions, startCluster } from '../support/cluster.ts';
 import type { Poolsync } from '../support/poolsync.ts';
 import { eventually } from '../support/wait.ts';
 import { KUBE_VIP_SCENES } from './kube-vip-scenes.ts';
-import { METALLB_SCENES } from './metallb-scenes.ts';
+import { METALLB_SCENES, SINGLE_STACK_SCENES } from './metallb-scenes.ts';
 import { PROVIDER_SCENES } from './provider-scenes.ts';
+import type { Scene } from './scene.ts';
 
-const SCENES = { metallb: [...METALLB_SCENES, ...PROVIDER_SCENES], 'kube-vip': KUBE_VIP_SCENES };
-const PATIENT = { timeoutMs: 25_000, intervalMs: 100 };
+const SCENES: [string, ClusterOptions, Scene[]][] = [
+  ['MetalLB', {}, [...METALLB_SCENES, ...PROVIDER_SCENES]],
+  ['MetalLB without IPv6', { singleStack: true, allocator: false }, SINGLE_STACK_SCENES],
+  ['kube-vip', { target: 'kube-vip' }, KUBE_VIP_SCENES],
+];
+const PATIENT = { timeoutMs: 20_000, intervalMs: 100 };
 
 beforeAll(() => {
   for (const name of CPEM_VARIABLES) vi.stubEnv(name, undefined);
 });
 
 test('every reason has a scene', () => {
-  const provoked = Object.values(SCENES).flatMap((scenes) => scenes.flatMap(({ reasons }) => reasons));
+  const provoked = SCENES.flatMap(([, , scenes]) => scenes.flatMap(({ reasons }) => reasons));
   expect(Object.keys(REASONS).filter((reason) => !provoked.includes(reason as Reason))).toEqual([]);
 });
 
@@ -46,8 +52,10 @@ async function expectAgreement(cluster: Cluster, setup: Setup, reasons: Reason[]
   const { waiting, problems } = statusOf(await readCluster(setup));
   const shown = [...waiting.map(({ service, ...rest }) => ({ ...rest, object: `Service ${service}` })), ...problems];
   const seen = JSON.stringify(shown, undefined, 1);
-  expect(reasons.filter((reason) => !shown.some(({ cause }) => cause === reason)), seen).toEqual([]);
-  for (const { fix, message } of shown) expect(fix && message.endsWith(fix), message).toBe(true);
+  expect(
+    reasons.filter((reason) => !shown.some(({ cause }) => cause === reason)),
+    seen,
+  ).toEqual([]);
   const lasting = shown.filter(({ cause }) => REASONS[cause as Reason] !== 'info');
 
   if (controller) {
@@ -65,22 +73,24 @@ async function expectAgreement(cluster: Cluster, setup: Setup, reasons: Reason[]
   }
 
   const { checks, summary } = await diagnose(setup, undefined);
-  const named = checks.flatMap(({ reason }) => reason ?? []);
-  expect(new Set(named)).toEqual(new Set(lasting.map(({ cause }) => cause)));
-  for (const { cause, message, fix } of lasting) {
-    const finding = { reason: cause, message: expect.stringContaining(message.slice(0, -fix.length).trim()), fix };
-    expect(checks).toContainEqual(expect.objectContaining(finding));
+  const reasonOf = (message: string) => /^\w+(?=: )/.exec(message)?.[0] ?? '';
+  const findings = checks.filter(({ message }) => reasonOf(message) in REASONS);
+  expect(new Set(findings.map(({ message }) => reasonOf(message)))).toEqual(new Set(lasting.map(({ cause }) => cause)));
+  for (const { cause, message } of lasting) {
+    const isSame = (finding: Finding) =>
+      reasonOf(finding.message) === cause && finding.fix && `${finding.message} ${finding.fix}`.endsWith(message);
+    expect(findings.some(isSame), `${message}\n${JSON.stringify(findings, undefined, 1)}`).toBe(true);
   }
   if (lasting.some(({ cause }) => REASONS[cause as Reason] === 'error')) expect(summary.failed).toBeGreaterThan(0);
 }
 
-describe.for(['metallb', 'kube-vip'] as const)('on %s', (target) => {
+describe.for(SCENES)('on %s', ([, options, scenes]) => {
   let cluster: Cluster;
-  beforeAll(async () => void (cluster = await startCluster({ target })));
+  beforeAll(async () => void (cluster = await startCluster(options)));
   afterEach(() => cluster.reset());
   afterAll(() => cluster?.stop());
 
-  test.for(SCENES[target].map((scene) => [scene.reasons.join(', '), scene] as const))('%s', async ([, scene]) => {
+  test.for(scenes.map((scene) => [scene.reasons.join(', '), scene] as const))('%s', async ([, scene]) => {
     const outcome = await scene.provoke(cluster);
     const config = 'config' in outcome ? join(cluster.dir, 'scene.yaml') : undefined;
     if (config && 'config' in outcome) writeFileSync(config, stringify(outcome.config));

@@ -1,4 +1,4 @@
-// Turns the conditions that `status` shows into findings.
+// Turns the conditions that `status` shows into findings, each of which begins with its reason.
 import { append } from '../../core/collections.ts';
 import type { Cause, Condition } from '../../core/condition.ts';
 import { failed, type Finding, ok, orElse, skipped, warning } from '../../core/finding.ts';
@@ -24,11 +24,11 @@ const JOINED_CHECKS: Partial<Record<Reason, string>> = {
 
 /** For a cause that fails its check whatever its severity, such as a provider that does not answer. */
 export function failedBy(check: string, { reason, message, fix }: Cause): Finding {
-  return { ...failed(check, message, fix), reason };
+  return failed(check, `${reason}: ${message}`, fix);
 }
 
 function findingOf(check: string, prefix: string, { reason, severity, message, fix }: Condition): Finding {
-  return { ...(severity === 'error' ? failed : warning)(check, prefix + message, fix), reason };
+  return (severity === 'error' ? failed : warning)(check, `${reason}: ${prefix}${message}`, fix);
 }
 
 export function poolFindings({ problems, outline }: Pick<Assessment, 'problems' | 'outline'>): Finding[] {
@@ -57,7 +57,11 @@ export function waitingFindings(waiting: readonly Waiting[]): Finding[] {
   const byCause = new Map<string, Waiting[]>();
   for (const each of waiting) if (each.severity !== 'info') append(byCause, causeKey(each), each);
   const findings = [...byCause.values()].map((all) =>
-    findingOf('services', `Waiting: ${nameSome(all.map(({ service }) => service))}. `, all[0] as Waiting),
+    findingOf(
+      'services',
+      `${nameSome(all.map(({ service }) => service))} ${all.length > 1 ? 'wait' : 'waits'}. `,
+      all[0] as Waiting,
+    ),
   );
   return orElse(findings, 'services', 'No Service waits for a lasting cause.');
 }

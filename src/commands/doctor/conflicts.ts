@@ -1,7 +1,7 @@
-// Checks for what competes with poolsync under any target: other load balancers, GitOps tools, and the API server's
-// own address.
-import { type Address, formatAddress } from '../../addresses/address.ts';
-import { contains } from '../../addresses/range.ts';
+// Checks for what competes with poolsync under any target: other load balancers, GitOps tools, and the addresses
+// that the cluster itself uses.
+import type { Address } from '../../addresses/address.ts';
+import { single } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import type { Config } from '../../config/config.ts';
 import type { ProviderWorker } from '../../controller/provider-worker.ts';
@@ -9,8 +9,9 @@ import { failed, type Finding, ok, orElse, skipped, warning } from '../../core/f
 import type { KubeClient } from '../../kube/client.ts';
 import type { Workload } from '../../kube/workloads.ts';
 import { cpemReservations, runningCpem } from '../../providers/equinix-metal/cpem.ts';
-import type { CheckContext, Observation } from '../../targets/contract.ts';
+import type { CheckContext } from '../../targets/contract.ts';
 import { type Inspection, ledgerOf } from '../inspection.ts';
+import { clusterAddressFindings, offeredUses, type Places, placesOf, readUses } from './cluster-addresses.ts';
 import { failedBy } from './conditions.ts';
 import { apiServerAddresses, Unavailable, workloads } from './probes.ts';
 
@@ -20,10 +21,11 @@ export async function checkConflicts(
   workers: readonly ProviderWorker[],
   inspection: Inspection | undefined,
 ): Promise<Finding[]> {
-  const [deployments, daemonSets, server] = await Promise.all([
+  const [deployments, daemonSets, server, uses] = await Promise.all([
     workloads(client, 'Deployment', 'kube-system'),
     workloads(client, 'DaemonSet', 'kube-system'),
     apiServerAddresses(client),
+    readUses(client),
   ]);
   const observation = inspection && config.target.observe(inspection.cache);
   const cpem = [deployments, daemonSets].flatMap((some) =>
@@ -36,55 +38,34 @@ export async function checkConflicts(
     const mentioned = RangeSet.of(observation.services.flatMap((service) => service.mentioned));
     cpem.push(...cpemReservations(others, inspection.scope.identity.id, mentioned));
   }
-  const address = apiServerAddress(server.addresses, config, observation);
+  const places = placesOf(config, observation, inspection?.scope.identity.families ?? []);
+  const address = apiServerAddress(server.addresses, places);
   return [
     ...orElse(cpem, 'cpem', 'Nothing of CPEM was found.'),
-    daemonSets instanceof Unavailable ? skipped('servicelb', daemonSets) : serviceLb(daemonSets),
+    daemonSets instanceof Unavailable ? skipped('servicelb', daemonSets) : serviceLb(daemonSets, config),
     ...(server.gap && address[0]?.status === 'ok' ? [skipped('api-server-address', server.gap)] : address),
+    ...clusterAddressFindings(uses, places),
   ];
 }
 
 /** `daemonSets` are those of kube-system, where k3s keeps one for each Service that it serves. */
-function serviceLb(daemonSets: readonly Workload[]): Finding {
+function serviceLb(daemonSets: readonly Workload[], { target }: Config): Finding {
+  if (target.settings.loadBalancerClass !== undefined)
+    return ok('servicelb', "k3s's ServiceLB leaves Services with a class alone.");
   const rival = daemonSets.find(({ name }) => name.startsWith('svclb-'));
   if (!rival) return ok('servicelb', "No DaemonSet of k3s's ServiceLB runs.");
   const message = `k3s's ServiceLB runs (DaemonSet kube-system/${rival.name}), and overwrites Services' addresses with the nodes'.`;
   return failed('servicelb', message, 'Start every k3s server with --disable=servicelb.');
 }
 
-export function apiServerAddress(
-  addresses: readonly Address[],
-  { providers }: Config,
-  observation: Observation | undefined,
-): Finding[] {
+export function apiServerAddress(addresses: readonly Address[], places: Places): Finding[] {
   const check = 'api-server-address';
   // If a Service already holds the address, the API server is exposed through that Service, which is no conflict.
-  const unheld = addresses.filter((address) => !observation?.services.some(({ held }) => held.includes(address)));
-  const findings = [...new Set(unheld)].flatMap((address) => {
-    const text = formatAddress(address);
-    const message = (place: string): string =>
-      `The API server's address ${text} lies in ${place}, so a Service may be given it.`;
-    const pools = (observation?.listings ?? []).filter(({ range }) => contains(range, address));
-    const ranges = [...providers].filter(([, { offer }]) => offer.space.has(address));
-    return [
-      // A provider with an API may know that the address is taken, and then never hands it out. So it only warns.
-      ...ranges.map(([name, { api }]) =>
-        (api ? warning : failed)(
-          check,
-          message(`the ranges of provider ${name}`),
-          `Add ${text} to providers.${name}.exclude.`,
-        ),
-      ),
-      ...pools.map(({ pool }) =>
-        failed(
-          check,
-          message(`pool ${pool}`),
-          'Take it out of that pool; for a block of ours, exclude it and run `poolsync blocks release`.',
-        ),
-      ),
-    ];
-  });
-  return orElse(findings, check, "The API server's address lies in no range or pool.");
+  const unheld = addresses.filter(
+    (address) => !places.observation?.services.some(({ held }) => held.includes(address)),
+  );
+  const uses = unheld.map((address) => ({ range: single(address), what: "the API server's address" }));
+  return orElse(offeredUses(check, uses, places), check, "The API server's address lies in no range or pool.");
 }
 
 export function gitOps({ policies, observation }: CheckContext): Finding[] {

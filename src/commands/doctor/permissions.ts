@@ -9,10 +9,9 @@ import { LEASE, LEASE_NAME } from '../../kube/lease.ts';
 import { may, type Permission } from '../../kube/permissions.ts';
 import { LEDGER_NAME } from '../../ledger/store.ts';
 import { STATUS_NAME, statusResource } from '../../report/published-status.ts';
-import { attempt, Unavailable } from './probes.ts';
+import { attempt, REVIEWS, Unavailable } from './probes.ts';
 
 const SERVICE_ACCOUNT: Kind = { apiVersion: 'v1', kind: 'ServiceAccount', plural: 'serviceaccounts' };
-const REVIEWS = '/apis/authorization.k8s.io/v1';
 
 /** Every permission that `run` needs or wants under this config. `configOrigin` is what `--config` names. */
 export function requiredPermissions({ target, leaderElection }: Config, configOrigin: string): Permission[] {

@@ -6,10 +6,13 @@ import { messageOf } from '../../core/errors.ts';
 import { failed, type Finding, skipped } from '../../core/finding.ts';
 import { Cache } from '../../kube/cache.ts';
 import { type KubeClient, pathOf } from '../../kube/client.ts';
-import { ENDPOINT_SLICE, KubeError } from '../../kube/cluster.ts';
+import { ENDPOINT_SLICE, KubeError, type Resource } from '../../kube/cluster.ts';
+import { may } from '../../kube/permissions.ts';
 import { readWorkload, type Workload } from '../../kube/workloads.ts';
 import type { CheckContext } from '../../targets/contract.ts';
 import { readAddressList } from '../../targets/service-limits.ts';
+
+export const REVIEWS = '/apis/authorization.k8s.io/v1';
 
 /** Takes the place of something that doctor could not read, and says why. */
 export class Unavailable {
@@ -35,6 +38,22 @@ export async function attempt<T>(request: Promise<T>): Promise<T | Unavailable> 
       'Run doctor as a user who may.',
     );
   }
+}
+
+/** Asks first, so that a caller without the right leaves no refused request in the audit log. A kind that is not served has no objects. */
+export async function listIfAllowed<T>(client: KubeClient, resource: Resource<T>): Promise<T[] | Unavailable> {
+  const { plural, namespace } = resource;
+  const list = async (): Promise<T[]> => {
+    const spec = { resourceAttributes: may(['list'], resource, namespace)[0] };
+    const review = await client.post<{ status: { allowed: boolean } }>(`${REVIEWS}/selfsubjectaccessreviews`, { spec });
+    const operation = `list ${plural}${namespace ? ` in ${namespace}` : ''}`;
+    if (!review.status.allowed) throw new KubeError('forbidden', 403, undefined, operation);
+    return client.list(resource).catch((error: unknown) => {
+      if (error instanceof KubeError && error.status === 404) return [];
+      throw error;
+    });
+  };
+  return attempt(list());
 }
 
 export function workloads(

@@ -140,7 +140,8 @@ export class Capacity implements Balance {
     const { limits, mostUsable } = bounds;
     const sizes = sizeOrders(this.#planned + 1, limits);
     const usable = usableIn(sizes, limits);
-    if (usable <= this.#planned) return whyNoRoom(pool, family, limits, sizes.length >= limits.mostBlocks);
+    if (usable <= this.#planned)
+      return whyNoRoom(this.#context, pool, family, limits, sizes.length >= limits.mostBlocks);
     if (mostUsable() > this.#planned) return Math.min(usable, mostUsable());
     return {
       reason: 'Exhausted',

@@ -209,7 +209,7 @@ function blockFor(
     };
   }
   if (limits.smallest > Math.min(limits.room, maxBlockSize) || limits.mostBlocks < 1) {
-    return whyNoRoom(pool, family, limits, limits.mostBlocks < 1);
+    return whyNoRoom(context, pool, family, limits, limits.mostBlocks < 1);
   }
   const neighbours = new RangeSet([single(address)]).outside(block);
   if (offer.space.covers(block) && !neighbours.some(isTaken)) {

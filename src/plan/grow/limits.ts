@@ -13,6 +13,7 @@ import { rejection } from '../inventory/vetting.ts';
 import { unreadableBlock } from '../inventory/unreadable.ts';
 import { whyNotAttached } from '../inventory/attachment.ts';
 import { type Inventory, type Pool, poolIn, recordsIn, withPool } from '../pool.ts';
+import { largestHolder } from './largest-holder.ts';
 import { roomAtProvider } from './provider-cap.ts';
 import type { SizeLimits } from './sizing.ts';
 
@@ -105,6 +106,7 @@ export function noteRefusal(
 
 /** Why `limits` allow no further block. */
 export function whyNoRoom(
+  { observation, policies }: PlanContext,
   { name, policy, provider }: Pool,
   family: Family,
   limits: PoolLimits,
@@ -128,15 +130,16 @@ export function whyNoRoom(
     };
   }
   if (limits.providerRoom === limits.room) {
+    const pools = policies.managed.filter((each) => each.provider === provider.name).map((each) => each.name);
     return {
       reason: 'CapReached',
-      message: `Pool ${name} may order no more IPv${family} addresses: the maxAddresses of its provider ${provider.name} is ${String(provider.provider.maxAddresses)}, for all pools together.`,
+      message: `Pool ${name} may order no more IPv${family} addresses: the maxAddresses of its provider ${provider.name} is ${String(provider.provider.maxAddresses)}, for all pools together.${largestHolder(observation, pools, family)}`,
       fix: "Raise the provider's maxAddresses in the config, or free or share an address.",
     };
   }
   return {
     reason: 'CapReached',
-    message: `Pool ${name} may order no more IPv${family} addresses: its maxAddresses is ${policy.maxAddresses}.`,
+    message: `Pool ${name} may order no more IPv${family} addresses: its maxAddresses is ${policy.maxAddresses}.${largestHolder(observation, [name], family)}`,
     fix: 'Raise maxAddresses, or free or share an address.',
   };
 }

@@ -167,7 +167,7 @@ function scarcityOf(
   const cause =
     whyNotOrder(context, pool, family, needOf(pool, family)) ??
     failedStep(context, pool) ??
-    (isFull ? whyNoRoom(pool, family, limits, limits.mostBlocks < 1) : undefined);
+    (isFull ? whyNoRoom(context, pool, family, limits, limits.mostBlocks < 1) : undefined);
   const isFelt = demand.anyAddress.some(
     ({ service, growable, families }) =>
       growable.includes(name) && families.includes(family) && !ready.has(service.uid),

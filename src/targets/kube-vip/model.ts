@@ -19,7 +19,7 @@ import { type Cause, type Condition, conditionOn } from '../../core/condition.ts
 import { countAddresses, PLENTY, rangesOf } from '../entry-list.ts';
 import { nameSome } from '../service.ts';
 import { MOST_ADDRESSES } from '../service-limits.ts';
-import { clashConditions, mismatchConditions } from './clashes.ts';
+import { mismatchConditions, unprotectedConditions } from './clashes.ts';
 import {
   afterTrimming,
   allowsSharing,
@@ -32,6 +32,7 @@ import {
 import { AllocatorFailures, blockedBy } from './failures.ts';
 import { fingerprint, nudgeFor } from './nudge.ts';
 import { scheduleNudges } from './nudge-timing.ts';
+import { portClashes } from './port-clashes.ts';
 import { isTrapped, KUBE_VIP_ADDRESSES, type KubeVipService, type Request } from './service.ts';
 import { indexUnseen, type Unseen } from './unseen.ts';
 import { configMapChanges } from './writer.ts';
@@ -56,9 +57,7 @@ export class KubeVipModel implements Model {
   readonly #unseen: (pool: string, within: Range) => Unseen[];
   readonly #labelledByNamespace = new Map<string, KubeVipService[]>();
   readonly #holders = cached((pool: string) =>
-    pool === GLOBAL
-      ? this.#state.services.filter(({ labelled }) => labelled)
-      : (this.#labelledByNamespace.get(pool) ?? []),
+    pool === GLOBAL ? this.#state.services.filter(isCounted) : (this.#labelledByNamespace.get(pool) ?? []),
   );
   readonly #taken = cached((pool: string) => RangeSet.of(gather(this.#holders(pool), ({ held }) => held)));
   readonly #fingerprint = cached((pool: string) => fingerprint(ownKey(this.#state.configMap, pool)?.value ?? ''));
@@ -70,7 +69,7 @@ export class KubeVipModel implements Model {
     this.#kept = RangeSet.of(policies.flatMap(({ keep }) => keep));
     this.#unseen = indexUnseen(state.services);
     for (const service of state.services) {
-      if (service.labelled) append(this.#labelledByNamespace, service.namespace, service);
+      if (isCounted(service)) append(this.#labelledByNamespace, service.namespace, service);
     }
     this.#failures = new AllocatorFailures(state.configMap, state.services);
   }
@@ -173,12 +172,18 @@ export class KubeVipModel implements Model {
 
   conditions(publications: readonly Publication[]): Condition[] {
     const { ref, configMap, services, unread } = this.#state;
-    const clashes = publications.flatMap(({ policy: { name }, written }) => {
+    const unprotected = publications.flatMap(({ policy: { name }, written }) => {
       const handWritten = new RangeSet(rangesOf(ownKey(configMap, name)?.entries ?? [])).without(written);
-      return clashConditions(name, (range) => this.#unseen(name, range), handWritten, this.#holders(name));
+      const unseen = handWritten.ranges.flatMap((range) => this.#unseen(name, range));
+      // An address that the allocator counts for another Service is shared, and not open.
+      return unprotectedConditions(
+        name,
+        unseen.filter(({ address }) => !this.#taken(name).has(address)),
+      );
     });
     return [
-      ...clashes,
+      ...portClashes(services),
+      ...unprotected,
       ...mismatchConditions(services),
       ...this.#failures.conditions(),
       ...(unread ? [conditionOn(ref, unread)] : []),
@@ -216,6 +221,10 @@ export class KubeVipModel implements Model {
   #poolOf({ namespace }: KubeVipService): string {
     return this.#managed.has(namespace) ? namespace : (winningKey(this.#state.configMap, namespace)?.pool ?? GLOBAL);
   }
+}
+
+function isCounted({ labelled, awaitsLabel }: KubeVipService): boolean {
+  return labelled || awaitsLabel;
 }
 
 /** A holder without ports makes its address unshareable. */

@@ -1,5 +1,5 @@
 // Reads a Service exactly as kube-vip-cloud-provider does.
-import type { V1Service } from '@kubernetes/client-node';
+import type { V1Service, V1ServicePort } from '@kubernetes/client-node';
 import { type Address, type Family, isAddress, parseAddress } from '../../addresses/address.ts';
 import { type Resource, SERVICE } from '../../kube/cluster.ts';
 import { readService, type Service, sharedFamilies } from '../service.ts';
@@ -10,8 +10,12 @@ export const NUDGE = 'poolsync.io/nudge';
 
 export interface KubeVipService extends Service {
   readonly resourceVersion: string;
+  /** Of type LoadBalancer, of the allocator's class, and not being deleted. */
+  readonly isHandled: boolean;
   /** The allocator counts only the annotation of a labelled Service as in use. */
   readonly labelled: boolean;
+  /** It asks for its address by the annotation alone, so the allocator labels it at its next turn. */
+  readonly awaitsLabel: boolean;
   /** The annotation of a labelled Service, if the allocator cannot parse it. It then fails every allocation in scope. */
   readonly unreadable: string | undefined;
   /** The annotation lists more addresses than are read. The allocator reads them all. */
@@ -19,6 +23,8 @@ export interface KubeVipService extends Service {
   readonly specAddress: Address | undefined;
   /** Numbers only: sharing ignores the protocol. None if there are too many to keep, and then it counts as sharing nothing. */
   readonly ports: readonly string[];
+  /** The same with their protocol, unless that is TCP. */
+  readonly listeners: readonly string[];
   /** Present while it waits for an address. */
   readonly request: Request | undefined;
 }
@@ -27,6 +33,15 @@ export interface Request {
   readonly families: readonly Family[];
   readonly policy: string;
   readonly nudge: string;
+  /** What its status still shows, as after `kubectl replace` has dropped its annotation. */
+  readonly shown: readonly Address[];
+}
+
+const DHCP_VALUES = ['0.0.0.0', '::'].map(parseAddress);
+
+/** These ask kube-vip for a lease, and any number of Services may hold them. */
+export function isDhcpValue(address: Address): boolean {
+  return DHCP_VALUES.includes(address);
 }
 
 /** Whether it waits with the empty annotation that PreferDualStack leaves on a full pool. */
@@ -47,27 +62,49 @@ export function serviceResource(
       // On a Service of another type, the annotation means nothing unless the label makes the allocator count it.
       const list = readAddressList(labelled || spec.type === 'LoadBalancer' ? annotation : undefined);
       const isUnreadable = labelled && annotation !== undefined && !annotation.split(',').every(isAddress);
-      const { ports = [] } = spec;
+      const ports = (spec.ports?.length ?? 0) > MOST_PORTS ? [] : (spec.ports ?? []);
+      const numbers = ports.map(({ port }) => String(port));
       const isHandled =
         spec.type === 'LoadBalancer' && spec.loadBalancerClass === loadBalancerClass && !metadata.deletionTimestamp;
       // An empty status means nothing: kube-vip fills it only once the Service has endpoints.
       const isWaiting = isHandled && !annotation && !spec.loadBalancerIP;
       const given = { annotation: KUBE_VIP_ADDRESSES, list };
-      return Object.assign(readService(object, { given }, addressAnnotations, previous, now), {
-        resourceVersion: isWaiting ? (metadata.resourceVersion ?? '') : '',
-        labelled,
-        unreadable: isUnreadable ? shortened(annotation) : undefined,
-        isListCut: list.isCut,
-        specAddress: parseAddress(spec.loadBalancerIP ?? ''),
-        ports: ports.length > MOST_PORTS ? [] : ports.map(({ port }) => String(port)),
-        request: isWaiting
-          ? {
-              families: sharedFamilies((spec.ipFamilies ?? ['IPv4']).map((family) => (family === 'IPv6' ? 6 : 4))),
-              policy: spec.ipFamilyPolicy ?? 'SingleStack',
-              nudge: shortened(metadata.annotations?.[NUDGE] ?? ''),
-            }
-          : undefined,
-      });
+      return Object.assign(
+        readService(object, { given, asksToMove: !isAssigned(object) }, addressAnnotations, previous, now),
+        {
+          resourceVersion: isWaiting ? (metadata.resourceVersion ?? '') : '',
+          isHandled,
+          labelled,
+          awaitsLabel: isHandled && !labelled && !isWaiting && !spec.loadBalancerIP,
+          unreadable: isUnreadable ? shortened(annotation) : undefined,
+          isListCut: list.isCut,
+          specAddress: parseAddress(spec.loadBalancerIP ?? ''),
+          ports: numbers,
+          listeners: ports.every(isTcp)
+            ? numbers
+            : ports.map((each) => (isTcp(each) ? String(each.port) : `${each.port}/${String(each.protocol)}`)),
+          request: isWaiting
+            ? {
+                families: sharedFamilies((spec.ipFamilies ?? ['IPv4']).map((family) => (family === 'IPv6' ? 6 : 4))),
+                policy: spec.ipFamilyPolicy ?? 'SingleStack',
+                nudge: shortened(metadata.annotations?.[NUDGE] ?? ''),
+                shown: readAddressList(object.status?.loadBalancer?.ingress?.map(({ ip }) => ip).join()).addresses,
+              }
+            : undefined,
+        },
+      );
     },
   };
+}
+
+function isTcp({ protocol = 'TCP' }: V1ServicePort): boolean {
+  return protocol === 'TCP';
+}
+
+/** Whether the allocator, and not a user, last wrote the annotation. Its field manager is named after its program. */
+function isAssigned({ metadata }: V1Service): boolean {
+  return (metadata?.managedFields ?? []).some(
+    ({ manager, fieldsV1 }) =>
+      manager?.includes('kube-vip') === true && JSON.stringify(fieldsV1 ?? {}).includes(`"f:${KUBE_VIP_ADDRESSES}"`),
+  );
 }

@@ -6,10 +6,7 @@ import { indexOverlaps } from '../../addresses/range-index.ts';
 import { once } from '../../core/collections.ts';
 import { occupiedBy } from '../service.ts';
 import { GLOBAL } from './config-map.ts';
-import type { KubeVipService } from './service.ts';
-
-/** 0.0.0.0 asks for a lease, and any number of Services may hold it. */
-const DHCP: Address = 0n;
+import { isDhcpValue, type KubeVipService } from './service.ts';
 
 export interface Unseen {
   readonly service: KubeVipService;
@@ -23,11 +20,16 @@ export function inScope(pool: string, service: KubeVipService): boolean {
 
 /** Every other namespace's address is unseen by a namespace's pool, so they are found by range and never listed. */
 export function indexUnseen(services: readonly KubeVipService[]): (pool: string, within: Range) => Unseen[] {
+  // While nobody waits, the label comes before any allocation, and cutting the address out would only churn the pool.
+  const isAnyWaiting = services.some(({ request }) => request);
+  const isSafe = ({ labelled, awaitsLabel, held, request }: KubeVipService, address: Address): boolean =>
+    // A waiting Service should be able to get back the address that it still shows.
+    request ? request.shown.includes(address) : (labelled || (awaitsLabel && !isAnyWaiting)) && held.includes(address);
   const index = (isCounted: boolean): ((range: Range) => Unseen[]) => {
     const found: [Range, Unseen][] = [];
     for (const service of services) {
       for (const address of occupiedBy(service)) {
-        if (address === DHCP || (service.labelled && service.held.includes(address)) !== isCounted) continue;
+        if (isDhcpValue(address) || isSafe(service, address) !== isCounted) continue;
         found.push([single(address), { service, address }]);
       }
     }
@@ -37,6 +39,6 @@ export function indexUnseen(services: readonly KubeVipService[]): (pool: string,
   const counted = once(() => index(true));
   return (pool, within) => [
     ...neverCounted(within),
-    ...(pool === GLOBAL ? [] : counted()(within).filter(({ service }) => !inScope(pool, service))),
+    ...(pool === GLOBAL ? [] : counted()(within).filter(({ service }) => service.namespace !== pool)),
   ];
 }

@@ -1,5 +1,6 @@
 // Reads a Service exactly as MetalLB does.
 import type { V1Service } from '@kubernetes/client-node';
+import { isDeepStrictEqual } from 'node:util';
 import { type Address, type Family, familyOf, parseAddress } from '../../addresses/address.ts';
 import type { Cause } from '../../core/condition.ts';
 import { type Resource, SERVICE } from '../../kube/cluster.ts';
@@ -27,7 +28,12 @@ export interface Sharing {
 export interface MetalLbService extends Service {
   /** Missing when MetalLB ignores the Service. */
   readonly request: Request | undefined;
+  /** When this process last saw its owner change what it asks for. */
+  readonly editedAt?: number;
 }
+
+/** MetalLB moves a Service just after the edit that calls for it. */
+const FOLLOWS_EDIT_MS = 60_000;
 
 export function serviceResource(
   loadBalancerClass: string | undefined,
@@ -38,9 +44,20 @@ export function serviceResource(
     read: (object: V1Service, previous, now) => {
       const isHandled = object.spec?.type === 'LoadBalancer' && object.spec.loadBalancerClass === loadBalancerClass;
       const { request, excess } = isHandled ? readRequest(object) : {};
-      return Object.assign(readService(object, { excess }, addressAnnotations, previous, now), { request });
+      const editedAt =
+        previous && !isDeepStrictEqual(wishOf(previous.request), wishOf(request)) ? now : previous?.editedAt;
+      const asksToMove = now - (editedAt ?? -Infinity) < FOLLOWS_EDIT_MS;
+      return Object.assign(readService(object, { excess, asksToMove }, addressAnnotations, previous, now), {
+        request,
+        editedAt,
+      });
     },
   };
+}
+
+/** Labels are left out, since every deployment may change them. */
+function wishOf(request: Request | undefined): unknown {
+  return request && { ...request, labels: undefined };
 }
 
 function readRequest({ metadata = {}, spec = {} }: V1Service): { request: Request; excess: string | undefined } {

@@ -16,11 +16,13 @@ test.each([
   ['CapReached', 'warning'],
 ] as const)('%s counts as %s, with its message and fix as they are', (reason, status) => {
   const text = { message: 'One sentence. And another.', fix: 'Do this. Then that.' };
-  expect(findingsFor({ reason, ...text })).toEqual([{ check: 'pools', status, reason, ...text }]);
+  expect(findingsFor({ reason, ...text })).toEqual([
+    { check: 'pools', status, message: `${reason}: ${text.message}`, fix: text.fix },
+  ]);
 });
 
 test('what a stopped controller last reported fails no check, since it may have been mended', () => {
   expect(findingsFor({ reason: 'WriteFailed', message: 'Refused.', fix: 'Allow it.' }, true)).toMatchObject([
-    { status: 'warning', message: 'When the controller last ran: Refused.' },
+    { status: 'warning', message: 'WriteFailed: When the controller last ran: Refused.' },
   ]);
 });

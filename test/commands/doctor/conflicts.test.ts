@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { parseAddress } from '../../../src/addresses/address.ts';
+import { placesOf } from '../../../src/commands/doctor/cluster-addresses.ts';
 import { apiServerAddress, gitOps } from '../../../src/commands/doctor/conflicts.ts';
 import { runningCpem } from '../../../src/providers/equinix-metal/cpem.ts';
 import type { Json } from '../../support/api.ts';
@@ -19,7 +20,7 @@ test("the API server's address fails inside a range, unless it is excluded", () 
     const { config, observation } = contextOf({
       providers: { lan: { type: 'static', ranges: ['192.0.2.0/24'], exclude } },
     });
-    return problemsIn(apiServerAddress([parseAddress('192.0.2.5')!], config, observation));
+    return problemsIn(apiServerAddress([parseAddress('192.0.2.5')!], placesOf(config, observation, [4])));
   };
   expect(check([])).toMatch(/^failed: .*Add 192.0.2.5 to providers.lan.exclude/);
   expect(check(['192.0.2.5'])).toBe('');

@@ -1,0 +1,147 @@
+// Checks that no address which the cluster itself uses can be given to a Service. It looks with its caller's rights.
+import type { V1Node, V1Pod } from '@kubernetes/client-node';
+import { type Address, bitsOf, type Family, familyOf, formatAddress, parseAddress } from '../../addresses/address.ts';
+import { blockAround, formatRange, overlaps, parseCidr, type Range, single } from '../../addresses/range.ts';
+import { RangeSet } from '../../addresses/range-set.ts';
+import type { Config } from '../../config/config.ts';
+import { failed, type Finding, ok, skipped, warning } from '../../core/finding.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import type { Kind, KubeObject } from '../../kube/cluster.ts';
+import { SERVICE_CIDR } from '../../kube/identity.ts';
+import { readWorkload, type Workload } from '../../kube/workloads.ts';
+import { resolvePolicies } from '../../plan/policies.ts';
+import type { Observation } from '../../targets/contract.ts';
+import { controlPlaneAddresses } from '../../targets/kube-vip/control-plane.ts';
+import { listIfAllowed, Unavailable } from './probes.ts';
+
+const CHECK = 'cluster-addresses';
+const NODE: Kind = { apiVersion: 'v1', kind: 'Node', plural: 'nodes' };
+const POD: Kind = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
+const DAEMON_SET: Kind = { apiVersion: 'apps/v1', kind: 'DaemonSet', plural: 'daemonsets' };
+/** Where Calico and OVN-Kubernetes note a Node's address with the length of its subnet, which Kubernetes does not know. */
+const SUBNET_ANNOTATIONS = ['projectcalico.org/IPv4Address', 'k8s.ovn.org/node-primary-ifaddr'];
+const USUAL_SUBNET = 24;
+
+export interface Use {
+  readonly range: Range;
+  /** Such as "the address of Node a". */
+  readonly what: string;
+  /** It rests on a guess at the size of a subnet. */
+  readonly isGuess?: boolean;
+}
+
+export async function readUses(client: KubeClient): Promise<{ uses: Use[]; gaps: Unavailable[] }> {
+  const readPod = ({ metadata, spec }: V1Pod): Workload => {
+    const { namespace = '', name = '' } = metadata ?? {};
+    return { namespace, name, replicas: 1, containers: spec?.containers ?? [] };
+  };
+  const results = await Promise.all([
+    listIfAllowed(client, { ...NODE, read: usesOfNode }),
+    listIfAllowed(client, { ...DAEMON_SET, read: (object) => usesOfWorkload(readWorkload(object)) }),
+    // On a cluster made by kubeadm, kube-vip is a static Pod.
+    listIfAllowed(client, { ...POD, namespace: 'kube-system', read: (object) => usesOfWorkload(readPod(object)) }),
+    listIfAllowed(client, { ...SERVICE_CIDR, read: usesOfServiceCidr }),
+  ]);
+  return {
+    uses: results.flatMap((each) => (each instanceof Unavailable ? [] : each.flat())),
+    gaps: results.filter((each) => each instanceof Unavailable),
+  };
+}
+
+export function usesOfNode({ metadata, spec, status }: V1Node): Use[] {
+  const node = `Node ${metadata?.name ?? ''}`;
+  const noted = SUBNET_ANNOTATIONS.map((name) => metadata?.annotations?.[name]).join();
+  const own = (status?.addresses ?? []).flatMap(({ type, address: text }) => {
+    const address = parseAddress(text);
+    if (address === undefined) return [];
+    const length = [...noted.matchAll(/([\d.]+)\/(\d+)/g)].find(([, each]) => each === text)?.[2];
+    const ends =
+      type === 'InternalIP' ? subnetEnds(address, length === undefined ? undefined : Number(length), node) : [];
+    return [{ range: single(address), what: `the address of ${node}` }, ...ends];
+  });
+  return [...own, ...cidrUses(spec?.podCIDRs ?? [spec?.podCIDR ?? ''], `of the Pods' range on ${node}`)];
+}
+
+export function usesOfWorkload(workload: Workload): Use[] {
+  return controlPlaneAddresses(workload).map((address) => ({
+    range: single(address),
+    what: "kube-vip's control-plane address",
+  }));
+}
+
+function usesOfServiceCidr({ spec }: KubeObject & { spec?: { cidrs?: string[] } }): Use[] {
+  return cidrUses(spec?.cidrs ?? [], "of the Services' cluster IPs");
+}
+
+function cidrUses(cidrs: readonly string[], ofWhat: string): Use[] {
+  return cidrs.flatMap((text) => parseCidr(text) ?? []).map((range) => ({ range, what: `part ${ofWhat}` }));
+}
+
+function subnetEnds(address: Address, length: number | undefined, owner: string): Use[] {
+  const hostBits = bitsOf(4) - (length ?? USUAL_SUBNET);
+  if (familyOf(address) !== 4 || hostBits < 2) return [];
+  const subnet = blockAround(address, 1n << BigInt(hostBits));
+  const isGuess = length === undefined;
+  const of = `of ${formatRange(subnet)}, ${isGuess ? 'probably ' : ''}the subnet of ${owner}`;
+  return [
+    { range: single(subnet.first), what: `the network address ${of}`, isGuess },
+    { range: single(subnet.last), what: `the broadcast address ${of}`, isGuess },
+  ];
+}
+
+export function clusterAddressFindings(
+  { uses, gaps }: { uses: readonly Use[]; gaps: readonly Unavailable[] },
+  places: Places,
+): Finding[] {
+  const findings = [...offeredUses(CHECK, uses, places), ...gaps.map((gap) => skipped(CHECK, gap))];
+  return findings.length > 0
+    ? findings
+    : [ok(CHECK, 'No address of a Node, a subnet or the control plane is on offer.')];
+}
+
+export interface Places {
+  readonly config: Config;
+  readonly observation: Observation | undefined;
+  /** Each pool that is managed, with its provider. */
+  readonly pools: readonly { readonly name: string; readonly provider: string }[];
+  /** Whether the allocator could hand out any of these addresses. It may skip some, such as those that end in .0. */
+  readonly isOffered: (pool: string, range: Range) => boolean;
+}
+
+export function placesOf(config: Config, observation: Observation | undefined, families: readonly Family[]): Places {
+  const pools = observation ? resolvePolicies(config, observation).managed : [];
+  const model = observation?.model(pools, families);
+  return { config, observation, pools, isOffered: (pool, range) => model?.capacity(pool, new RangeSet([range])) !== 0 };
+}
+
+/** One finding for each use that lies in a provider's ranges or in a pool. */
+export function offeredUses(check: string, uses: readonly Use[], places: Places): Finding[] {
+  const { config, observation, pools, isOffered } = places;
+  // Every Node of a subnet names its ends again.
+  const distinct = new Map(uses.toReversed().map((use) => [formatRange(use.range), use]));
+  return [...distinct.values()].reverse().flatMap(({ range, what, isGuess }) => {
+    const message = (parts: readonly Range[], place: string): string =>
+      `${describeParts(parts)} lies in ${place}, so a Service may be given it, but it is ${what}.`;
+    const inRanges = [...config.providers].flatMap(([name, { api, offer }]) => {
+      const parts = offer.space.inside(range);
+      const drawing = pools.filter(({ provider }) => provider === name);
+      const isSkipped = drawing.length > 0 && !drawing.some((pool) => parts.some((part) => isOffered(pool.name, part)));
+      if (parts.length === 0 || isSkipped) return [];
+      // A provider with an API may know that the address is taken, and then never hands it out.
+      const fix = `Add ${describeParts(parts)} to providers.${name}.exclude.`;
+      return (api || isGuess ? warning : failed)(check, message(parts, `the ranges of provider ${name}`), fix);
+    });
+    const inPools = (observation?.listings ?? [])
+      .filter((listing) => overlaps(listing.range, range))
+      .flatMap(({ pool, range: entry }) => {
+        const parts = new RangeSet([entry]).inside(range).filter((part) => isOffered(pool, part));
+        const fix = 'Take it out of that pool or, for a block of ours, add it to the `exclude` of its provider.';
+        return parts.length > 0 ? (isGuess ? warning : failed)(check, message(parts, `pool ${pool}`), fix) : [];
+      });
+    return [...inRanges, ...inPools];
+  });
+}
+
+function describeParts(parts: readonly Range[]): string {
+  return parts.map((part) => (part.first === part.last ? formatAddress(part.first) : formatRange(part))).join(', ');
+}
