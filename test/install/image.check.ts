@@ -11,7 +11,7 @@ const { BASE_IMAGE } = process.env;
 if (!BASE_IMAGE) console.log('The image is not tested: set BASE_IMAGE, for example to docker.io/library/node:24-slim');
 
 const ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
-const buildah = async (...args: string[]) => (await run('buildah', ['--storage-driver=vfs', ...args])).stdout.trim();
+const buildah = async (...args: string[]) => (await run('buildah', args)).stdout.trim();
 
 test.runIf(BASE_IMAGE)(
   'the image supplies a Service with nothing but a ServiceAccount, under any UID and a read-only root',

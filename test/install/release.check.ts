@@ -99,7 +99,7 @@ test.runIf(process.env.BASE_IMAGE)(
     const folder = newFolder();
     const { host, env } = await startRegistry(folder);
     const args = [TAG, `${host}/team`, join(folder, 'out')];
-    await release('image', args, { ...process.env, STORAGE_DRIVER: 'vfs', BUILDAH_ISOLATION: 'chroot' });
+    await release('image', args, { ...process.env, BUILDAH_ISOLATION: 'chroot' });
     await release('files', args);
     await release('publish', args, env);
 
