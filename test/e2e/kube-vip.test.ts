@@ -217,7 +217,8 @@ describe('in default mode', () => {
     await cluster.deleteService('c');
     await dataBecomes(data);
     const { metadata } = await cluster.configMap();
-    expect([metadata.annotations, metadata.labels]).toEqual([annotations, undefined]);
+    const note = { 'applied.poolsync.io/entries': '{"global":{}}' };
+    expect([metadata.annotations, metadata.labels]).toEqual([{ ...annotations, ...note }, undefined]);
   });
 
   test('a wiped or deleted ConfigMap is restored with no order, and our key goes with its last block', async ({

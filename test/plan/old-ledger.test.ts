@@ -118,6 +118,7 @@ describe('carved blocks go by the note on the pool', () => {
     ['one that is noted is found again', old, [pool('lan', [A, B], { carved: [A, B] })], [`lan ${A}`, `lan ${B}`]],
     ['an entry that is not stays hand-written', undefined, [pool('lan', [A, B], { carved: [A] })], [`lan ${A}`]],
     ['one that we took out is forgotten', old, [pool('lan', [B], { carved: [B] })], [`lan ${B}`]],
+    ['one whose pool has gone, and that nobody misses, is forgotten', old, [], []],
     ['one that was wiped is kept', old, [pool('lan', [B], { carved: [A] })], [`lan ${A}`]],
     ['one that another pool has by now is not doubled', old, [pool('paid', [A], { carved: [A] })], [`paid ${A}`]],
     ['a pool of 0.1.0 has none', undefined, [pool('lan', [A])], [`lan ${A}`]],

@@ -1,6 +1,7 @@
 // Makes up for a ledger that is missing or older than the pools, as far as the providers' tags do not.
 import { formatRange, overlaps, type Range, toCidrs } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
+import { once } from '../../core/collections.ts';
 import { begin, isIn } from '../../ledger/lifecycle.ts';
 import { carvedRecord, measure } from '../../ledger/records.ts';
 import { type BlockRecord, type Intent, recordedRanges } from '../../ledger/types.ts';
@@ -10,6 +11,9 @@ import type { PlanContext } from '../context.ts';
 import type { Decided } from '../decisions.ts';
 import { blockAction, type TrackedPool, updateBlocks, withRecord } from '../pool.ts';
 import { windowOf } from './open-orders.ts';
+
+/** For this long a ledger counts as just found. A pool that goes missing later has been wiped. */
+const JUST_FOUND_MS = 10_000;
 
 /** Carved blocks have no tags. Those that the ledger lacks are known by the note on the pool object. */
 export function unrecordedCarvings(context: PlanContext, pool: TrackedPool): BlockRecord[] {
@@ -33,26 +37,37 @@ function carvedByOlderRelease({ ledger }: PlanContext, { object, provider }: Tra
 /** Forgets the blocks that have been handed back since the ledger was written, where no provider will say so. */
 export function dropSuperseded(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
   const { name, object, record, provider } = pool;
-  const [listed, written] = [new RangeSet(object.entries), new RangeSet(record.entries)];
-  let ours: RangeSet | undefined;
+  const listed = new RangeSet(object.entries);
+  const written = once(() => new RangeSet(record.entries));
+  const active = once(
+    () => new RangeSet(record.blocks.flatMap(({ state, usable }) => (state === 'active' ? usable : []))),
+  );
   const isCarvedElsewhere = (cidr: Range): boolean =>
-    context.observation.listings.some(
-      ({ pool: other, range }) =>
-        other !== name && overlaps(range, cidr) && context.observation.pool(other).note?.carved.overlaps(cidr),
-    );
+    context
+      .listingsNear(cidr)
+      .some(({ pool: other }) => other !== name && context.observation.pool(other).note?.carved.overlaps(cidr));
   // The note outlasts a wipe of the entries, so a block that is in neither was taken out by us.
   const wasTakenOut = (cidr: Range, since: number): boolean =>
     since < provider.doubtedAt &&
-    written.overlaps(cidr) &&
-    object.note?.carved.overlaps(cidr) === false &&
-    !context.mentioned.overlaps(cidr);
+    written().overlaps(cidr) &&
+    !context.mentioned.overlaps(cidr) &&
+    (object.note ? !object.note.carved.overlaps(cidr) : isUnmissed());
+  // A pool goes with its last block, note and all. Had it been wiped instead, Services would hold or await its addresses.
+  const isUnmissed = once(
+    () =>
+      !object.exists &&
+      context.now < provider.doubtedAt + JUST_FOUND_MS &&
+      !record.entries.some((entry) => context.mentioned.overlaps(entry)) &&
+      !context.observation.services.some(({ unserved }) => unserved),
+  );
 
   return updateBlocks(pool, (block) => {
     const { cidr } = block;
     if (cidr && isIn(block, 'gone')) {
       // The provider has given the same addresses again, under another id.
-      ours ??= new RangeSet(record.blocks.filter(({ state }) => state === 'active').flatMap(({ usable }) => usable));
-      return { state: block.usable.length > 0 && block.usable.every((each) => ours?.covers(each)) ? undefined : block };
+      return {
+        state: block.usable.length > 0 && block.usable.every((each) => active().covers(each)) ? undefined : block,
+      };
     }
     if (!cidr || block.kind !== 'carved' || listed.overlaps(cidr)) return { state: block };
     if (!isCarvedElsewhere(cidr) && !(isIn(block, 'active') && wasTakenOut(cidr, block.since))) return { state: block };

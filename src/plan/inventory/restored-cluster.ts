@@ -51,6 +51,7 @@ function formerOwnersOf(context: PlanContext, pool: TrackedPool, others: readonl
   const unrecorded = new RangeSet(
     object.entries.filter((entry) => !written.covers(entry) && (object.note?.granted.covers(entry) ?? object.ours)),
   );
+  if (unrecorded.size === 0n) return byLedger;
   const byEntries = others.flatMap((observed) => {
     const { block } = observed;
     if (!block?.cidr || ids.has(block.id) || !unrecorded.overlaps(block.cidr)) return [];
