@@ -63,7 +63,7 @@ function follow(
       const conditions = causes.flatMap((cause) => (cause ? poolCondition(pool, cause) : []));
       const next = nextStep(context, record, provider, block, observed.at);
       const reattached = reattach(context, pool, record, provider, observed);
-      return { ...merge([usable, { conditions }, next, reattached]), state: usable.state };
+      return decided([usable, { conditions }, next, reattached], usable.state);
     }
     if (!observed.direct) return confirmFirst;
     const changed = enter(withVerdict(record, block, rejected), state, context.now);
