@@ -87,12 +87,9 @@ test('an advertisement that the speaker rejects goes back to its previous spec',
 });
 
 test.for<[Json, RegExp]>([
-  [
-    { serviceSelectors: [{ matchLabels: { app: 'web' } }], aggregationLength: 30 },
-    /denied the request.*mutually exclusive/,
-  ],
+  [{ serviceSelectors: [{ matchLabels: { app: 'web' } }], aggregationLength: 30 }, /is invalid: .*mutually exclusive/],
   [{ communities: ['4200000001:100'] }, /denied the request.*invalid section "4200000001"/],
-])("the webhook's own words show for %j, and nothing is ordered", async ([advertisement, words]) => {
+])("MetalLB's own words show for %j, and nothing is ordered", async ([advertisement, words]) => {
   await site.cluster.createService('web', asking({ pool: 'bgp' }));
   await site.cluster.poolsync(configOf({ advertisement }));
   await expectWarning('AdvertisementRefused', words);

@@ -45,13 +45,13 @@ export function advertisementFault(advertisement: Advertisement, speakers: Speak
   const title = titleOf(advertisement);
   const selectors = [spec.ipAddressPoolSelectors, spec.nodeSelectors, spec.serviceSelectors];
   if ([spec.ipAddressPools, spec.peers, spec.communities].some(hasRepeats) || selectors.some(hasRepeatedSelectors)) {
-    return { message: `${title} has a list with the same item twice`, fix: 'Remove one of them.' };
+    return { message: `${title} has a list with the same item twice`, fix: 'Remove the repeated item.' };
   }
   const aggregates = aggregateSize(advertisement, 4) !== 1 || aggregateSize(advertisement, 6) !== 1;
   if (aggregates && spec.serviceSelectors?.length) {
     return {
       message: `${title} has both serviceSelectors and an aggregationLength, which are mutually exclusive`,
-      fix: 'Remove one of them.',
+      fix: 'Remove either the selectors or the length.',
     };
   }
   return first(spec.communities ?? [], (community) => communityFault(title, community, speakers));
