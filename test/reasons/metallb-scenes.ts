@@ -4,6 +4,7 @@ import { parseRange } from '../../src/addresses/range.ts';
 import { encodeLedger } from '../../src/ledger/codec.ts';
 import { emptyRecord, LEDGER_CAPACITY } from '../../src/ledger/types.ts';
 import { asking } from '../e2e/metallb-fixture.ts';
+import type { Cluster } from '../support/cluster.ts';
 import { speakerSet } from '../support/speakers.ts';
 import { eventually } from '../support/wait.ts';
 import { applyForNow, createAll, LAN, type Scene, serve, withPools } from './scene.ts';
@@ -13,6 +14,16 @@ const BY_NAME = { autoAssign: false };
 const BOTH_FAMILIES = { lan: { ...LAN, ranges: [...LAN.ranges, 'fd00:17::/64'] } };
 const DAEMON_SETS = '/apis/apps/v1/namespaces/metallb-system/daemonsets';
 const LEDGER = { name: 'poolsync-ledger' };
+
+async function fillLedger(cluster: Cluster, room: number) {
+  const blocks = Array.from({ length: LEDGER_CAPACITY - room }, (_, n) => {
+    const id = `10.8.${n >> 8}.${n & 255}/32`;
+    const cidr = parseRange(id)!;
+    const origin = { provider: 'lan', source: 'static', kind: 'carved' } as const;
+    return { id, ...origin, state: 'active', since: 0, family: 4, size: 1, cidr, usable: [cidr] } as const;
+  });
+  await cluster.setConfigMap({ 'ledger.json': encodeLedger([{ ...emptyRecord('old'), blocks }]) }, LEDGER);
+}
 
 export const METALLB_SCENES: Scene[] = [
   {
@@ -148,17 +159,19 @@ export const METALLB_SCENES: Scene[] = [
     },
   },
   {
-    reasons: ['LedgerFull', 'LeftoverBlocks', 'TooManyClaims'],
+    reasons: ['LeftoverBlocks', 'TooManyClaims'],
     async provoke(cluster) {
-      const blocks = Array.from({ length: LEDGER_CAPACITY - 1 }, (_, n) => {
-        const id = `10.8.${n >> 8}.${n & 255}/32`;
-        const cidr = parseRange(id)!;
-        const origin = { provider: 'lan', source: 'static', kind: 'carved' } as const;
-        return { id, ...origin, state: 'active', since: 0, family: 4, size: 1, cidr, usable: [cidr] } as const;
-      });
-      await cluster.setConfigMap({ 'ledger.json': encodeLedger([{ ...emptyRecord('old'), blocks }]) }, LEDGER);
-      await createAll(cluster, { last: {}, late: {}, fixed: asking({ ip: '192.0.2.77' }) });
-      return cluster.poolsync(withPools({ main: { blockSize: 1, maxBlockSize: 1 } }));
+      await fillLedger(cluster, 1);
+      await cluster.createService('fixed', asking({ ip: '192.0.2.77' }));
+      return cluster.poolsync(withPools({ main: {} }));
+    },
+  },
+  {
+    reasons: ['LedgerFull'],
+    async provoke(cluster) {
+      await fillLedger(cluster, 0);
+      await cluster.createService('web');
+      return cluster.poolsync(withPools({ main: {} }));
     },
   },
   {
