@@ -42,6 +42,11 @@ export function compareAddresses(a: Address, b: Address): number {
   return a < b ? -1 : a > b ? 1 : 0;
 }
 
+/** 0.0.0.0 or ::, which is nobody's address. kube-vip takes it as a request for a DHCP lease. */
+export function isUnspecified(address: Address): boolean {
+  return address === 0n || address === IPV6_BASE;
+}
+
 /** IPv4 addresses that end in .0 or .255, which kube-vip always skips and MetalLB skips on request. */
 export function endsIn0Or255(address: Address): boolean {
   return familyOf(address) === 4 && ((address & 255n) === 0n || (address & 255n) === 255n);

@@ -1,5 +1,5 @@
 // What `poolsync usage` reports: who holds which address, and what that costs. Pure.
-import { type Address, compareAddresses, formatAddress } from '../addresses/address.ts';
+import { type Address, compareAddresses, formatAddress, isUnspecified } from '../addresses/address.ts';
 import { formatRange } from '../addresses/range.ts';
 import { indexRanges } from '../addresses/range-index.ts';
 import { append, sum } from '../core/collections.ts';
@@ -52,7 +52,7 @@ export function usageReport(input: Input, namespace: string | undefined): UsageR
 function allRows({ observation, ledger, outline }: Input): UsageRow[] {
   const holders = new Map<Address, Service[]>();
   for (const service of observation.services.toSorted((a, b) => compareNames(idOf(a), idOf(b))))
-    for (const address of service.held) append(holders, address, service);
+    for (const address of service.held) if (!isUnspecified(address)) append(holders, address, service);
 
   const blocks = ledger.flatMap(({ name, blocks: own }) => own.map((block) => ({ pool: name, block })));
   const blockAt = indexRanges(blocks.flatMap(({ block }) => (block.cidr ? [[block.cidr, block] as const] : [])));

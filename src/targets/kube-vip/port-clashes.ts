@@ -1,15 +1,15 @@
 // Two Services on one address and port. Neither kube-vip nor its allocator checks a fixed address, so both are announced,
 // and one gets the other's traffic. On different ports they merely share the address.
-import { type Address, formatAddress } from '../../addresses/address.ts';
+import { type Address, formatAddress, isUnspecified } from '../../addresses/address.ts';
 import { append, perObject } from '../../core/collections.ts';
 import { type Condition, conditionOn } from '../../core/condition.ts';
 import { idOf, occupiedBy, refTo } from '../service.ts';
-import { isDhcpValue, type KubeVipService } from './service.ts';
+import type { KubeVipService } from './service.ts';
 
 export const portClashes = perObject((services: readonly KubeVipService[]): Condition[] => {
   const users = new Map<Address, KubeVipService[]>();
   for (const service of services)
-    for (const address of exposedBy(service)) if (!isDhcpValue(address)) append(users, address, service);
+    for (const address of exposedBy(service)) if (!isUnspecified(address)) append(users, address, service);
 
   const conditions: Condition[] = [];
   for (const [address, sharers] of users)

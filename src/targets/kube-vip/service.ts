@@ -37,13 +37,6 @@ export interface Request {
   readonly shown: readonly Address[];
 }
 
-const DHCP_VALUES = ['0.0.0.0', '::'].map(parseAddress);
-
-/** These ask kube-vip for a lease, and any number of Services may hold them. */
-export function isDhcpValue(address: Address): boolean {
-  return DHCP_VALUES.includes(address);
-}
-
 /** Whether it waits with the empty annotation that PreferDualStack leaves on a full pool. */
 export function isTrapped({ unreadable, request }: KubeVipService): boolean {
   return unreadable === '' && request !== undefined;

@@ -1,12 +1,12 @@
 // Addresses that Services hold or ask for, and that an allocation from a pool would take for free. The allocator counts
 // only the annotation of a Service that it has labelled, and for a namespace's pool only within that namespace.
-import type { Address } from '../../addresses/address.ts';
+import { type Address, isUnspecified } from '../../addresses/address.ts';
 import { type Range, single } from '../../addresses/range.ts';
 import { indexOverlaps } from '../../addresses/range-index.ts';
 import { once } from '../../core/collections.ts';
 import { occupiedBy } from '../service.ts';
 import { GLOBAL } from './config-map.ts';
-import { isDhcpValue, type KubeVipService } from './service.ts';
+import type { KubeVipService } from './service.ts';
 
 export interface Unseen {
   readonly service: KubeVipService;
@@ -29,7 +29,7 @@ export function indexUnseen(services: readonly KubeVipService[]): (pool: string,
     const found: [Range, Unseen][] = [];
     for (const service of services) {
       for (const address of occupiedBy(service)) {
-        if (isDhcpValue(address) || isSafe(service, address) !== isCounted) continue;
+        if (isUnspecified(address) || isSafe(service, address) !== isCounted) continue;
         found.push([single(address), { service, address }]);
       }
     }
