@@ -81,7 +81,7 @@ const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 export function loadKubeconfig({ kubeconfig, context }: ClusterChoice): Login {
   const named = (process.env.KUBECONFIG ?? '').split(delimiter).filter(Boolean);
-  const candidates = named.length > 0 ? named : [join(homedir(), '.kube', 'config')];
+  const candidates = named.length > 0 ? named : [join(home(), '.kube', 'config')];
   const files = (kubeconfig ? [kubeconfig] : candidates.filter((path) => existsSync(path))).map(readFile);
   if (kubeconfig || files.some(({ clusters, contexts }) => clusters?.length || contexts?.length))
     return choose(files, context);
@@ -90,6 +90,15 @@ export function loadKubeconfig({ kubeconfig, context }: ClusterChoice): Login {
   throw new NoClusterError(
     `no cluster is configured (not found or empty: ${candidates.join(', ')}): set KUBECONFIG, or run in a pod with a ServiceAccount`,
   );
+}
+
+function home(): string {
+  try {
+    return homedir();
+  } catch {
+    // A container may run as a user that its image does not know, and with no HOME.
+    return '/';
+  }
 }
 
 function inCluster(): Login {
