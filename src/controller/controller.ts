@@ -78,7 +78,7 @@ export class Controller {
     const { config, client, options, log, metrics } = this.#parts;
     const scope = scopeOf(config, await identify(client));
     const cache = new Cache(client, scope.resources, {
-      onChange: () => this.#loop.wake(),
+      onChange: () => this.#loop.noteChange(),
       onTrouble: (message) => log.warn(message),
       signal: this.#ended.signal,
     });

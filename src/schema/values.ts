@@ -3,6 +3,7 @@ import parseDuration from 'parse-duration';
 import * as z from 'zod';
 import { parseAddress } from '../addresses/address.ts';
 import { parseRange } from '../addresses/range.ts';
+import { quote } from '../core/quote.ts';
 
 function tidied<T extends z.ZodType>(tidy: (typed: string) => unknown, schema: T): z.ZodType<z.output<T>> {
   return z.preprocess((value) => (typeof value === 'string' ? tidy(value.trim()) : value), schema);
@@ -34,7 +35,7 @@ export function unknownName(what: string, typed: string, known: readonly string[
   const letters = (name: string): string => name.toLowerCase().replace(/[^a-z0-9]/g, '');
   const meant = known.find((name) => letters(name) === letters(typed));
   const fix = meant === undefined ? `use one of: ${known.join(', ')}` : `write it as "${meant}"`;
-  return `unknown ${what} ${JSON.stringify(typed)}: ${known.length === 0 ? 'none is defined' : fix}`;
+  return `unknown ${what} ${quote(typed)}: ${known.length === 0 ? 'none is defined' : fix}`;
 }
 
 export const text = z.preprocess(
@@ -72,7 +73,7 @@ export function parsed<T>(
   return text.transform((typed, context) => {
     const value = parse(typed);
     if (value === undefined)
-      context.addIssue(`${JSON.stringify(typed)} is not ${typeof expected === 'string' ? expected : expected(typed)}`);
+      context.addIssue(`${quote(typed)} is not ${typeof expected === 'string' ? expected : expected(typed)}`);
     return value as T;
   });
 }

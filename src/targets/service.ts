@@ -127,8 +127,3 @@ export function nameSome(services: readonly Service[]): string {
   const ids = [...new Set(services.map(idOf))].sort();
   return ids.slice(0, MOST_NAMED).join(', ') + (ids.length > MOST_NAMED ? ' and others' : '');
 }
-
-/** A user's text inside a message. */
-export function quote(text: string): string {
-  return JSON.stringify(text.length > 100 ? `${text.slice(0, 100)}...` : text);
-}

@@ -6,6 +6,7 @@ import {
   buyInAdvance,
   compare,
   cpuMsOf,
+  metricOf,
   names,
   onCluster,
   type Sample,
@@ -42,6 +43,19 @@ async function replay(cluster: Cluster, edits: PoolEdit[]) {
   }
 }
 
+/** With the allocator's writes, which are most of the time that a burst takes. */
+async function timedBurst(cluster: Cluster, services: string[], meanwhile?: () => Promise<unknown>): Promise<Sample> {
+  const statusWrites = async () => {
+    const counts = String(await cluster.api.get('/metrics')).matchAll(
+      /^apiserver_request_total\{.*resource="services".*subresource="status".* (\d+)$/gm,
+    );
+    return [...counts].reduce((sum, [, count]) => sum + Number(count), 0);
+  };
+  const before = await statusWrites();
+  const [ms] = await Promise.all([timeUntilServed(cluster, services), meanwhile?.()]);
+  return { ms, 'status writes': (await statusWrites()) - before };
+}
+
 export const burst =
   (target: 'metallb' | 'kube-vip') =>
   ({ runs }: BenchOptions) =>
@@ -49,30 +63,30 @@ export const burst =
       const services = names(BURST[target]);
       let lastEdits: PoolEdit[] = [];
 
-      async function withoutPoolsync(meanwhile?: Promise<void>): Promise<Sample> {
-        const [ms] = await Promise.all([timeUntilServed(cluster, services), meanwhile]);
+      async function withoutPoolsync(meanwhile?: () => Promise<void>): Promise<Sample> {
+        const sample = await timedBurst(cluster, services, meanwhile);
         await cluster.reset();
-        return { ms };
+        return sample;
       }
 
       const elastic = (pool: object) => async (): Promise<Sample> => {
         const { metal, poolsync } = await startElastic(cluster, pool);
-        const recording = target === 'metallb' ? await recordEdits(cluster) : undefined;
+        let recording: Awaited<ReturnType<typeof recordEdits>> | undefined;
+        const record = async () => (recording = await recordEdits(cluster));
         const cpuBefore = cpuMsOf(poolsync.pid);
-        const ms = await timeUntilServed(cluster, services);
+        const timed = await timedBurst(cluster, services, target === 'metallb' ? record : undefined);
         const cpu = cpuMsOf(poolsync.pid) - cpuBefore;
         recording?.stop();
         lastEdits = recording?.edits ?? [];
         await sleep(1000);
         const isPoolWrite = ({ resource, name }) => resource === 'ipaddresspools' || name === 'kubevip';
-        const { body } = await poolsync.get('/metrics');
         const sample = {
-          ms,
+          ...timed,
           'CPU ms': cpu,
-          passes: Number(/^poolsync_pass_duration_seconds_count (\d+)/m.exec(body)![1]),
+          passes: await metricOf(poolsync, 'pass_duration_seconds_count'),
           orders: metal.requests.filter(({ isCreate }) => isCreate).length,
           'pool writes': (await cluster.writes()).filter(isPoolWrite).length,
-          spare: Number(/^poolsync_addresses\{.*state="free"\} (\d+)/m.exec(body)![1]),
+          spare: await metricOf(poolsync, 'addresses\\S*"free"'),
         };
         if (process.env.BENCH_LOGS) console.log(poolsync.logs.map(({ time, msg }) => `${time} ${msg}`).join('\n'));
         await cluster.reset();
@@ -84,7 +98,7 @@ export const burst =
         'bought in advance': () => buyInAdvance(cluster).then(() => withoutPoolsync()),
         poolsync: elastic({}),
         ...(target === 'metallb' && {
-          'its pool edits replayed, without poolsync': () => withoutPoolsync(replay(cluster, lastEdits)),
+          'its pool edits replayed, without poolsync': () => withoutPoolsync(() => replay(cluster, lastEdits)),
           [`poolsync, minFree ${SHARE}`]: elastic({ minFree: SHARE }),
         }),
       });

@@ -8,9 +8,11 @@ import { sleep } from '../support/wait.ts';
 import {
   type BenchOptions,
   compare,
+  cpuMsOf,
   inBulk,
   median,
   memoryOf,
+  metricOf,
   names,
   startElastic,
   timeUntilServed,
@@ -44,22 +46,27 @@ export async function idle({ runs }: BenchOptions) {
         const { metal, poolsync } = await startElastic(cluster);
         await timeUntilServed(cluster, names(5));
         await sleep(REST_MS);
-        return Promise.resolve(memoryOf(poolsync.pid)).finally(() => cluster.reset().then(metal.stop));
+        const [memory, cpuBefore] = [memoryOf(poolsync.pid), cpuMsOf(poolsync.pid)];
+        await sleep(REST_MS);
+        const millicores = (1000 * (cpuMsOf(poolsync.pid) - cpuBefore)) / REST_MS;
+        return Promise.resolve({ ...memory, millicores }).finally(() => cluster.reset().then(metal.stop));
       },
     });
     await compare('Settled with 100 Services, a resync every 2 s, and 20 s of updates that change no demand', runs, {
       poolsync: async () => {
-        const { metal } = await startElastic(cluster, {}, { resync: '*/2 * * * * *' });
+        const { metal, poolsync } = await startElastic(cluster, {}, { resync: '*/2 * * * * *' });
         await timeUntilServed(cluster, names(100));
         await sleep(2000);
         await cluster.clearRequests();
         const before = metal.requests.length;
+        const cpuBefore = cpuMsOf(poolsync.pid);
         let updates = 0;
         for (const end = Date.now() + 20_000; Date.now() < end; await sleep(20)) {
           await cluster.patchService(`web-${updates % 100}`, { metadata: { labels: { revision: String(++updates) } } });
         }
         const sample = {
           updates,
+          millicores: (cpuMsOf(poolsync.pid) - cpuBefore) / 20,
           'writes but the Lease': (await cluster.writes()).length,
           'provider calls': metal.requests.length - before,
         };
@@ -111,14 +118,13 @@ export async function large({ runs, minutes }: BenchOptions) {
     const byMinute = Array.from({ length: minutes }, (_, minute) =>
       median(samples.filter(({ at }) => Math.floor(at / 60_000) === minute).map(({ MB }) => MB)).toFixed(0),
     );
-    const { body } = await poolsync.get('/metrics');
-    const metric = (name: string) => Number(new RegExp(`^poolsync_${name}\\S* (\\S+)`, 'm').exec(body)![1]);
+    const metric = (name: string) => metricOf(poolsync, name);
     console.log(`\n${minutes} minutes of churn on top of those\n  median MB by minute: ${byMinute.join(' ')}`);
     console.log(
-      `  peak MB ${memoryOf(poolsync.pid)['peak MB'].toFixed(0)}, orders ${metric('orders_total')}, releases ${metric('releases_total')}`,
+      `  peak MB ${memoryOf(poolsync.pid)['peak MB'].toFixed(0)}, orders ${await metric('orders_total')}, releases ${await metric('releases_total')}`,
     );
     console.log(
-      `  mean pass ${((1000 * metric('pass_duration_seconds_sum')) / metric('pass_duration_seconds_count')).toFixed(1)} ms`,
+      `  mean pass ${((1000 * (await metric('pass_duration_seconds_sum'))) / (await metric('pass_duration_seconds_count'))).toFixed(1)} ms`,
     );
     await poolsync.stop();
     await metal.stop();

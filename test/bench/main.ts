@@ -5,6 +5,7 @@ import { burst } from './burst.ts';
 import { againstCpem } from './cpem.ts';
 import { idle, large, startUp } from './footprint.ts';
 import { single } from './latency.ts';
+import { manyPools, neighbours } from './neighbours.ts';
 import { planning } from './planning.ts';
 import { recovery } from './recovery.ts';
 
@@ -16,6 +17,8 @@ const BENCHMARKS = {
   'kube-vip-burst': burst('kube-vip'),
   'kube-vip-single': single('kube-vip'),
   recovery,
+  neighbours,
+  'many-pools': manyPools,
   idle,
   large,
   cpem: againstCpem,

@@ -1,6 +1,8 @@
 // What the benchmarks share: alternating runs, medians with their spread, and making Services in bulk.
+import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { type Cluster, startCluster } from '../support/cluster.ts';
+import type { Poolsync } from '../support/poolsync.ts';
 import { startEquinixMetal } from '../support/providers/equinix-metal.ts';
 import { sleep } from '../support/wait.ts';
 
@@ -79,6 +81,8 @@ export async function startElastic(cluster: Cluster, pool: object = {}, more: ob
     ...more,
   };
   const poolsync = await cluster.poolsync(config, { env: metal.env });
+  // Otherwise the benchmark would wait a quarter of an hour for addresses that never come.
+  void poolsync.exited.then(({ code, stderr }) => assert(!code, `poolsync ended: ${stderr}`));
   while (!(await poolsync.get('/metrics')).body.includes('poolsync_provider_last_sync_timestamp_seconds{')) {
     await new Promise((resolve) => setTimeout(resolve, 50));
   }
@@ -112,4 +116,10 @@ export function memoryOf(pid: number) {
 export function cpuMsOf(pid: number) {
   const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1]!.split(' ');
   return (Number(fields[11]) + Number(fields[12])) * 10;
+}
+
+/** The first series of that name, less its prefix. */
+export async function metricOf(poolsync: Poolsync, name: string) {
+  const { body } = await poolsync.get('/metrics');
+  return Number(new RegExp(`^poolsync_${name}\\S* (\\S+)`, 'm').exec(body)![1]);
 }

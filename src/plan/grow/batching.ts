@@ -11,10 +11,16 @@ import { carveBlocks, freeSpace, placeOrder } from './orders.ts';
 import { sizeOrders } from './sizing.ts';
 import type { Supply } from './supply.ts';
 
-/** A burst is over when no Service has come for this long. */
-const QUIET_MS = 150;
+// After each edit of a pool, MetalLB writes the status of every Service that it has served already, one at a time. So
+// the later in a burst an edit comes, the more it costs, and the gaps between orders grow fast.
 const FIRST_GAP_MS = 500;
-const LONGEST_GAP_MS = 4000;
+const GAP_FACTOR = 4;
+const LONGEST_GAP_MS = 8000;
+
+/** A burst is over when no Service has come for this long. A long one may falter for a moment without being over. */
+function quietMs(window: BatchWindow | undefined): number {
+  return window && window.gapMs > FIRST_GAP_MS ? 250 : 150;
+}
 
 export function orderShortfalls(
   context: PlanContext,
@@ -22,7 +28,9 @@ export function orderShortfalls(
   { balances, placed }: Supply,
 ): Decided<Inventory> & { readonly batchWindows: ReadonlyMap<string, BatchWindow> } {
   const { now, memory } = context;
-  const batchWindows = new Map([...(memory?.batchWindows ?? [])].filter(([, { at }]) => now - at < 2 * LONGEST_GAP_MS));
+  const batchWindows = new Map(
+    [...(memory?.batchWindows ?? [])].filter(([, { at }]) => now - at < LONGEST_GAP_MS + 1000),
+  );
   const newest = new Map<string, number>();
   const withDisplaced = new Set<string>();
   for (const [{ service, needs }, pool] of placed) {
@@ -37,14 +45,14 @@ export function orderShortfalls(
     if (withDisplaced.has(name) && !context.isFresh) return { state: inventory, needsRelist: true };
 
     const window = batchWindows.get(name);
-    const quietAt = (newest.get(name) ?? 0) + QUIET_MS;
+    const quietAt = (newest.get(name) ?? 0) + quietMs(window);
     const isCrowd = short.some(({ shortfall, incoming }) => shortfall > 1 || incoming > 0);
     const isBurst = window !== undefined && isCrowd && quietAt > now;
     const dueAt = isBurst ? Math.min(quietAt, window.at + window.gapMs) : now;
     if (dueAt > now) return { state: inventory, ...shortWait([dueAt], now) };
 
     const orders = orderFamilies(context, inventory, name, families, isBurst);
-    const gapMs = isBurst ? Math.min(LONGEST_GAP_MS, window.gapMs * 2) : FIRST_GAP_MS;
+    const gapMs = isBurst ? Math.min(LONGEST_GAP_MS, window.gapMs * GAP_FACTOR) : FIRST_GAP_MS;
     if (orders.actions?.length) batchWindows.set(name, { at: now, gapMs });
     return orders;
   });

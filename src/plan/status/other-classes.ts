@@ -1,7 +1,8 @@
 // Services that have no address and are left to another load balancer, which may not exist.
 import type { Cause } from '../../core/condition.ts';
+import { quote } from '../../core/quote.ts';
 import type { Target } from '../../targets/contract.ts';
-import { quote, type Service } from '../../targets/service.ts';
+import { type Service } from '../../targets/service.ts';
 import { OVERDUE_MS } from '../demand/queue.ts';
 
 export interface OtherClass {

@@ -1,6 +1,7 @@
 // The checks that are particular to kube-vip-cloud-provider.
 import { formatRange } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
+import { quote } from '../../core/quote.ts';
 import { CONFIG_MAP, SERVICE } from '../../kube/cluster.ts';
 import { rangesOf } from '../entry-list.ts';
 import { type Allocator, allocatorsIn, whyUnread } from './allocator.ts';
@@ -15,7 +16,7 @@ import {
 } from './config-map.ts';
 import { whyMalformed } from './failures.ts';
 import { KUBE_VIP_ADDRESSES, type KubeVipService } from './service.ts';
-import { idOf, quote } from '../service.ts';
+import { idOf } from '../service.ts';
 import { failed, type Finding, ok, orElse, warning } from '../../core/finding.ts';
 import { isOlder } from '../../core/versions.ts';
 import { classMismatch, resourceOf } from '../checks.ts';

@@ -2,8 +2,9 @@
 import type { Family } from '../../addresses/address.ts';
 import { cached } from '../../core/collections.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
+import { quote } from '../../core/quote.ts';
 import { STANDARD_FIXES } from '../../core/reasons.ts';
-import { idOf, quote, refTo } from '../service.ts';
+import { idOf, refTo } from '../service.ts';
 import { type ConfigMapRecord, ownKey, type PoolKey, usesDhcp } from './config-map.ts';
 import { isTrapped, KUBE_VIP_ADDRESSES, type KubeVipService } from './service.ts';
 import { inScope } from './unseen.ts';

@@ -1,7 +1,7 @@
 import { compareAddresses } from '../../addresses/address.ts';
 import { formatRange, overlaps, type Range } from '../../addresses/range.ts';
 import type { Cause } from '../../core/condition.ts';
-import { quote } from '../service.ts';
+import { quote } from '../../core/quote.ts';
 import type { PoolRecord } from './objects.ts';
 
 /** One invalid pool makes MetalLB ignore changes to all of them. A managed pool may be empty: poolsync fills it. */

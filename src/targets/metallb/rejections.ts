@@ -1,7 +1,7 @@
 // Why MetalLB will not serve a Service however many addresses there are, and what its owner can do.
 import { familyOf } from '../../addresses/address.ts';
 import type { Cause } from '../../core/condition.ts';
-import { quote } from '../service.ts';
+import { quote } from '../../core/quote.ts';
 import type { PoolRules } from './eligibility.ts';
 import { type MetalLbService, misconfigured, type Request } from './service.ts';
 

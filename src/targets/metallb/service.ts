@@ -3,8 +3,9 @@ import type { V1Service } from '@kubernetes/client-node';
 import { isDeepStrictEqual } from 'node:util';
 import { type Address, type Family, familyOf, parseAddress } from '../../addresses/address.ts';
 import type { Cause } from '../../core/condition.ts';
+import { quote } from '../../core/quote.ts';
 import { type Resource, SERVICE } from '../../kube/cluster.ts';
-import { quote, readService, type Service } from '../service.ts';
+import { readService, type Service } from '../service.ts';
 import { MOST_LABELS, MOST_PORTS, shortened } from '../service-limits.ts';
 
 export interface Request {

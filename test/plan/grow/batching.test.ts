@@ -39,7 +39,7 @@ function ordersFor(arrivals: number[], settings = {}) {
 
 test('a burst is answered at once, then in ever larger batches, and its remainder when it ends', () => {
   const onePer20Ms = Array.from({ length: 250 }, (_, n) => n * 20);
-  expect(ordersFor(onePer20Ms)).toEqual({ 0: [4], 500: [16], 1500: [32], 3500: [64], 5150: [128, 8] });
+  expect(ordersFor(onePer20Ms)).toEqual({ 0: [4], 500: [16], 2500: [64], 5250: [128, 32, 8] });
 });
 
 test('a lone Service on a full pool does not wait for the last order to be long ago', () => {
