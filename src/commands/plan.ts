@@ -5,6 +5,7 @@ import type { Cause } from '../core/condition.ts';
 import type { Plan } from '../plan/plan.ts';
 import { ACTION_WORDS } from '../report/wording.ts';
 import { inspect, type Setup } from './inspection.ts';
+import { previewMoves } from './moves.ts';
 import { type ProblemReport, problemReport } from './problems.ts';
 
 export interface PlanReport extends ProblemReport {
@@ -15,9 +16,13 @@ export interface PlanReport extends ProblemReport {
 export async function previewPlan({ source, client }: Setup): Promise<{ report: PlanReport; outages: Cause[] }> {
   const config = await source.load();
   source.requireProviders(config);
-  const { observer } = await inspect(client(), config);
-  const plan = await planAfterReads(observer);
-  const actions = actionsOf(plan).map(({ type, pool, subject, reason }) => ({
+  const inspection = await inspect(client(), config);
+  const { observer } = inspection;
+  const planned = await planAfterReads(observer);
+  const moves = await previewMoves(client(), inspection);
+  // Planned again, to take in the problems that following found.
+  const plan = moves ? observer.plan() : planned;
+  const actions = [...actionsOf(plan), ...(moves ?? [])].map(({ type, pool, subject, reason }) => ({
     action: ACTION_WORDS[type].planned,
     pool,
     subject,

@@ -12,6 +12,7 @@ import { identify } from '../kube/identity.ts';
 import { Election } from '../kube/lease.ts';
 import { Cache } from '../kube/cache.ts';
 import { DryRun } from './dry-run.ts';
+import { Following } from './following.ts';
 import { Reconciler } from './reconciler.ts';
 import { Loop } from './loop.ts';
 import { requireOwnLedger } from './preflight.ts';
@@ -43,6 +44,7 @@ export interface ControllerParts {
 export class Controller {
   readonly #parts: ControllerParts;
   readonly #loop = new Loop();
+  readonly #following: Following;
   readonly #election: Election | undefined;
   /** Cuts off writes and provider calls. Replaced when a Lease that had lapsed turns out to be ours still. */
   #acting = new AbortController();
@@ -53,6 +55,7 @@ export class Controller {
   constructor(parts: ControllerParts) {
     const { config, client, options, log } = parts;
     this.#parts = parts;
+    this.#following = new Following(client, config, (message) => log.warn(message));
     const identity = `${hostname()}_${systemRuntime.newOrderId()}`;
     this.#election =
       config.leaderElection && !options.dryRun
@@ -78,13 +81,16 @@ export class Controller {
     const { config, client, options, log, metrics } = this.#parts;
     const scope = scopeOf(config, await identify(client));
     const cache = new Cache(client, scope.resources, {
-      onChange: () => this.#loop.noteChange(),
+      onChange: () => {
+        this.#loop.noteChange();
+        this.#following.wakeSoon();
+      },
       onTrouble: (message) => log.warn(message),
       signal: this.#ended.signal,
     });
     if (!options.dryRun) this.#publisher = new StatusPublisher(scope, cache, this.#runtime(), log);
     try {
-      await cache.load();
+      await Promise.all([cache.load(), this.#following.watch()]);
       requireOwnLedger(cache.records(scope.ledger)[0]);
       this.#cache = cache;
       cache.watch();
@@ -94,6 +100,7 @@ export class Controller {
       this.#acting.abort();
       this.#ended.abort();
       cache.stop();
+      this.#following.stop();
       metrics.standDown();
       await this.#election?.release();
     }
@@ -131,12 +138,8 @@ export class Controller {
     const recorder = new EventRecorder(log, poolRef, options.dryRun ? undefined : events);
     const isInformed = (): boolean =>
       reconciler.observer.workers.every(({ provider, listing, outage }) => !provider.api || (listing ?? outage));
-    const reconciler: Reconciler | DryRun = new (options.dryRun ? DryRun : Reconciler)(
-      scope,
-      cache,
-      this.#runtime(),
-      this.#reporter(recorder, isInformed),
-    );
+    const [runtime, reporter] = [this.#runtime(), this.#reporter(recorder, isInformed)];
+    const reconciler: Reconciler | DryRun = new (options.dryRun ? DryRun : Reconciler)(scope, cache, runtime, reporter);
 
     const lost = new AbortController();
     void this.#election?.lost.then(() => {
@@ -149,7 +152,15 @@ export class Controller {
 
     const over = AbortSignal.any([stop, lost.signal]);
     const finished = (async (): Promise<void> => {
-      await this.#loop.run(() => reconciler.pass(), over, options.once ?? false);
+      const { observer } = reconciler;
+      const { once: isOnce = false, dryRun } = options;
+      const reconcile = (): Promise<void> => this.#loop.run(() => reconciler.pass(), over, isOnce);
+      const follow = (): Promise<void> =>
+        this.#following.run({ scope, observer, cluster: cache, runtime, reporter, dryRun }, over, isOnce);
+      if (!this.#following.isOn) await reconcile();
+      // The last plan reports what following ran into.
+      else if (isOnce) await reconcile().then(follow).then(reconcile);
+      else await Promise.all([reconcile(), follow()]);
       while (reconciler.observer.isBusy && !this.#acting.signal.aborted) await sleep(10);
       await Promise.all([recorder.flush(), this.#publisher?.flush()]);
     })();
@@ -164,6 +175,11 @@ export class Controller {
     return !recorder.hasFailures;
   }
 
+  #wake(): void {
+    this.#loop.wake();
+    this.#following.wakeSoon();
+  }
+
   #mayAct(): boolean {
     return !this.#ended.signal.aborted && (this.#election?.mayAct() ?? true);
   }
@@ -176,7 +192,7 @@ export class Controller {
     if (mayAct) {
       log.info('the Lease is still ours: acting again');
       this.#acting = new AbortController();
-      this.#loop.wake();
+      this.#wake();
     } else {
       log.warn('the Lease could not be renewed: not acting until it is');
       this.#acting.abort();
@@ -189,7 +205,7 @@ export class Controller {
       configFault: this.#parts.configFault,
       mayAct: () => this.#mayAct(),
       signal: () => this.#acting.signal,
-      wake: () => this.#loop.wake(),
+      wake: () => this.#wake(),
     };
   }
 

@@ -6,6 +6,7 @@ import type { PlanInput } from '../plan/context.ts';
 import { type Plan, plan } from '../plan/plan.ts';
 import { orderIdFor } from '../providers/order-id.ts';
 import { haltedBy, type Problems } from '../plan/status/problems.ts';
+import type { RecordedBlock } from '../providers/contract.ts';
 import { isRead, type ProviderCall } from '../providers/state.ts';
 import type { Reporter } from '../report/reporter.ts';
 import { ProviderWorker, workerFor } from './provider-worker.ts';
@@ -18,6 +19,7 @@ export class Observer {
   readonly #cluster: ClusterView;
   readonly #runtime: Runtime;
   readonly #reporter: Reporter;
+  #alsoReported: readonly Condition[] = [];
 
   constructor(scope: Scope, cluster: ClusterView, runtime: Runtime, reporter: Reporter) {
     const { config } = scope;
@@ -28,6 +30,7 @@ export class Observer {
     this.workers = [...config.providers].map(
       ([name, each]) => new ProviderWorker(name, each, config, runtime, reporter),
     );
+    for (const { api, source } of config.providers.values()) api?.expect?.(() => this.#recordedAt(source));
   }
 
   get isBusy(): boolean {
@@ -69,7 +72,7 @@ export class Observer {
   /** Throws an UnreadableLedger. */
   plan(overrides: Partial<PlanInput> = {}): Plan {
     const input = this.planInput();
-    const result = plan({ ...input, ...overrides });
+    const result = plan({ ...input, ...overrides, standing: [...(overrides.standing ?? []), ...this.#alsoReported] });
     this.#reporter.planned(result, this.#runtime.now() - input.now);
     return result;
   }
@@ -86,8 +89,20 @@ export class Observer {
     return reads.length;
   }
 
+  /** Every plan carries these problems, which were found beside the planning loop, until the next call. */
+  alsoReport(conditions: readonly Condition[]): void {
+    this.#alsoReported = conditions;
+    this.#runtime.wake();
+  }
+
   resync(): void {
     for (const worker of this.workers) worker.isResyncDue = true;
     this.#runtime.wake();
+  }
+
+  #recordedAt(source: string): RecordedBlock[] {
+    const stored = this.storedLedger();
+    const blocks = stored && stored.fault === undefined ? stored.ledger.flatMap((pool) => pool.blocks) : [];
+    return blocks.filter((block) => block.source === source && block.state !== 'gone');
   }
 }

@@ -19,6 +19,7 @@ export interface Action {
     | 'release'
     | 'released'
     | 'lose'
+    | 'move'
     | 'nudge';
   readonly pool: string;
   /** A block, a number of addresses or an object. */

@@ -4,6 +4,8 @@ import type { RangeSet } from '../addresses/range-set.ts';
 /** What a provider can grant, by its settings or, for a plug-in, by its own word. */
 export interface Offer {
   readonly families: readonly Family[];
+  /** A sentence for the user, if the provider has another family that poolsync does not order. */
+  readonly whyNoOtherFamily?: string;
   /** Powers of two. */
   readonly smallestBlock: number;
   readonly largestBlock: number;

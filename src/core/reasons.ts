@@ -81,6 +81,12 @@ export const REASONS = {
   ProviderMissing: 'warning',
   ProviderRefused: 'warning',
 
+  // Addresses that follow their announcers.
+  AnnouncerFlapping: 'warning',
+  AnnouncersUnreadable: 'error',
+  MoveFailed: 'warning',
+  NoServer: 'warning',
+
   // What poolsync stores in the cluster.
   AnotherInstall: 'error',
   LedgerFull: 'error',

@@ -39,6 +39,7 @@ const stored = z.strictObject({
           cidr: range.optional(),
           usable: z.array(range).optional(),
           order: z.string().optional(),
+          tokenHash: z.string().optional(),
           timer: time.optional(),
           at: range.optional(),
           rejected: z.string().optional(),
@@ -109,6 +110,7 @@ export function encodeLedger(ledger: Ledger): string {
         ? undefined
         : block.usable.map(formatRange),
       order: block.order,
+      tokenHash: block.tokenHash,
       timer: iso(block.timer),
       at: block.at && formatRange(block.at),
       rejected: block.rejected,
@@ -133,7 +135,9 @@ export function encodeLedger(ledger: Ledger): string {
 function needsFormat2({ blocks, addresses }: PoolRecord): boolean {
   return (
     addresses.length > 0 ||
-    blocks.some(({ state, at, rejected }) => state === 'draining' || (at ?? rejected) !== undefined)
+    blocks.some(
+      ({ state, at, rejected, tokenHash }) => state === 'draining' || (at ?? rejected ?? tokenHash) !== undefined,
+    )
   );
 }
 

@@ -21,6 +21,7 @@ export function recordOf(
     size: ordered.size,
     usable: [],
     ...(block.owner && { order: block.owner.order }),
+    ...(block.tokenHash && { tokenHash: block.tokenHash }),
     ...addressesOf(block),
   };
   return begin(fields, stateOf(block), now);

@@ -25,6 +25,8 @@ export interface BlockFields extends Origin {
   readonly at?: Range;
   /** Why poolsync itself has `denied` a plug-in's block. The record then has the order's size, and no addresses. */
   readonly rejected?: string;
+  /** As its provider last gave it. */
+  readonly tokenHash?: string;
 }
 
 export type BlockRecord<State extends BlockState = BlockState> = Staged<BlockFields, State>;

@@ -35,7 +35,14 @@ export interface Block {
   readonly local: boolean;
   /** Why a plug-in's block is unfit for any pool. It completes "The block is not used, because ...". */
   readonly flaw?: string;
+  /** With a Router: the server that gets its traffic, if any. */
+  readonly server?: string;
+  /** Stands for the token that it was seen with, where only the token tells accounts apart. The ledger keeps it. */
+  readonly tokenHash?: string;
 }
+
+/** A block that the ledger holds. */
+export type RecordedBlock = Pick<Block, 'id' | 'tokenHash'>;
 
 export interface Order {
   readonly owner: Owner;
@@ -60,6 +67,8 @@ export interface ProviderApi {
   requireCredentials(): void;
   /** For a provider whose settings do not tell its account and offer. It is asked before every listing. */
   describe?(signal: AbortSignal): Promise<Pick<Provider, 'source' | 'offer'>>;
+  /** Is given a way to read this account's blocks in the ledger, by which it can tell another account's credential. */
+  expect?(recorded: () => readonly RecordedBlock[]): void;
   /**
    * Every block tagged `usage=poolsync`, of any cluster, and every block with all the tags of one of `adoptTags`.
    * It may hold others too. Never a partial list.
@@ -77,6 +86,21 @@ export interface ProviderApi {
   retag(block: Block, owner: Owner, signal: AbortSignal): Promise<void>;
   /** The provider's own traps, given how many of its addresses Services hold. */
   warnings?(addressesInUse: number, signal: AbortSignal): Promise<ProviderWarning[]>;
+}
+
+/**
+ * For a provider that delivers each address to one server, whatever is announced. Its blocks are single addresses.
+ * Methods reject as those of a ProviderApi do.
+ */
+export interface Router {
+  /** So few calls are left that only moves should be made. */
+  readonly isRationed: boolean;
+  /** Each node's server, by the node's name. */
+  servers(signal: AbortSignal): Promise<ReadonlyMap<string, string>>;
+  /** Repeatable. If the move takes time, resolves to a ticket for `hasFinished`. */
+  move(id: string, server: string, signal: AbortSignal): Promise<string | undefined>;
+  /** Rejects if the move has failed. */
+  hasFinished(ticket: string, signal: AbortSignal): Promise<boolean>;
 }
 
 export interface Provider {
@@ -100,6 +124,8 @@ export interface Provider {
   readonly pricePerAddress?: number;
   /** Missing when there is nobody to ask: blocks are then carved from `offer.space`, and the ledger is their record. */
   readonly api?: ProviderApi;
+  /** Present if its addresses are to follow the nodes that announce them. */
+  readonly router?: Router;
   /** Chooses the blocks of a provider without an API. */
   carve?(request: CarveRequest): Range[];
 }

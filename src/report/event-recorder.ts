@@ -8,9 +8,8 @@ import { describeRef, type ObjectRef } from '../core/object-ref.ts';
 import { type EventApi, type Occurrence, storeEvent } from '../kube/events.ts';
 import type { Problems } from '../plan/status/problems.ts';
 import type { ProviderError } from '../providers/contract.ts';
-import type { ProviderCall } from '../providers/state.ts';
 import { EventQueue } from './event-queue.ts';
-import type { Reporter } from './reporter.ts';
+import type { Call, Reporter } from './reporter.ts';
 import { ACTION_WORDS, describeAction } from './wording.ts';
 
 /** Kubernetes drops an Event an hour after its last write. */
@@ -77,7 +76,7 @@ export class EventRecorder implements Reporter {
     this.#queue?.add({ event, key, count: 1 });
   }
 
-  called({ provider, type }: ProviderCall, durationMs: number, error: ProviderError | undefined): void {
+  called({ provider, type }: Call, durationMs: number, error: ProviderError | undefined): void {
     this.#log.debug(
       { provider, call: type, durationMs },
       error ? `provider call failed: ${error.message}` : 'provider call',

@@ -1,9 +1,8 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { ProviderCall } from '../providers/state.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Problems } from '../plan/status/problems.ts';
 import type { ProviderError } from '../providers/contract.ts';
-import type { Reporter } from './reporter.ts';
+import type { Call, Reporter } from './reporter.ts';
 import type { Condition } from '../core/condition.ts';
 import type { Action } from '../core/action.ts';
 
@@ -16,6 +15,7 @@ export class Metrics implements Reporter {
   readonly leader = this.#gauge('leader', 'Whether this process is the one that acts', []);
   readonly #orders = this.#counter('orders_total', 'Blocks ordered or carved', ['pool']);
   readonly #releases = this.#counter('releases_total', 'Blocks handed back', ['pool']);
+  readonly #moves = this.#counter('moves_total', 'Addresses assigned to the server that announces them', ['pool']);
   readonly #restores = this.#counter('restores_total', 'Times that missing entries were put back', ['pool']);
   readonly #kubernetesErrors = this.#counter(
     'kubernetes_errors_total',
@@ -99,10 +99,11 @@ export class Metrics implements Reporter {
   acted({ type, pool }: Action): void {
     if (type === 'order') this.#orders.inc({ pool });
     if (type === 'released') this.#releases.inc({ pool });
+    if (type === 'move') this.#moves.inc({ pool });
     if (type === 'restore') this.#restores.inc({ pool });
   }
 
-  called({ provider, type: operation }: ProviderCall, durationMs: number, error: ProviderError | undefined): void {
+  called({ provider, type: operation }: Call, durationMs: number, error: ProviderError | undefined): void {
     this.#providerLatency.observe({ provider, operation }, durationMs / 1000);
     if (error) this.#providerErrors.inc({ provider, operation, fault: error.fault });
     else if (operation === 'list') this.#lastListing.setToCurrentTime({ provider });

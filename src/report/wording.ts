@@ -21,6 +21,7 @@ export const ACTION_WORDS: Record<Action['type'], { event?: string; done: string
     release: { done: 'releasing', planned: 'release' },
     released: { event: 'Released', done: 'released', planned: 'release' },
     lose: { event: 'BlockLost', done: 'lost', planned: 'write off', isWarning: true },
+    move: { event: 'Moved', done: 'moved', planned: 'move' },
     nudge: { done: 'nudged', planned: 'nudge' },
   };
 

@@ -57,8 +57,24 @@ export interface Target {
   readonly permissions: readonly Permission[];
   readonly checks: TargetChecks;
   readonly probe?: Probe;
+  readonly announcers: Announcers;
   validatePool(pool: PoolInput): ValidationError[];
   observe(cluster: ClusterView): Observation;
+}
+
+/** Tells which node announces an address, for providers that deliver it to one server. */
+export interface Announcers {
+  /** Cached apart from the target's `resources`, and only if a provider follows. */
+  readonly resource: Resource;
+  /** Those of `addresses` that a node announces. `announcements` holds `resource`, and `cluster` the others. */
+  find(announcements: ClusterView, cluster: ClusterView, addresses: ReadonlySet<Address>): Map<Address, Announced>;
+}
+
+export interface Announced {
+  /** At least one. The last to have begun comes first. */
+  readonly nodes: readonly string[];
+  /** The Service for which that one announces it. */
+  readonly service: ObjectRef;
 }
 
 /** What `doctor` checks for one load balancer. */

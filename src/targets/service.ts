@@ -116,7 +116,7 @@ export function idOf(service: Service): string {
   return `${service.namespace}/${service.name}`;
 }
 
-export function refTo({ namespace, name, uid }: Service): ObjectRef {
+export function refTo({ namespace, name, uid }: Pick<Service, 'namespace' | 'name' | 'uid'>): ObjectRef {
   return { apiVersion: 'v1', kind: 'Service', namespace, name, uid };
 }
 

@@ -4,8 +4,10 @@ import { parse } from 'yaml';
 import { readConfig } from '../../src/config/config.ts';
 import { examplePath, exampleText } from '../demo/examples.ts';
 import { kubectl } from '../demo/kubectl.ts';
+import { announce, withdrawAnnouncements } from '../support/announcers.ts';
 import { type Cluster, startCluster } from '../support/cluster.ts';
 import { startEquinixMetal } from '../support/providers/equinix-metal.ts';
+import { startHetznerCloud } from '../support/providers/hetzner-cloud.ts';
 import { startPhoenixNap } from '../support/providers/phoenixnap.ts';
 import { eventually } from '../support/wait.ts';
 
@@ -87,6 +89,22 @@ describe('on MetalLB', () => {
     expect(await cluster.waitForAddresses('shop')).toEqual(['198.18.0.0']);
     expect(await cluster.addressesOf('private')).toEqual([]);
     await eventually(async () => expect(await cluster.advertisements('bgp')).toHaveLength(1));
+  });
+
+  example('hetzner-cloud', 'an address follows a node that is not named like its server', async ({ config, file }) => {
+    const cloud = await startHetznerCloud({ servers: ['shop-worker-1'] });
+    onTestFinished(() => cloud.stop());
+    config.providers.hetzner.baseURL = cloud.url;
+    await cluster.poolsync(config, { env: cloud.env });
+    await cluster.createService('web');
+    const [address] = await cluster.waitForAddresses('web');
+    await announce(cluster, 'web', 'worker-1');
+    await eventually(() => expect(cloud.serverOf(address)).toBe('shop-worker-1'));
+    await withdrawAnnouncements(cluster);
+    expect(parse(file('values.yaml'))).toMatchObject({
+      replicas: 2,
+      topologySpreadConstraints: [{ topologyKey: 'kubernetes.io/hostname', whenUnsatisfiable: 'DoNotSchedule' }],
+    });
   });
 
   example('phoenixnap', 'a /28 is announced on one interface', async ({ config }) => {

@@ -9,6 +9,7 @@ const OPT_INS = [
   ["MetalLB's CRDs", 'METALLB_CRDS', 'minimal ones of our own'],
   ["Equinix Metal's API description", 'EQUINIX_METAL_SPEC', 'check is off'],
   ["phoenixNAP's API description", 'PHOENIXNAP_SPEC', 'check is off'],
+  ["Hetzner Cloud's API description", 'HETZNER_CLOUD_SPEC', 'check is off'],
 ] as const;
 
 export default async function setup() {

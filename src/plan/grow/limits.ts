@@ -68,7 +68,8 @@ export function whyNotOrder(
   if (!policy.offer.families.includes(family)) {
     return {
       reason: 'FamilyUnavailable',
-      message: `Pool ${name} cannot get IPv${family} addresses from its provider ${provider.name}.`,
+      message:
+        `Pool ${name} cannot get IPv${family} addresses from its provider ${provider.name}. ${policy.offer.whyNoOtherFamily ?? ''}`.trimEnd(),
       fix: `Give the pool a source of IPv${family}, or change the Service's ipFamilies or ipFamilyPolicy.`,
     };
   }

@@ -58,7 +58,8 @@ function follow(
     const rejected = isUnused ? whyRejected(context, provider, block, record) : undefined;
     const state = rejected === undefined ? stateOf(block) : 'denied';
     if (!isUnused || (state === record.state && rejected === record.rejected)) {
-      const usable = record.kind === 'adopted' ? followUsable(context, record, block) : { state: record };
+      const seen = block.tokenHash === record.tokenHash ? record : { ...record, tokenHash: block.tokenHash };
+      const usable = record.kind === 'adopted' ? followUsable(context, seen, block) : { state: seen };
       const causes = isUnused ? [overdue(record, context.now)] : contests(pool.name, record, block);
       const conditions = causes.flatMap((cause) => (cause ? poolCondition(pool, cause) : []));
       const next = nextStep(context, record, provider, block, observed.at);

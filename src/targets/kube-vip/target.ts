@@ -5,6 +5,7 @@ import { choice, objectName, section, text } from '../../schema/values.ts';
 import type { Observation, Target, TargetType } from '../contract.ts';
 import { rangesOf } from '../entry-list.ts';
 import { allocatorResources, credibleAllocators, whyUnread } from './allocator.ts';
+import { kubeVipAnnouncers } from './announcers.ts';
 import { kubeVipChecks } from './checks.ts';
 import { configMapResource, GLOBAL, ownKey, readConfigMap } from './config-map.ts';
 import { KubeVipModel, type KubeVipState } from './model.ts';
@@ -40,6 +41,7 @@ export const kubeVip: TargetType<Settings> = {
       resources: [configMaps, services, ...deployments],
       permissions: [...may(['create', 'patch'], configMaps, namespace, name), ...may(['patch'], SERVICE)],
       checks: kubeVipChecks,
+      announcers: kubeVipAnnouncers,
       validatePool,
       observe: (cluster) => {
         const configMap = cluster.records(configMaps)[0] ?? readConfigMap({});

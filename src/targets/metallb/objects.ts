@@ -14,6 +14,7 @@ import {
 import type { Entry } from '../entry-list.ts';
 import { type EntryNotes, readNotes } from '../entry-notes.ts';
 import { gitOpsToolOf } from '../gitops.ts';
+import { appliedAnnotations } from './pool-annotations.ts';
 
 export const apiVersion = 'metallb.io/v1beta1';
 export const POOL: Kind = { apiVersion, kind: 'IPAddressPool', plural: 'ipaddresspools' };
@@ -55,6 +56,7 @@ export interface PoolRecord extends PoolShape {
   readonly appliedLabels: readonly string[];
   readonly hasAnnotations: boolean;
   readonly notes: EntryNotes;
+  readonly appliedAnnotations: Labels;
   readonly gitOpsTool: string | undefined;
   readonly entries: readonly Entry[];
 }
@@ -113,6 +115,7 @@ export function poolResource(namespace: string): Resource<PoolRecord> {
       appliedLabels: object.metadata?.annotations?.[APPLIED_LABELS]?.split(',') ?? [],
       hasAnnotations: object.metadata?.annotations !== undefined,
       notes: readNotes(object.metadata?.annotations),
+      appliedAnnotations: appliedAnnotations(object.metadata?.annotations),
       gitOpsTool: gitOpsToolOf(object),
       entries: (object.spec?.addresses ?? []).map((text) => ({ text, range: parseEntry(text) })),
       autoAssign: object.spec?.autoAssign ?? true,

@@ -5,6 +5,7 @@ import { MANAGED_BY } from '../../kube/cluster.ts';
 import { labelKey, labelMap, labelValue } from '../../schema/labels.ts';
 import { choice, flag, listOf, parsed, section, text, wholeNumber } from '../../schema/values.ts';
 import type { PoolPolicy } from '../contract.ts';
+import { annotationMap } from './pool-annotations.ts';
 
 const labels = labelMap.refine((map) => !(MANAGED_BY in map), `must not set ${MANAGED_BY}: poolsync does`);
 
@@ -59,6 +60,7 @@ export const POOL_KEYS = {
   },
   configOnly: {
     labels: labels.optional().describe('Passed to the IPAddressPool'),
+    annotations: annotationMap.optional().describe('Passed to the IPAddressPool'),
     autoAssign: flag.optional().describe('Passed to the IPAddressPool'),
     avoidBuggyIPs: flag.optional().describe('Passed to the IPAddressPool'),
     serviceAllocation: serviceAllocation.optional().describe('Passed to the IPAddressPool'),

@@ -1,5 +1,6 @@
 // What MetalLB's speakers record about each Service that they announce.
 import type { KubeObject, Resource } from '../../kube/cluster.ts';
+import { type NamedNode, namedNode } from '../announcers.ts';
 import { apiVersion, type Protocol } from './objects.ts';
 
 const STATUS_KINDS = {
@@ -7,11 +8,10 @@ const STATUS_KINDS = {
   bgp: { apiVersion, kind: 'ServiceBGPStatus', plural: 'servicebgpstatuses' },
 };
 
-export interface Announcement {
+/** Its node is empty for a moment, since a speaker creates the object before it writes the status. */
+export interface Announcement extends NamedNode {
   /** As namespace/name. */
   readonly service: string;
-  /** Empty for a moment, since a speaker creates the object before it writes the status. */
-  readonly node: string;
 }
 
 interface Status {
@@ -26,9 +26,10 @@ export function announcementResource(protocol: Protocol, namespace: string, want
     ...STATUS_KINDS[protocol],
     namespace,
     wantedTo,
-    read: ({ status = {} }: KubeObject & { status?: Status }) => ({
+    read: ({ metadata, status = {} }: KubeObject & { status?: Status }, previous) => ({
       service: [status.serviceNamespace, status.serviceName].join('/'),
-      node: status.node ?? '',
+      ...namedNode(status.node ?? '', { metadata }, previous),
+      createdAt: new Date(metadata?.creationTimestamp ?? 0).getTime(),
     }),
   };
 }

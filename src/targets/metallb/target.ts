@@ -5,6 +5,7 @@ import type { Observation, Target, TargetType } from '../contract.ts';
 import { rangesOf } from '../entry-list.ts';
 import { validateAdvertisement } from './advertisement.ts';
 import { announcedProbe } from './announced.ts';
+import { metalLbAnnouncers } from './announcers.ts';
 import { metalLbChecks } from './checks.ts';
 import { MetalLbModel } from './model.ts';
 import { advertisementResource, NAMESPACES, poolResource } from './objects.ts';
@@ -72,6 +73,7 @@ export const metalLb: TargetType<Settings> = {
       ],
       checks: metalLbChecks,
       probe: announcedProbe(namespace, stateIn),
+      announcers: metalLbAnnouncers(namespace, services),
       validatePool: validateAdvertisement,
       observe: (cluster) => observe(stateIn(cluster)),
     };

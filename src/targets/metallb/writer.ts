@@ -20,6 +20,7 @@ import {
   type PoolRecord,
   type PoolShape,
 } from './objects.ts';
+import { annotationsPatch, withNames } from './pool-annotations.ts';
 import type { MetalLbPolicy } from './pool-settings.ts';
 
 export interface ManagedPool {
@@ -58,10 +59,11 @@ export function poolChanges(namespace: string, publication: Publication, pool: M
   const advertisement = advertisementSteps(namespace, name, advertising);
   if (!live)
     return change(`pool ${name}`, [name], [creationStep(namespace, publication, shape, entries), ...advertisement]);
-  // Two changes, because each backs off alone: a refused advertisement must not delay writes to the pool.
+  // Separate changes, because each backs off alone: a refused advertisement must not delay writes to the pool.
   return [
     ...change(`pool ${name}`, [name], updateSteps(namespace, publication, { ...pool, live, shape }, entries)),
     ...(advertisement.length > 0 ? [advertisementChange(pool, advertisement)] : []),
+    ...change(`annotations ${name}`, [], declared ? annotationSteps(namespace, publication.policy, live) : []),
   ];
 }
 
@@ -95,7 +97,9 @@ function advertisementChange({ ref, advertising }: ManagedPool, steps: Step[]): 
 function creationStep(namespace: string, publication: Publication, shape: PoolShape, entries: Entry[]): Step {
   const { name, labels, ...settings } = shape;
   const applied = Object.keys(configuredLabels(publication.policy)).join();
+  const { annotations: configured }: MetalLbPolicy = publication.policy;
   const annotations = {
+    ...withNames(configured),
     [ENTRY_NOTES]: writeNotes(new Map(), [publication]),
     ...(applied && { [APPLIED_LABELS]: applied }),
   };
@@ -173,6 +177,19 @@ function noteSteps(live: PoolRecord, publication: Publication): JsonPatchStep[] 
   return [
     { op: 'test', path, value: null },
     { op: 'add', path, value: { [ENTRY_NOTES]: value } },
+  ];
+}
+
+function annotationSteps(
+  namespace: string,
+  policy: MetalLbPolicy,
+  { name, uid, appliedAnnotations }: PoolRecord,
+): Step[] {
+  const annotations = annotationsPatch(policy.annotations, appliedAnnotations);
+  if (!annotations) return [];
+  const write: Write = { verb: 'merge', kind: POOL, namespace, name, body: { metadata: { uid, annotations } } };
+  return [
+    { write, actions: [{ type: 'update', pool: name, subject: `IPAddressPool ${name}`, reason: 'set annotations' }] },
   ];
 }
 

@@ -14,8 +14,14 @@ export interface Exchange {
   reply: unknown;
 }
 
+/** Ajv refuses OpenAPI's `nullable` on a schema that names no type. */
+function withPlainNull(_key: unknown, schema) {
+  if (schema?.nullable !== true || schema.type) return schema;
+  return { anyOf: [{ type: 'null' }, { ...schema, nullable: undefined }] };
+}
+
 /** Checks exchanges against the OpenAPI files in the folder that `variable` names; undefined if it names none. */
-export function loadDescription(variable: string, files: string[]) {
+export function loadDescription(variable: string, files: string[], errorSchema = 'Error') {
   const folder = process.env[variable];
   return folder ? describedIn(folder, files) : undefined;
 }
@@ -25,7 +31,7 @@ export function describedIn(folder: string, files: string[], errorSchema = 'Erro
   const ajv = new Ajv({ strict: false, allErrors: true, logger: false });
   addFormats.default(ajv);
   const paths = files.flatMap((file) => {
-    const document = parse(readFileSync(join(folder, file), 'utf8'));
+    const document = parse(readFileSync(join(folder, file), 'utf8'), withPlainNull);
     ajv.addSchema(document, file, undefined, false);
     const base = new URL(document.servers[0].url).pathname.replace(/\/$/, '');
     return Object.keys(document.paths).map((template) => ({

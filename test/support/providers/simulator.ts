@@ -36,15 +36,17 @@ export interface Route {
 /** Thrown by a route to answer with an error. */
 export class Refusal extends Error {
   readonly status: number;
+  readonly code: string | undefined;
 
-  constructor(status: number, message: string) {
+  constructor(status: number, message: string, code?: string) {
     super(message);
     this.status = status;
+    this.code = code;
   }
 }
 
-export function refuse(status: number, message: string): never {
-  throw new Refusal(status, message);
+export function refuse(status: number, message: string, code?: string): never {
+  throw new Refusal(status, message, code);
 }
 
 /** Given at the start, and open to change at any time through `controls`. */
@@ -67,6 +69,8 @@ export interface Failure {
   forMs?: number;
   retryAfter?: number | string;
   message?: string;
+  /** For an API whose errors have one. */
+  code?: string;
   only?: (request: Request) => boolean;
 }
 
@@ -89,12 +93,16 @@ export async function startSimulator(api: {
   routes: Route[];
   controls: Controls;
   isAuthorized(headers: IncomingHttpHeaders): boolean;
-  errorBody(message: string, status: number): unknown;
+  errorBody(message: string, status: number, code?: string): unknown;
+  /** Runs before each authorized request, and may refuse it. */
+  admit?(): void;
+  /** Added to every reply. */
+  replyHeaders?(): Record<string, number>;
   check: ReturnType<typeof loadDescription>;
 }) {
   const requests: Request[] = [];
   const violations: string[] = [];
-  const damages: Damage[] = [];
+  const damages: { damage: Damage; only: (request: Request) => boolean }[] = [];
   const holds: { takesEffect: 'at once' | 'on release'; wait(): Promise<void> }[] = [];
   let failures: (Failure & { times: number; until: number })[] = [];
   const routes = api.routes.map((route) => ({
@@ -112,7 +120,9 @@ export async function startSimulator(api: {
     requests.push(request);
     const send = (status: number, reply: unknown, more = {}) => {
       request.status = status;
-      response.writeHead(status, { 'Content-Type': 'application/json', ...more }).end(JSON.stringify(reply));
+      response
+        .writeHead(status, { 'Content-Type': 'application/json', ...api.replyHeaders?.(), ...more })
+        .end(JSON.stringify(reply));
     };
 
     if (api.controls.latencyMs > 0) await sleep(api.controls.latencyMs);
@@ -122,10 +132,10 @@ export async function startSimulator(api: {
     );
     if (failure) {
       failure.times--;
-      const { status, message = 'Simulated fault', retryAfter } = failure;
+      const { status, message = 'Simulated fault', code, retryAfter } = failure;
       return send(
         status,
-        api.errorBody(message, status),
+        api.errorBody(message, status, code),
         retryAfter === undefined ? {} : { 'Retry-After': retryAfter },
       );
     }
@@ -136,16 +146,18 @@ export async function startSimulator(api: {
     try {
       if (!route) refuse(404, 'Not found');
       if (!route.open && !api.isAuthorized(headers)) refuse(401, 'Invalid authentication token');
+      api.admit?.();
       [status, reply] = route.handle({ ...request, headers }, ...route.pattern.exec(`${method} ${path}`)!.slice(1));
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      [status, reply] = [error.status, api.errorBody(error.message, error.status)];
+      [status, reply] = [error.status, api.errorBody(error.message, error.status, error.code)];
     }
     if (api.check && (route?.described?.(request) ?? true))
       violations.push(...api.check({ ...request, status, reply }));
     if (hold?.takesEffect === 'at once') await hold.wait();
 
-    const damage = request.isCreate && status < 300 ? damages.shift() : undefined;
+    const due = status < 300 ? damages.findIndex(({ only }) => only(request)) : -1;
+    const damage = due < 0 ? undefined : damages.splice(due, 1)[0]!.damage;
     if (damage === 'lost') response.destroy();
     else if (damage === 'unreadable') response.writeHead((request.status = status)).end('{"id": "');
     else if (damage === 'error') send(500, api.errorBody('Simulated fault', 500));
@@ -174,7 +186,11 @@ export async function startSimulator(api: {
     },
     /** The next order takes effect, but its reply is lost, unreadable or a 500. */
     spoilNextCreate(damage: Damage = 'lost') {
-      damages.push(damage);
+      damages.push({ damage, only: ({ isCreate }) => isCreate });
+    },
+    /** The same for any request. */
+    spoilNext(only: (request: Request) => boolean, damage: Damage = 'lost') {
+      damages.push({ damage, only });
     },
     /** Keeps the next order unanswered until `release`. */
     holdNextCreate(takesEffect: 'at once' | 'on release' = 'at once') {

@@ -36,6 +36,10 @@ rules:
     resources: [configmaps]
     resourceNames: [poolsync-undone]
     verbs: [list, watch, patch]
+  # Which node announces a Service, for addresses that follow it.
+  - apiGroups: [metallb.io]
+    resources: [servicel2statuses]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
