@@ -15,7 +15,7 @@ import {
   nextStep,
   retryAt,
   type Route,
-  withAnnouncer,
+  withAnnouncers,
 } from '../plan/follow/route.ts';
 import { ProviderError, type Router } from '../providers/contract.ts';
 import type { ProviderState } from '../providers/state.ts';
@@ -64,7 +64,7 @@ export class Mover {
     this.#routes = new Map(
       blocks.map(({ id, address }) => [
         id,
-        withAnnouncer(this.#routes.get(id) ?? NEW_ROUTE, announced.get(address)?.nodes[0], now),
+        withAnnouncers(this.#routes.get(id) ?? NEW_ROUTE, announced.get(address)?.nodes ?? [], now),
       ]),
     );
     const failing = blocks.filter(({ id, address }) => announced.has(address) && this.#moveOf(id)?.failure).length;
@@ -85,7 +85,6 @@ export class Mover {
     const observed = this.provider.observed.get(block.id);
     const step = nextStep(route, {
       now,
-      announcers: announced?.nodes.length ?? 0,
       server: this.#servers?.byNode.get(route.node ?? ''),
       observed: observed?.block && { server: observed.block.server, at: observed.at },
       isRationed: this.#router.isRationed,
@@ -105,7 +104,11 @@ export class Mover {
         if (route.move?.stage === 'failed' && announced) this.#finish(block, route.move);
         return { conditions: route.move?.stage === 'sent' ? failed(failure) : [] };
       case 'hold':
-        return { requeueAt: step.at, conditions: problem(isFlapping(route, now) ? flapping(address) : undefined) };
+        return {
+          requeueAt: step.at,
+          isUnderWay: !isFlapping(route, now),
+          conditions: problem(isFlapping(route, now) ? flapping(address) : undefined),
+        };
       case 'look up': {
         const isMissing = this.#servers !== undefined && this.#servers.at >= route.nodeSince;
         const conditions = isMissing

@@ -3,6 +3,7 @@ import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { burst } from './burst.ts';
 import { againstCpem } from './cpem.ts';
+import { failover } from './failover.ts';
 import { idle, large, startUp } from './footprint.ts';
 import { single } from './latency.ts';
 import { manyPools, neighbours } from './neighbours.ts';
@@ -16,6 +17,8 @@ const BENCHMARKS = {
   single: single('metallb'),
   'kube-vip-burst': burst('kube-vip'),
   'kube-vip-single': single('kube-vip'),
+  failover: failover('metallb'),
+  'kube-vip-failover': failover('kube-vip'),
   recovery,
   neighbours,
   'many-pools': manyPools,

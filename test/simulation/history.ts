@@ -4,6 +4,7 @@ import { overlaps } from '../../src/addresses/range.ts';
 import type { Json } from '../support/api.ts';
 import { CHANCES, type Outage } from './stage.ts';
 import { SecondInstall } from './second-install.ts';
+import type { Speakers } from './speakers.ts';
 import { ORDER_WINDOW_MS, World } from './world.ts';
 
 const STEPS = 40;
@@ -161,6 +162,15 @@ const EVENTS: Record<string, [weight: number, happen: (world: World) => unknown]
 };
 const DECK = Object.entries(EVENTS).flatMap(([name, [weight]]) => Array<string>(weight).fill(name));
 
+/** Where addresses follow their announcers, one of these comes with every other event. */
+const NODE_EVENTS: Record<string, (speakers: Speakers, world: World) => unknown> = {
+  'a node dies': (speakers) => speakers.killNode(),
+  'other nodes take over': (speakers) => speakers.handOver(),
+  'the announcers flap': (speakers) => speakers.flap(),
+  'an address is assigned by hand': (speakers) => speakers.assignByHand(),
+  'the watch of announcers hangs': (_, world) => hangWatch(world, 'servicel2statuses'),
+};
+
 /** Resolves to what happened, by kind. Rejects with the seed and the history's end if a promise is broken. */
 export async function runHistory(seed: number) {
   serviceCount = 0;
@@ -176,6 +186,11 @@ export async function runHistory(seed: number) {
       const name = world.pick(DECK);
       world.note(name);
       EVENTS[name]![1](world);
+      if (world.speakers && random(2)) {
+        const [event, happen] = world.pick(Object.entries(NODE_EVENTS));
+        world.note(event);
+        happen(world.speakers, world);
+      }
     }
 
     world.note('the faults stop');
@@ -187,6 +202,7 @@ export async function runHistory(seed: number) {
     }
     await advance(8 * MINUTE);
     audit.expectServed();
+    await world.speakers?.expectFollowing(advance);
     await expectQuiet(world, advance);
 
     world.note('every Service goes');

@@ -3,8 +3,10 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Cluster, KubeError, type Resource, type Write } from '../../src/kube/cluster.ts';
 import { type ProviderApi, ProviderError } from '../../src/providers/contract.ts';
 import { badConfig } from '../../src/controller/config-in-force.ts';
+import { announcerResources, Follower } from '../../src/controller/follower.ts';
 import { Reconciler } from '../../src/controller/reconciler.ts';
 import { scopeOf } from '../../src/controller/scope.ts';
+import type { Reporter } from '../../src/report/reporter.ts';
 import type { Json } from '../support/api.ts';
 import { CLUSTER_ID, type Stage } from './stage.ts';
 import { transcript } from './transcript.ts';
@@ -27,11 +29,13 @@ export class Replica implements Cluster {
   #isDirty = false;
   #isPassing = false;
   #cancelTimer = () => {};
+  #follower: Follower | undefined;
+  #following = { at: Infinity, cancel: () => {} };
 
   constructor(world: Stage) {
     this.#world = world;
     const { clock, random } = world;
-    const scope = scopeOf(world.config(this.#api()), { id: CLUSTER_ID, families: [4, 6] });
+    const scope = scopeOf(world.config(this.#api(), this), { id: CLUSTER_ID, families: [4, 6] });
     const { signal } = new AbortController();
     const runtime = {
       now: () => clock.now,
@@ -43,9 +47,9 @@ export class Replica implements Cluster {
       wake: () => this.wake(),
       configFault: () => (world.badEditSince === undefined ? undefined : badConfig('a typo')),
     };
-    this.#resources = scope.resources;
+    this.#resources = [...scope.resources, ...announcerResources(scope.config)];
     const events = transcript.isOn ? transcript.eventRecorder(scope.config.target, this, clock) : undefined;
-    this.#reconciler = new Reconciler(scope, this, runtime, {
+    const reporter: Reporter = {
       planned: (plan) => ((this.hasPassed = true), world.planned(plan), events?.planned(plan)),
       acted: (action) => {
         world.note(`poolsync: ${action.type} ${action.pool} ${action.subject}: ${action.reason}`, action.type);
@@ -53,8 +57,13 @@ export class Replica implements Cluster {
       },
       called: (call) => transcript.add(clock.now, 'call', call),
       failed: (condition) => events?.failed(condition),
-    });
-    for (const resource of scope.resources) this.#sync(resource);
+    };
+    this.#reconciler = new Reconciler(scope, this, runtime, reporter);
+    if (announcerResources(scope.config).length > 0) {
+      const parts = { scope, observer: this.#reconciler.observer, cluster: this, announcements: this, reporter };
+      this.#follower = new Follower({ ...parts, runtime: { ...runtime, wake: () => this.#followIn(0) } });
+    }
+    for (const resource of this.#resources) this.#sync(resource);
     const resync = () => this.isAlive && (this.#reconciler.observer.resync(), clock.after(RESYNC_MS, resync));
     resync();
   }
@@ -112,9 +121,22 @@ export class Replica implements Cluster {
   }
 
   wake() {
+    this.#followIn(0);
     if (this.#isDirty || !this.isAlive) return;
     this.#isDirty = true;
     if (!this.#isPassing) this.#passIn(10);
+  }
+
+  #followIn(ms: number) {
+    const { clock } = this.#world;
+    const at = clock.now + Math.max(10, ms);
+    if (!this.#follower || !this.isAlive || at >= this.#following.at) return;
+    this.#following.cancel();
+    const cancel = clock.after(at - clock.now, () => {
+      this.#following.at = Infinity;
+      this.#followIn(this.#follower!.pass().wakeAt - clock.now);
+    });
+    this.#following = { at, cancel };
   }
 
   #passIn(ms: number) {
@@ -157,24 +179,28 @@ export class Replica implements Cluster {
     if (!this.isAlive) await never;
   }
 
+  async callProvider<T>(isWrite: boolean, work: () => T) {
+    const world = this.#world;
+    const { clock, random } = world;
+    if (isWrite) await this.#mayCrash();
+    world.providerCalls++;
+    world.callsUnderWay++;
+    // Once it is sent, a request takes effect even if its sender dies.
+    await clock.sleep(1 + random(600));
+    world.callsUnderWay--;
+    if (world.isOn('provider down')) throw new ProviderError(isWrite && random(2) ? 'unclear' : 'unavailable', '500');
+    if (world.chance('rate limit')) throw new ProviderError('unavailable', '429', 5000);
+    const result = work();
+    if (isWrite) await this.#mayCrash();
+    await this.#travel(300);
+    if (isWrite && world.chance('provider reply lost')) throw new ProviderError('unclear', 'no answer');
+    return result;
+  }
+
   #api(): ProviderApi {
     const world = this.#world;
-    const { vendor, audit, clock, random } = world;
-    const call = async <T>(isWrite: boolean, work: () => T) => {
-      if (isWrite) await this.#mayCrash();
-      world.providerCalls++;
-      world.callsUnderWay++;
-      // Once it is sent, a request takes effect even if its sender dies.
-      await clock.sleep(1 + random(600));
-      world.callsUnderWay--;
-      if (world.isOn('provider down')) throw new ProviderError(isWrite && random(2) ? 'unclear' : 'unavailable', '500');
-      if (world.chance('rate limit')) throw new ProviderError('unavailable', '429', 5000);
-      const result = work();
-      if (isWrite) await this.#mayCrash();
-      await this.#travel(300);
-      if (isWrite && world.chance('provider reply lost')) throw new ProviderError('unclear', 'no answer');
-      return result;
-    };
+    const { vendor, audit } = world;
+    const call = this.callProvider.bind(this);
     return {
       requireCredentials: () => {},
       list: () => call(false, () => vendor.list()),
@@ -193,6 +219,10 @@ export class Replica implements Cluster {
         }),
       release: ({ id }) =>
         call(true, () => {
+          if (vendor.blocks.get(id)?.server !== undefined) {
+            vendor.set({ ...audit.touch(id)!, server: undefined });
+            return 'detaching';
+          }
           const block = audit.release(id);
           if (block?.state === 'ready' && vendor.attaches) {
             vendor.set({ ...block, state: 'unattached' });

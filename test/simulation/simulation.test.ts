@@ -45,6 +45,8 @@ test('the promises hold through churn and faults, and it settles afterwards', { 
     'released',
     'lose',
     'nudge',
+    'move',
+    'a node dies',
     'crash',
     'a bad edit',
     'the ledger is put back from a backup',
@@ -103,6 +105,13 @@ test.for([
     from: /mark === markOf\(namespace\)/,
     to: 'true',
     breach: /somebody else's/,
+  },
+  {
+    safeguard: 'newest-announcer-first',
+    file: 'src/targets/announcers.ts',
+    from: /own\.toSorted\(\(a, b\)/,
+    to: 'own.toSorted((b, a)',
+    breach: /and node-. announces it/,
   },
 ])('it fails without the $safeguard', { timeout: 180_000 }, async ({ safeguard, breach, ...mutation }) => {
   await expect((await simulation(safeguard, mutation))(200)).rejects.toThrow(breach);

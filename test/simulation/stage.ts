@@ -46,7 +46,7 @@ export abstract class Stage {
     this.random = seededRandom(seed);
   }
 
-  abstract config(api: ProviderApi): Config;
+  abstract config(api: ProviderApi, replica: Replica): Config;
   abstract planned(plan: Plan): void;
 
   pick<T>(items: readonly T[]): T {

@@ -14,12 +14,12 @@ export class Vendor {
   #past: { at: number; blocks: Block[] }[] = [];
   #count = 0;
 
-  constructor(clock: Clock, { attaches = false } = {}) {
+  constructor(clock: Clock, { attaches = false, largestBlock = 16 } = {}) {
     this.#clock = clock;
     this.offer = {
       families: [4],
       smallestBlock: attaches ? 8 : 1,
-      largestBlock: 16,
+      largestBlock,
       reservedPerBlock: attaches ? 3 : 0,
       billed: true,
       space: new RangeSet(),

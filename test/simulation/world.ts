@@ -4,7 +4,9 @@ import { type Config, readConfig } from '../../src/config/config.ts';
 import type { ProviderApi } from '../../src/providers/contract.ts';
 import { Audit } from './audit.ts';
 import { Balanced } from './balanced.ts';
+import type { Replica } from './replica.ts';
 import type { SecondInstall } from './second-install.ts';
+import { Speakers } from './speakers.ts';
 import { CLUSTER_ID } from './stage.ts';
 import { Vendor } from './vendor.ts';
 
@@ -15,6 +17,8 @@ export class World extends Balanced {
   readonly audit = new Audit(this);
   readonly vendor;
   readonly target;
+  /** In one history of five, the provider sells single addresses that must follow their announcers. */
+  readonly speakers: Speakers | undefined;
   readonly settings;
   /** Grown from the provider, for Services in the namespace `paid`. The other pool is carved from static ranges. */
   readonly paidPool = 'paid';
@@ -31,11 +35,12 @@ export class World extends Balanced {
     super(seed);
     const { random } = this;
     this.target = this.pick(['metallb', 'metallb', 'kube-vip']);
-    this.vendor = new Vendor(this.clock, { attaches: random(4) === 0 });
+    this.speakers = seed % 5 === 0 ? new Speakers(this) : undefined;
+    this.vendor = new Vendor(this.clock, this.speakers ? { largestBlock: 1 } : { attaches: random(4) === 0 });
     this.isAnnotated = random(3) === 0;
     this.settings = {
       minFree: this.pick([0, 0, 1, 3]),
-      blockSize: this.pick([1, 2, 4]),
+      blockSize: this.speakers ? 1 : this.pick([1, 2, 4]),
       maxAddresses: this.pick([8, 16, 64]),
       releaseAfter: this.pick(['5s', '20s']),
       adoptTags: random(4) === 0 ? ['lb'] : [],
@@ -51,6 +56,7 @@ export class World extends Balanced {
 
   servicesChanged() {
     this.audit.servicesChanged();
+    this.speakers?.servicesChanged();
   }
 
   planned() {
@@ -68,7 +74,7 @@ export class World extends Balanced {
     for (const replica of this.replicas) replica.wake();
   }
 
-  config(api: ProviderApi) {
+  config(api: ProviderApi, replica: Replica) {
     const isMetalLb = this.target === 'metallb';
     const paid = { name: this.paidPool, provider: 'vendor', ...this.settings, adoptTags: [] };
     const lan = { name: isMetalLb ? 'lan' : 'global', provider: 'lan', releaseAfter: '10s' };
@@ -91,7 +97,10 @@ export class World extends Balanced {
       pools: config.pools.map((pool) =>
         pool.name === this.paidPool ? { ...pool, adoptTags: this.settings.adoptTags } : pool,
       ),
-      providers: new Map([...config.providers, ['vendor', { source: 'vendor', offer: this.vendor.offer, api }]]),
+      providers: new Map([
+        ...config.providers,
+        ['vendor', { source: 'vendor', offer: this.vendor.offer, api, router: this.speakers?.router(replica) }],
+      ]),
     };
   }
 

@@ -7,6 +7,8 @@ const CHURN_DRAIN_MS = 30_000;
 const MOST_CHURN = 10;
 /** How long an announcer that is in doubt must last before it is followed. */
 const STEADY_MS = 10_000;
+/** In a handover, the new announcer's status may come this long after the old one's has gone. */
+const HANDOVER_MS = 1000;
 /** How long a process that has just begun to lead waits to learn where an address is, before it moves it regardless. */
 const LISTING_PATIENCE_MS = 5000;
 /** A failure that ends within this time, as a lock does, is not worth a word. */
@@ -38,31 +40,40 @@ export interface Move {
 }
 
 export interface Route {
+  /** The nodes that announced it at the last look, the last to have begun first. */
+  readonly nodes: readonly string[];
   /** The last announcer, the one before it, and when that changed. They stay while nobody announces. */
   readonly node: string | undefined;
   readonly nodeBefore: string | undefined;
   readonly nodeSince: number;
-  /** Whether it took the address back from its successor within moments. */
-  readonly isReturn: boolean;
+  /**
+   * - `left over`: it came to the fore only because a later announcer withdrew, and may be a dead node's status.
+   * - `back`: it took the address back from its successor within moments.
+   */
+  readonly arrival: 'new' | 'left over' | 'back';
   readonly churn: number;
   /** The last that this process made. */
   readonly move: Move | undefined;
 }
 
 export const NEW_ROUTE: Route = {
+  nodes: [],
   node: undefined,
   nodeBefore: undefined,
   nodeSince: 0,
-  isReturn: false,
+  arrival: 'new',
   churn: 0,
   move: undefined,
 };
 
-export function withAnnouncer(route: Route, node: string | undefined, now: number): Route {
-  if (node === undefined || node === route.node) return route;
+export function withAnnouncers(route: Route, nodes: readonly string[], now: number): Route {
+  const [node] = nodes;
+  if (node === undefined || node === route.node) return { ...route, nodes };
+  const isLeftOver = route.nodes.includes(node) && !nodes.includes(route.node ?? '');
+  const isBack = node === route.nodeBefore && route.arrival !== 'left over' && now - route.nodeSince < STEADY_MS;
+  const arrival = isLeftOver ? 'left over' : isBack ? 'back' : 'new';
   const churn = Math.min(MOST_CHURN + 2, churnAt(route, now) + 1);
-  const isReturn = node === route.nodeBefore && now - route.nodeSince < STEADY_MS;
-  return { ...route, node, nodeBefore: route.node, nodeSince: now, isReturn, churn };
+  return { ...route, nodes, node, nodeBefore: route.node, nodeSince: now, arrival, churn };
 }
 
 function churnAt({ churn, nodeSince }: Route, now: number): number {
@@ -71,8 +82,6 @@ function churnAt({ churn, nodeSince }: Route, now: number): number {
 
 export interface Surroundings {
   readonly now: number;
-  /** How many nodes announce the address. */
-  readonly announcers: number;
   /** The server of `route.node`, if it is known. */
   readonly server: string | undefined;
   /** Where a listing or a read last showed the address. */
@@ -94,11 +103,11 @@ export type Step =
 
 export function nextStep(route: Route, around: Surroundings): Step {
   const { node, move } = route;
-  const { now, announcers, server, observed } = around;
+  const { now, server, observed } = around;
   // Two moves under way at once could land in the wrong order.
   if (move?.stage === 'sent') return { type: 'rest' };
   const meanwhile: Step = move?.stage === 'running' ? { type: 'poll', at: nextPollAt(move) } : { type: 'rest' };
-  if (node === undefined || announcers === 0) return meanwhile;
+  if (node === undefined || route.nodes.length === 0) return meanwhile;
   if (server !== undefined && isAt(server, move, observed)) return meanwhile;
 
   const steadyAt = steadyFrom(route, around);
@@ -119,10 +128,11 @@ function isAt(server: string, move: Move | undefined, observed: Surroundings['ob
 }
 
 /** A failover is followed at once. What is held back is a tug of war. */
-function steadyFrom(route: Route, { now, announcers, isRationed }: Surroundings): number {
+function steadyFrom(route: Route, { now, isRationed }: Surroundings): number {
   // Somebody who keeps changing an announcer must not use up the calls that others' failovers need.
   if (isFlapping(route, now)) return isRationed ? now + STEADY_MS : route.nodeSince + STEADY_MS;
-  return announcers > 1 && route.isReturn ? route.nodeSince + STEADY_MS : now;
+  if (route.arrival === 'left over') return route.nodeSince + HANDOVER_MS;
+  return route.arrival === 'back' && route.nodes.length > 1 ? route.nodeSince + STEADY_MS : now;
 }
 
 export function isFlapping(route: Route, now: number): boolean {

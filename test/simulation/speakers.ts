@@ -1,0 +1,171 @@
+// Nodes that announce addresses and die, a provider that delivers each address to one server, and what must hold of moves.
+import { type Address, formatAddress } from '../../src/addresses/address.ts';
+import { type Block, ProviderError, type Router } from '../../src/providers/contract.ts';
+import type { Json } from '../support/api.ts';
+import type { Replica } from './replica.ts';
+import type { World } from './world.ts';
+
+const NODES = ['node-a', 'node-b', 'node-c'];
+const STATUSES = 'servicel2statuses';
+/** Longer than any watch hangs here, so poolsync may still be acting on an announcement this old. */
+const MEMORY_MS = 90_000;
+/** A watch, a call and an action, each at its slowest. */
+const FAILOVER_MS = 2500;
+
+const serverOf = (node: string) => `server-of-${node}`;
+
+export class Speakers {
+  #world: World;
+  #dead = new Set<string>();
+  #announcers = new Map<Address, string>();
+  /** By address and server: when the cluster last showed such an announcement. Infinity while it does. */
+  #shownUntil = new Map<string, number>();
+  #locked = new Set<string>();
+  #outcomes = new Map<string, boolean>();
+  #moves = 0;
+  #count = 0;
+
+  constructor(world: World) {
+    this.#world = world;
+  }
+
+  servicesChanged() {
+    this.#world.clock.after(1 + this.#world.random(100), () => this.#announce());
+  }
+
+  /** One of those that announce, if any does. Its statuses stay. The one that died before comes back. */
+  killNode() {
+    this.#dead = new Set([this.#world.pick([...this.#announcers.values()]) ?? NODES[0]!]);
+    this.#announce();
+  }
+
+  /** The old announcer withdraws a moment before the new one begins. */
+  handOver() {
+    for (const [address, node] of this.#announcers) this.#announcers.set(address, this.#elect(node));
+    this.#withdraw();
+    this.servicesChanged();
+  }
+
+  flap() {
+    for (let turn = 0; turn < 30; turn++) this.#world.clock.after(turn * 150, () => this.handOver());
+  }
+
+  assignByHand() {
+    const { vendor } = this.#world;
+    const block = this.#world.pick(this.#followed());
+    if (block) vendor.set({ ...block, server: this.#world.pick([undefined, ...NODES.map(serverOf)]) });
+  }
+
+  router(replica: Replica): Router {
+    const { vendor, audit, clock, random } = this.#world;
+    const start = (id: string, server: string) => {
+      const block = audit.touch(id);
+      if (!block) throw new ProviderError('refused', 'no such block');
+      if ((this.#shownUntil.get(`${block.cidr!.first} ${server}`) ?? 0) < clock.now - MEMORY_MS)
+        audit.fail(`moved ${id} to ${server}, which does not announce it`);
+      if (this.#locked.has(id)) throw new ProviderError('unavailable', 'locked');
+      const [ticket, fails] = [String(++this.#moves), this.#world.chance('rate limit')];
+      this.#locked.add(id);
+      clock.after(random(1000), () => {
+        this.#locked.delete(id);
+        this.#outcomes.set(ticket, !fails);
+        if (!fails && vendor.blocks.has(id)) vendor.set({ ...vendor.blocks.get(id)!, server });
+      });
+      return ticket;
+    };
+    return {
+      isRationed: false,
+      servers: () => replica.callProvider(false, () => new Map(NODES.map((node) => [node, serverOf(node)]))),
+      move: (id, server) => replica.callProvider(true, () => start(id, server)),
+      hasFinished: (ticket) =>
+        replica.callProvider(false, () => {
+          if (this.#outcomes.get(ticket) === false) throw new ProviderError('unavailable', 'the action failed');
+          return this.#outcomes.has(ticket);
+        }),
+    };
+  }
+
+  /** Once the faults have stopped. Each kind of change then costs one move an address, and little time. */
+  async expectFollowing(advance: (ms: number) => Promise<void>) {
+    this.#expectInPlace('after the faults');
+    // A listing that lags shows the old server again, and so costs a second move.
+    this.#world.vendor.listLagMs = 0;
+    for (const change of ['killNode', 'handOver'] as const) {
+      await advance(20_000);
+      const [before, moves] = [new Map(this.#announcers), this.#moves];
+      this.#world.note(`in calm: ${change}`);
+      this[change]();
+      await advance(FAILOVER_MS);
+      if (this.#followed().length <= 20) this.#expectInPlace(`${FAILOVER_MS} ms after ${change}`);
+      await advance(20_000);
+      const due = this.#followed().filter(({ cidr }) => before.get(cidr!.first) !== this.#announcers.get(cidr!.first));
+      if (this.#moves - moves !== due.length) throw new Error(`made ${this.#moves - moves} moves for ${due.length}`);
+    }
+  }
+
+  #expectInPlace(when: string) {
+    for (const { cidr, server } of this.#followed()) {
+      const node = this.#announcers.get(cidr!.first)!;
+      if (server !== serverOf(node))
+        throw new Error(`${when}, ${formatAddress(cidr!.first)} is at ${server}, and ${node} announces it`);
+    }
+  }
+
+  #followed(): Block[] {
+    const { vendor, adoptable } = this.#world;
+    const blocks = [...this.#world.ourBlocks(), vendor.blocks.get(adoptable ?? '')];
+    return blocks.filter((block) => block !== undefined).filter(({ cidr }) => this.#announcers.has(cidr!.first));
+  }
+
+  #elect(not?: string) {
+    return this.#world.pick(NODES.filter((node) => !this.#dead.has(node) && node !== not));
+  }
+
+  /** A dual-stack Service is announced by the node of its first address. */
+  #holders(): { service: Json; address: Address }[] {
+    const world = this.#world;
+    return world.store.list('services').flatMap((service) =>
+      world
+        .heldBy(service)
+        .slice(0, 1)
+        .map((address) => ({ service, address })),
+    );
+  }
+
+  #withdraw() {
+    const { store } = this.#world;
+    const nodes = new Map(
+      this.#holders().map(({ service, address }) => [service.metadata.name, this.#announcers.get(address)]),
+    );
+    for (const { metadata, status } of store.list(STATUSES))
+      if (!this.#dead.has(status.node) && nodes.get(status.serviceName) !== status.node)
+        store.delete(STATUSES, metadata.name);
+  }
+
+  #announce() {
+    const { store, target, clock } = this.#world;
+    const [holders, before] = [this.#holders(), this.#announcers];
+    this.#announcers = new Map();
+    for (const { address } of holders) {
+      const node = this.#announcers.get(address) ?? before.get(address);
+      this.#announcers.set(address, node && !this.#dead.has(node) ? node : this.#elect());
+    }
+    this.#withdraw();
+    for (const [key, until] of this.#shownUntil) this.#shownUntil.set(key, Math.min(until, clock.now));
+    for (const { service, address } of holders) {
+      const { name, namespace, annotations } = service.metadata;
+      const node = this.#announcers.get(address)!;
+      const shown = store
+        .list(STATUSES)
+        .filter(({ status }) => status.serviceName === name)
+        .map(({ status }) => status.node);
+      for (const each of [node, ...shown]) this.#shownUntil.set(`${address} ${serverOf(each)}`, Infinity);
+      if (target === 'kube-vip' && annotations['kube-vip.io/vipHost'] !== node)
+        store.merge('services', name, { metadata: { annotations: { 'kube-vip.io/vipHost': node } } });
+      if (target === 'metallb' && !shown.includes(node)) {
+        const metadata = { name: `l2-${++this.#count}`, creationTimestamp: new Date(clock.now).toISOString() };
+        store.put(STATUSES, { metadata, status: { node, serviceName: name, serviceNamespace: namespace } });
+      }
+    }
+  }
+}
