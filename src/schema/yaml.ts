@@ -75,6 +75,8 @@ function plainText(source: string, outerLine: (line: number) => number): string 
   const lines = source.split(/\r\n?|\n/);
   const pasted = lines.findIndex((line) => /^([^#"']*:|[ -]*)\u00a0(?!\s*(#|$))/.test(line));
   if (pasted >= 0) throw new Error(`line ${outerLine(pasted + 1)} holds a no-break space; replace it with a plain one`);
+  const fence = lines.findIndex((line) => line.startsWith('```'));
+  if (fence >= 0) throw new Error(`line ${outerLine(fence + 1)} is a Markdown code fence; remove it`);
   return lines.join('\n');
 }
 
@@ -120,8 +122,11 @@ class ParsedDocument implements YamlDocument {
   }
 
   faults(): [line: number, what: string][] {
+    // Tabs throw the parser off for the lines that follow, and are then the only cause.
+    const { errors } = this.#document;
+    const tabs = errors.filter(({ code }) => code === 'TAB_AS_INDENT');
     return [
-      ...this.#document.errors.map(({ pos, message }): [number, string] => [this.#lineAt(pos[0]), message]),
+      ...(tabs.length > 0 ? tabs : errors).map(({ pos, message }): [number, string] => [this.#lineAt(pos[0]), message]),
       ...this.#repeatedKeys.map((key): [number, string] => [this.#line(key), 'Map keys must be unique']),
     ];
   }

@@ -122,6 +122,7 @@ describe('an error names the file, the key and the fix', () => {
     ['resync: "0 0 30 2 *"', 'resync: "0 0 30 2 *" is not a cron schedule'],
     ['listen: ":99999"', 'listen: ":99999" is not an address such as'],
     ['pools: []\npools: []', 'is not valid YAML: Map keys must be unique at line 2'],
+    ['```yaml\npools: []\n```', 'line 1 is a Markdown code fence'],
     ['a: 1\n---\nb: 2', 'holds several YAML documents'],
     ['# pasted\rtarget:\r  type:\u00a0kube-vip', 'line 3 holds a no-break space'],
     ['p\0o\0', 'is not UTF-8 text'],
