@@ -39,10 +39,27 @@ export interface Block {
   readonly server?: string;
   /** Stands for the token that it was seen with, where only the token tells accounts apart. The ledger keeps it. */
   readonly tokenHash?: string;
+  /** What others have recorded inside a block that poolsync ordered. */
+  readonly intruders?: readonly Intruder[];
+  /** It is ready, but `attach` has something to add that traffic does not depend on. Never set on what `attach` returns. */
+  readonly needsAttach?: true;
+  /** Why the provider last refused that addition. */
+  readonly refusal?: ProviderWarning;
 }
 
 /** A block that the ledger holds. */
 export type RecordedBlock = Pick<Block, 'id' | 'tokenHash'>;
+
+export interface Intruder {
+  /** Such as "IP address 192.0.2.5 (id 7)". */
+  readonly name: string;
+  readonly range: Range;
+  /** When it was recorded, in Unix milliseconds. */
+  readonly since: number;
+}
+
+/** What a provider's pools may do. One that may order may release too. */
+export type Writes = 'order' | 'release';
 
 export interface Order {
   readonly owner: Owner;
@@ -78,12 +95,14 @@ export interface ProviderApi {
   get(id: string, signal: AbortSignal): Promise<Block | undefined>;
   /** Writes the owner in the request that creates the block, and never repeats that request. */
   order(order: Order, signal: AbortSignal): Promise<Block>;
-  /** One repeatable step from `unattached` towards `ready`. Does not wait. */
-  attach?(block: Block, signal: AbortSignal): Promise<Block>;
+  /** One repeatable step from `unattached` towards `ready`. Does not wait. Undefined leaves the outcome to a read. */
+  attach?(block: Block, signal: AbortSignal): Promise<Block | undefined>;
   /** Repeatable; a block that is already gone counts as released. After `detaching`, call again later. */
   release(block: Block, signal: AbortSignal): Promise<'released' | 'detaching'>;
   /** Replaces the owner and keeps all other tags. */
   retag(block: Block, owner: Owner, signal: AbortSignal): Promise<void>;
+  /** What the credential lacks for `writes`. Changes nothing. */
+  missingRights?(writes: Writes, signal: AbortSignal): Promise<ProviderWarning[]>;
   /** The provider's own traps, given how many of its addresses Services hold. */
   warnings?(addressesInUse: number, signal: AbortSignal): Promise<ProviderWarning[]>;
 }

@@ -115,7 +115,7 @@ export class HttpClient {
   async call<Reply>(call: Call<Reply>, signal: AbortSignal): Promise<Reply> {
     const { name, baseURL, authorize, ca, faultIn, onReply, isDirect, deadlineMs = DEADLINE_MS } = this.#options;
     const what = `${name}: ${call.method} ${call.path || baseURL}`;
-    const inDoubt = call.method === 'GET' ? 'unavailable' : 'unclear';
+    const inDoubt = call.method === 'GET' || call.method === 'OPTIONS' ? 'unavailable' : 'unclear';
     const pastLimit = (excess: string): ProviderError =>
       new ProviderError(inDoubt, `${what} answered with ${excess}, which is past poolsync's limit`);
     const { headers, secrets, origin } = await authorize(signal);

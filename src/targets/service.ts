@@ -17,6 +17,8 @@ export interface Service {
   readonly families: readonly Family[];
   /** What the load balancer has given it. */
   readonly held: readonly Address[];
+  /** When this process saw it get those addresses, or else when it was created. */
+  readonly heldSince: number;
   /** Its last change of address, if this process saw it and nobody had asked for it. */
   readonly moved?: { readonly from: readonly Address[]; readonly at: number };
   /** Set while it is of type LoadBalancer, of whatever class, and has no address. */
@@ -78,6 +80,7 @@ export function readService(
   const field = cut === given?.list ? given?.annotation : cut === shown ? 'its status' : 'spec.externalIPs';
   const what = cut ? `more than ${MOST_ADDRESSES} addresses in ${String(field)}` : excess;
   const clusterIPs = (spec.clusterIPs ?? []).filter((ip) => ip !== 'None');
+  const hasGained = previous !== undefined && held.some((address) => !previous.held.includes(address));
   return {
     namespace: metadata.namespace ?? '',
     name: metadata.name ?? '',
@@ -86,6 +89,7 @@ export function readService(
     loadBalancerClass: spec.type === 'LoadBalancer' ? (spec.loadBalancerClass ?? '') : undefined,
     families: sharedFamilies(clusterIPs.map((ip) => (ip.includes(':') ? 6 : 4))),
     held,
+    heldSince: hasGained ? now : (previous?.heldSince ?? new Date(metadata.creationTimestamp ?? 0).getTime()),
     moved: previous && lastMove(previous, held, asksToMove, now),
     unserved: held.length === 0 ? unservedOf({ metadata, spec, status }, previous?.seenAt ?? now) : undefined,
     mentioned: mentioned.length === held.length ? held : mentioned,

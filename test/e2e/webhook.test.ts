@@ -2,7 +2,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { serve as listen } from '../support/providers/loopback.ts';
 import { type PlugInControls, startPlugIn } from '../support/providers/plug-in.ts';
-import { eventually } from '../support/wait.ts';
+import { eventually, freePort } from '../support/wait.ts';
 import {
   aMoment,
   asking,
@@ -40,17 +40,25 @@ async function usePlugIn(controls: Partial<PlugInControls> = {}, pool = {}) {
   };
 }
 
-test("orders follow the plug-in's offer, a lost reply buys nothing twice, and idle blocks go back", async () => {
+test("orders follow the plug-in's offer, a slow and lost reply holds up no other pool and buys nothing twice, and idle blocks go back", async () => {
   const families = [{ family: 4, smallestBlock: 8, largestBlock: 8 }];
   const plugIn = await usePlugIn({ offer: { families } });
   const proxied: unknown[] = [];
   const proxy = await listen((request, response) => response.writeHead(502).end(String(proxied.push(request.url))));
   onTestFinished(proxy.stop);
   plugIn.spoilNextCreate();
+  const slow = plugIn.holdNextCreate();
   const poolsync = await plugIn.start({ HTTP_PROXY: proxy.url, POOLSYNC_LOG_LEVEL: 'debug' });
-  expect(await serve('web')).toEqual(['198.18.0.0']);
+  await cluster.createService('web');
+  await slow.arrived;
+  expect(await serve('meanwhile', asking({ pool: 'other' }))).toHaveLength(1);
+  slow.release();
+  expect(await served('web')).toEqual(['198.18.0.0']);
   expect(await serve('fixed', asking({ ip: '198.18.0.77' }))).toEqual(['198.18.0.77']);
-  expect(plugIn.orders()).toMatchObject([{ size: 8 }, { size: 8, cidr: '198.18.0.72/29', avoid: ['198.18.0.0/29'] }]);
+  expect(plugIn.orders()).toMatchObject([
+    { size: 8 },
+    { size: 8, cidr: '198.18.0.72/29', avoid: expect.arrayContaining(['198.18.0.0/29']) },
+  ]);
 
   for (const name of ['web', 'fixed']) await cluster.deleteService(name);
   await eventually(() => expect(plugIn.blocks.size).toBe(0));
@@ -59,7 +67,7 @@ test("orders follow the plug-in's offer, a lost reply buys nothing twice, and id
 });
 
 test('a plug-in that is away at the start stops only its own pool, and loses nothing', async () => {
-  const plugIn = await usePlugIn({}, { blockSize: 1 });
+  const plugIn = await usePlugIn({ offer: { billed: true } }, { blockSize: 1 });
   await cluster.createService('first');
   await runOnce(plugIn.config, plugIn.env);
   await served('first');
@@ -75,10 +83,19 @@ test('a plug-in that is away at the start stops only its own pool, and loses not
   expect(await served('fixed')).toEqual(['198.18.0.9']);
   const reasons = (await cluster.events()).map(({ reason }) => reason);
   for (const untrue of ['ProviderMissing', 'BlockLost', 'AddressUnobtainable']) expect(reasons).not.toContain(untrue);
-  expect(JSON.parse((await cluster.cli(['status', '-o', 'json'], { config: plugIn.config })).stdout)).toMatchObject({
-    problems: [],
-    pools: [{ name: 'main', maxAddresses: null }, {}],
-  });
+
+  const outside = {
+    ...plugIn.config,
+    providers: { lab: { type: 'webhook', url: `http://127.0.0.1:${await freePort()}` }, lan: LAN_IPV4 },
+  };
+  const report = async (command: string) =>
+    JSON.parse((await cluster.cli([command, '-o', 'json'], { config: outside })).stdout);
+  await eventually(async () =>
+    expect(await report('status')).toMatchObject({ problems: [], pools: [{ name: 'main', maxAddresses: 64 }, {}] }),
+  );
+  expect((await report('doctor')).checks).toContainEqual(
+    expect.objectContaining({ check: 'providers', status: 'skipped' }),
+  );
 });
 
 test.each([

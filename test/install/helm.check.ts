@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import packageJson from '../../package.json' with { type: 'json' };
+import { exampleText } from '../demo/examples.ts';
 import type { Json } from '../support/api.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { isAboutRights, kustomize, objectsIn, repositoryPath } from '../support/manifests.ts';
@@ -130,6 +131,29 @@ test("with only the first release's values, as after --reuse-values, it renders 
   };
   expect(await renderCopy(withOldValues, {})).toEqual(await render({}));
   expect(await renderCopy(withOldValues, SWITCHES)).toEqual(await render(SWITCHES));
+});
+
+test('a plug-in runs as a restricted sidecar, and its script arrives whole', async () => {
+  const values = parse(exampleText('kea/values.yaml'));
+  const script = exampleText('kea/plugin.py');
+  const rendered = (text: string) =>
+    render({ ...values, plugIns: { kea: { ...values.plugIns.kea, script: text }, 1: { image: 'own' } } });
+  const objects = await rendered(script);
+  const { spec } = deploymentIn(objects).spec.template;
+  const [poolsync, own, kea] = spec.containers;
+  expect(own).toEqual({ name: 'plug-in-1', image: 'own', securityContext: poolsync.securityContext });
+  expect(kea.securityContext).toEqual({ ...poolsync.securityContext, runAsUser: 65534 });
+
+  const [mount] = kea.volumeMounts;
+  const { configMap } = spec.volumes.find(({ name }: Json) => name === mount.name);
+  expect(kea.command).toContain(mount.mountPath);
+  expect(objects.find(({ metadata }) => metadata.name === configMap.name).data).toEqual({ [mount.subPath]: script });
+  expect(deploymentIn(await rendered(`${script}#`)).spec.template.spec).not.toEqual(spec);
+
+  const cluster = await startCluster();
+  onTestFinished(() => cluster.stop());
+  delete kea.securityContext.runAsUser;
+  await pod.admitRestricted(cluster, { ...spec, serviceAccountName: undefined });
 });
 
 describe.each(['metallb', 'kube-vip'] as const)('%s', (target) => {

@@ -3,7 +3,7 @@ import { inject } from 'vitest';
 import { netbox } from '../../src/providers/netbox/index.ts';
 import { createProvider } from '../providers/contract.ts';
 
-/** `v1` and `v2` have the documented permissions and no others; also `admin`, `readOnly` and `prefixesOnly`. */
+/** `v1` and `v2` have the documented permissions and no others. server/wsgi_with_users.py makes the other tokens. */
 export const { url, tokens } = inject('netbox');
 
 export async function admin(method: string, path: string, body?: unknown) {
@@ -36,7 +36,20 @@ export async function ownedPrefixes() {
 }
 
 export async function emptyNetBox() {
-  const kinds = ['ipam/ip-addresses', 'ipam/ip-ranges', 'ipam/prefixes', 'ipam/vrfs', 'tenancy/tenants', 'extras/tags'];
+  const kinds = [
+    'ipam/ip-addresses',
+    'ipam/ip-ranges',
+    'ipam/prefixes',
+    'ipam/vrfs',
+    'tenancy/tenants',
+    'extras/tags',
+    'extras/custom-fields',
+    'ipam/roles',
+    'dcim/locations',
+    'dcim/sites',
+    'dcim/site-groups',
+    'dcim/regions',
+  ];
   for (const kind of kinds) {
     const ids = (await all(kind)).map(({ id }) => ({ id }));
     if (ids.length > 0) await admin('DELETE', `${kind}/`, ids);

@@ -96,7 +96,7 @@ describe('ordering', () => {
     const edit = { description: `${description}, was pool=old; ask Zoë`, status: 'deprecated' };
     await admin('PATCH', `ipam/prefixes/${block.id}/`, edit);
     await addHosts('192.0.2.5/24');
-    expect(await api.list([], signal)).toEqual([block]);
+    expect(await api.list([], signal)).toMatchObject([block]);
     await api.retag(block, { ...OWNER, order: 'new' }, signal);
     expect((await ownedPrefixes())[0].description).toMatch(/ order=new, was pool=old; ask Zoë$/);
   });

@@ -53,6 +53,7 @@ test("a Service's address is Kea's to nobody else, through restarts, until it is
   expect(lease).toMatchObject({ 'ip-address': address, 'valid-lft': 2 ** 32 - 1 });
   expect(await kea.dhcp(mac(1), address)).toBe('192.0.2.102');
 
+  await eventually(() => expect(kea.compactedLeases()).toContain(address));
   await kea.killServer();
   expect((await waitForEvent(cluster, 'ProviderFailing')).message).toContain('Kea');
   await Promise.all([plugIn.kill(), poolsync.kill()]);

@@ -1,6 +1,6 @@
 // Debian's Kea. Its DHCP server runs in a network namespace of its own; only the control agent is on this loopback.
 import { execFile } from 'node:child_process';
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -42,6 +42,7 @@ export async function startKea() {
   const env = {
     PATH: process.env.PATH,
     LD_LIBRARY_PATH: libraries,
+    KEA_LFC_EXECUTABLE: join(ROOT, 'usr/sbin/kea-lfc'),
     KEA_PIDFILE_DIR: scratch.path,
     KEA_LOCKFILE_DIR: scratch.path,
   };
@@ -61,7 +62,7 @@ export async function startKea() {
       'interfaces-config': { interfaces: ['lo/127.0.0.1'], 'dhcp-socket-type': 'udp' },
       'control-socket': socket,
       'hooks-libraries': [{ library: join(libraries, 'kea/hooks/libdhcp_lease_cmds.so') }],
-      'lease-database': { type: 'memfile', persist: true, name: at('leases.csv'), 'lfc-interval': 0 },
+      'lease-database': { type: 'memfile', persist: true, name: at('leases.csv'), 'lfc-interval': 1 },
       // An ordinary lease is over and forgotten within seconds.
       'valid-lifetime': 6,
       'expired-leases-processing': {
@@ -102,6 +103,8 @@ export async function startKea() {
     url,
     command,
     leases: async () => (await command('lease4-get-all', { subnets: [subnet.id] })).arguments.leases,
+    /** Kea rewrites its lease file now and then, and reads that copy at its next start. */
+    compactedLeases: () => readFileSync(at('leases.csv.2'), 'utf8'),
     startServer,
     killServer: () => server.kill(),
     /** What a DHCP client that wishes for an address is leased; empty if nothing. */

@@ -11,7 +11,8 @@ import { checkConflicts, gitOps } from './conflicts.ts';
 import { checkInstallation } from './installation.ts';
 import type { ServiceAccount } from './permissions.ts';
 import { attempt, runProbe, serverVersion, Unavailable } from './probes.ts';
-import { checkProvider } from './providers.ts';
+import { checkRights } from './provider-rights.ts';
+import { checkProvider, outOfReach } from './providers.ts';
 import { kubernetesVersion } from './versions.ts';
 
 export interface DoctorReport {
@@ -41,7 +42,11 @@ export async function diagnose(setup: Setup, account: ServiceAccount | undefined
 
   const groups = await Promise.all([
     isConnected ? checkInstallation(client(), config, source, account) : [],
-    ...workers.map((worker) => checkProvider(worker, inspection, isRunning || source.isInstalled)),
+    ...workers.map(
+      async (worker) =>
+        outOfReach(worker, assessment) ?? checkProvider(worker, inspection, isRunning || source.isInstalled),
+    ),
+    ...workers.map((worker) => checkRights(worker, config, inspection)),
     isConnected ? checkConflicts(client(), config, workers, inspection) : [],
     cluster instanceof Unavailable ? [skipped('pools', cluster)] : checkTraps(client(), cluster),
   ]);

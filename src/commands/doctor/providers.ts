@@ -3,6 +3,7 @@ import { RangeSet } from '../../addresses/range-set.ts';
 import type { ProviderWorker } from '../../controller/provider-worker.ts';
 import { messageOf } from '../../core/errors.ts';
 import { failed, type Finding, ok, skipped, warning } from '../../core/finding.ts';
+import type { Assessment } from '../assessment/assessment.ts';
 import { type Inspection, NEVER_ABORTED } from '../inspection.ts';
 import { failedBy } from './conditions.ts';
 
@@ -37,4 +38,17 @@ export async function checkProvider(
     const message = `Not checked: the limits of provider ${name}. ${messageOf(error)}`;
     return [listed, skipped(check, { message, fix: 'Run doctor again, with a key that may read them.' })];
   }
+}
+
+/** A plug-in in the controller's pod cannot be reached from outside. That is no fault while the controller reaches it. */
+export function outOfReach(
+  { name, provider, outage }: ProviderWorker,
+  assessment: Assessment | undefined,
+): Finding[] | undefined {
+  if (!provider.isProvisional || !outage || assessment?.controller.state !== 'reporting') return undefined;
+  const { conditions } = assessment.problems;
+  if (conditions.some(({ reason }) => reason === 'ProviderFailing' || reason === 'ProviderCredentials'))
+    return undefined;
+  const message = `Not checked: provider ${name}, of which the controller reports no fault. From here: ${outage.message}`;
+  return [skipped('providers', { message, fix: "Run doctor in the controller's pod, or forward the plug-in's port." })];
 }

@@ -60,7 +60,9 @@ function follow(
     if (!isUnused || (state === record.state && rejected === record.rejected)) {
       const seen = block.tokenHash === record.tokenHash ? record : { ...record, tokenHash: block.tokenHash };
       const usable = record.kind === 'adopted' ? followUsable(context, seen, block) : { state: seen };
-      const causes = isUnused ? [overdue(record, context.now)] : contests(pool.name, record, block);
+      const causes = isUnused
+        ? [overdue(record, context.now)]
+        : contests(context.observation, pool.name, record, block);
       const conditions = causes.flatMap((cause) => (cause ? poolCondition(pool, cause) : []));
       const next = nextStep(context, record, provider, block, observed.at);
       const reattached = reattach(context, pool, record, provider, observed);
@@ -102,9 +104,11 @@ function nextStep(
     return dueAt > now ? { requeueAt: dueAt } : { calls: [readCall(provider, record.id)] };
   // A denied reservation is read once more, since its provider may have dropped it.
   if (record.state === 'denied' && isFirstStep) return { calls: [readCall(provider, record.id)] };
+  const attach = { calls: [{ type: 'attach', provider: provider.name, subject: record.id, block } as const] };
+  if (record.state === 'active' && block.needsAttach) return attach;
   if (record.state !== 'unattached' || provider.outage) return {};
   if (!isFirstStep && !provider.backoffs.has(record.id) && dueAt > now) return shortWait([dueAt], now);
-  return { calls: [{ type: 'attach', provider: provider.name, subject: record.id, block }] };
+  return attach;
 }
 
 /** Whoever reserved an adopted block may record hosts in it. Those addresses leave the pool, unless a Service has one. */

@@ -1,4 +1,5 @@
-import type { Range } from '../../addresses/range.ts';
+import { familyOf } from '../../addresses/address.ts';
+import { covers, formatRange, type Range } from '../../addresses/range.ts';
 import {
   type Block,
   type Order,
@@ -6,12 +7,15 @@ import {
   type ProviderApi,
   ProviderError,
   type ProviderWarning,
+  type Writes,
 } from '../contract.ts';
 import { requiredAtStart } from '../credentials.ts';
-import type { HttpClient } from '../http.ts';
-import { reserve, resume, type Scope } from './reserve.ts';
+import { type HttpClient, unlessStatus } from '../http.ts';
+import { reserve, resume, type Scope, siteFields } from './reserve.ts';
 import { NetBoxClient } from './client.ts';
-import { adoptable, blockOf, ownerIn, type Prefix, replaceOwner } from './records.ts';
+import { coverFor, intrudersIn } from './inside.ts';
+import { adoptable, blockOf, isChecked, ownerIn, type Prefix, replaceOwner } from './records.ts';
+import { missingRights } from './rights.ts';
 
 interface Options extends Scope {
   readonly exclude: readonly Range[];
@@ -23,6 +27,8 @@ interface Options extends Scope {
 export class NetBoxApi implements ProviderApi {
   readonly #options: Options;
   #lastOrder: Promise<unknown> = Promise.resolve();
+  /** By block id: why it could not be hidden. */
+  readonly #refusals = new Map<string, ProviderWarning>();
 
   constructor(options: Options) {
     this.#options = options;
@@ -37,32 +43,37 @@ export class NetBoxApi implements ProviderApi {
     const vrf = await netbox.idOf('vrf', this.#options.vrf);
     const prefixes = await netbox.owned();
     for (const slugs of adoptTags) if (slugs.length > 0) prefixes.push(...(await netbox.tagged(slugs)));
-    const blocks: Block[] = [];
-    for (const prefix of new Map(prefixes.map((found) => [found.id, found])).values()) {
-      blocks.push(await this.#toBlock(netbox, prefix, vrf));
-    }
-    return blocks;
+    return this.#toBlocks(netbox, [...new Map(prefixes.map((found) => [found.id, found])).values()], vrf);
   }
 
   async get(id: string, signal: AbortSignal): Promise<Block | undefined> {
     const netbox = this.#connect(signal);
     const prefix = await netbox.read(id);
-    return prefix && this.#toBlock(netbox, prefix, await netbox.idOf('vrf', this.#options.vrf));
+    return prefix && (await this.#toBlocks(netbox, [prefix], await netbox.idOf('vrf', this.#options.vrf)))[0];
   }
 
   /** One at a time, or our own orders would all choose the same gap. */
   order(order: Order, signal: AbortSignal): Promise<Block> {
     const block = this.#lastOrder.then(() => reserve(this.#connect(signal), this.#options, order));
     this.#lastOrder = block.catch(() => undefined);
-    return block;
+    return block.then((made) => (this.#options.hideAddresses ? { ...made, needsAttach: true } : made));
   }
 
-  attach(block: Block, signal: AbortSignal): Promise<Block> {
-    return block.state === 'unattached' ? resume(this.#connect(signal), this.#options, block) : Promise.resolve(block);
+  async attach(block: Block, signal: AbortSignal): Promise<Block | undefined> {
+    const netbox = this.#connect(signal);
+    const checked = block.state === 'unattached' ? await resume(netbox, this.#options, block) : block;
+    if (checked.state !== 'ready' || !this.#options.hideAddresses) return checked;
+    await this.#hide(netbox, block.id);
+    const now = await this.get(block.id, signal);
+    return now && { ...now, needsAttach: undefined };
   }
 
-  async release(block: Block, signal: AbortSignal): Promise<'released'> {
-    await this.#connect(signal).delete(block.id);
+  /** The range goes first, since nothing would lead to it afterwards. It may be from when `hideAddresses` was on. */
+  async release({ id }: Block, signal: AbortSignal): Promise<'released'> {
+    const netbox = this.#connect(signal);
+    for (const cover of (await ifVisible(netbox.covers(id))) ?? []) await netbox.delete('IP range', cover.id);
+    await netbox.delete('prefix', id);
+    this.#refusals.delete(id);
     return 'released';
   }
 
@@ -73,16 +84,20 @@ export class NetBoxApi implements ProviderApi {
     await netbox.update(block.id, { description: replaceOwner(prefix.description, owner) });
   }
 
+  missingRights(writes: Writes, signal: AbortSignal): Promise<ProviderWarning[]> {
+    return missingRights(this.#connect(signal), writes, this.#options.hideAddresses);
+  }
+
   async warnings(_addressesInUse: number, signal: AbortSignal): Promise<ProviderWarning[]> {
     const netbox = this.#connect(signal);
     const warnings: ProviderWarning[] = [];
     const noting = (fix: string) => (error: unknown) => {
-      if (!(error instanceof ProviderError) || (error.fault !== 'refused' && error.fault !== 'credentials'))
-        throw error;
-      warnings.push({ message: error.message, fix });
+      warnings.push({ message: refusalIn(error), fix });
     };
-    const { parents, vrf, tenant } = this.#options;
-    await netbox.idOf('tenant', tenant).catch(noting('Create the tenant in NetBox, or correct `tenant`.'));
+    const { parents, vrf } = this.#options;
+    await siteFields(netbox, this.#options).catch(
+      noting('Create it in NetBox and let the token view it, or correct `tenant`, `role` or `scope`.'),
+    );
     const vrfId = await netbox.idOf('vrf', vrf);
     for (const cidr of parents) {
       const parent = await netbox
@@ -91,6 +106,11 @@ export class NetBoxApi implements ProviderApi {
       if (parent)
         await netbox.surroundings(cidr, parent).catch(noting('Let the token view IP addresses and IP ranges.'));
     }
+    const ranges = (await ifVisible(netbox.covers())) ?? [];
+    const owned = new Set(ranges.length > 0 ? (await netbox.owned()).map(({ id }) => id) : []);
+    for (const { name } of ranges.filter(({ hides = 0 }) => !owned.has(hides))) {
+      warnings.push({ message: `${name} hides a block that is gone.`, fix: 'Delete it in NetBox.' });
+    }
     return warnings;
   }
 
@@ -98,10 +118,79 @@ export class NetBoxApi implements ProviderApi {
     return new NetBoxClient(this.#options.http, signal);
   }
 
-  /** A block that poolsync ordered was free when checked, so what is recorded in it later describes its use. */
-  async #toBlock(netbox: NetBoxClient, prefix: Prefix, vrf: number | undefined): Promise<Block> {
-    if (ownerIn(prefix.description)) return blockOf(prefix, vrf);
-    const { parents, exclude } = this.#options;
-    return blockOf(prefix, vrf, adoptable(prefix, await netbox.surroundings(prefix.prefix, prefix), parents, exclude));
+  /** A refusal is only noted, because the block works without the range. */
+  async #hide(netbox: NetBoxClient, id: string): Promise<void> {
+    const { status, customFields } = this.#options.hidingRange ?? {};
+    const prefix = await netbox.read(id);
+    if (prefix === undefined || !ownerIn(prefix.description)) return;
+    try {
+      if ((await netbox.covers(id)).length === 0)
+        await netbox.createRange({ ...coverFor(prefix), status, custom_fields: customFields });
+      this.#refusals.delete(id);
+    } catch (error) {
+      this.#refusals.set(id, {
+        message: `${formatRange(prefix.prefix)} is in use, but not hidden from "first available IP". ${refusalIn(error)}`,
+        fix: 'Let the token add and delete IP ranges, give hidingRange what NetBox asks for, or remove what is in the way. poolsync tries again at each resync.',
+      });
+    }
   }
+
+  async #toBlocks(netbox: NetBoxClient, prefixes: readonly Prefix[], vrf: number | undefined): Promise<Block[]> {
+    const { parents, exclude, statuses } = this.#options;
+    const blocks = new Map(prefixes.map((prefix) => [prefix, blockOf(prefix, vrf, statuses.deprecated)]));
+    const amend = (prefix: Prefix, fields: Partial<Block>): void => {
+      blocks.set(prefix, { ...(blocks.get(prefix) as Block), ...fields });
+    };
+    for (const prefix of prefixes.filter(({ description }) => !ownerIn(description))) {
+      amend(prefix, { usable: adoptable(prefix, await netbox.surroundings(prefix.prefix, prefix), parents, exclude) });
+    }
+    const ordered = prefixes.filter((each) => ownerIn(each.description) && isChecked(each) && each.vrf?.id === vrf);
+    for (const parent of parents) {
+      const inParent = ordered.filter(({ prefix }) => covers(parent, prefix));
+      for (const [prefix, fields] of await this.#lookInside(netbox, parent, inParent, vrf)) amend(prefix, fields);
+    }
+    return [...blocks.values()];
+  }
+
+  /** Three lists serve all the blocks of one parent. */
+  async #lookInside(
+    netbox: NetBoxClient,
+    parent: Range,
+    blocks: readonly Prefix[],
+    vrf: number | undefined,
+  ): Promise<[Prefix, Partial<Block>][]> {
+    const [first, second] = blocks;
+    if (!first) return [];
+    const table = { vrf_id: vrf ?? 'null' };
+    const [addresses = [], ranges = [], prefixes] = await Promise.all([
+      ifVisible(
+        netbox.addresses(
+          blocks.map(({ prefix }) => prefix),
+          table,
+        ),
+      ),
+      ifVisible(netbox.ranges(familyOf(parent.first), table)),
+      netbox.prefixesIn(second ? parent : first.prefix, table),
+    ]);
+    const hosts = [...addresses, ...ranges];
+    const hidden = new Set(ranges.map(({ hides }) => hides));
+    return blocks.map((block) => {
+      const intruders = intrudersIn(block, hosts, prefixes);
+      const isExposed = this.#options.hideAddresses && !hidden.has(block.id);
+      const exposure = isExposed && ({ needsAttach: true, refusal: this.#refusals.get(String(block.id)) } as const);
+      return [block, { ...(intruders.length > 0 && { intruders }), ...exposure }];
+    });
+  }
+}
+
+/** A token that may view only prefixes can still list and release. `doctor` tells what it misses. */
+function ifVisible<T>(call: Promise<T>): Promise<T | undefined> {
+  return unlessStatus([403], call);
+}
+
+/** The message of a definite no. Any other error is thrown again. */
+function refusalIn(error: unknown): string {
+  if (error instanceof ProviderError && (error.fault === 'refused' || error.fault === 'credentials'))
+    return error.message;
+  throw error;
 }

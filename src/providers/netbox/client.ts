@@ -1,11 +1,12 @@
 // NetBox's REST API, as far as poolsync uses it.
 import * as z from 'zod';
-import { familyOf } from '../../addresses/address.ts';
+import { type Family, familyOf, formatAddress } from '../../addresses/address.ts';
 import { formatRange, overlaps, type Range, single } from '../../addresses/range.ts';
 import { ProviderError } from '../contract.ts';
 import { type Call, type HttpClient, path, StatusError } from '../http.ts';
 import { PagedList } from '../reply-limits.ts';
 import { USAGE_TAG } from '../tags.ts';
+import { COVER_PHRASE, coveredPrefix, type Entry } from './inside.ts';
 import {
   addressRecord,
   namedRecord,
@@ -17,11 +18,29 @@ import {
 } from './records.ts';
 
 const PREFIXES = '/ipam/prefixes/';
+const RANGES = '/ipam/ip-ranges/';
+export const KINDS = {
+  prefix: { at: PREFIXES, type: 'ipam.prefix' },
+  'IP range': { at: RANGES, type: 'ipam.iprange' },
+};
+export type Kind = keyof typeof KINDS;
+
+/** Keeps a query within the 4 KB that NetBox's web server reads of a request line. */
+const MOST_FILTER_VALUES = 40;
 const SURELY_NOT_A_FULL_PAGE = 10;
+
+function bySlug(at: string): { at: string; filters: string[]; fix: string } {
+  return { at, filters: ['slug__ie', 'name__ie'], fix: 'give the slug or name of exactly one' };
+}
 
 const NAMED = {
   vrf: { at: '/ipam/vrfs/', filters: ['name__ie', 'rd'], fix: 'give the name or route distinguisher of one VRF' },
-  tenant: { at: '/tenancy/tenants/', filters: ['slug__ie', 'name__ie'], fix: 'give the slug or name of one tenant' },
+  tenant: bySlug('/tenancy/tenants/'),
+  role: bySlug('/ipam/roles/'),
+  region: bySlug('/dcim/regions/'),
+  'site-group': bySlug('/dcim/site-groups/'),
+  site: bySlug('/dcim/sites/'),
+  location: bySlug('/dcim/locations/'),
 };
 
 type Query = Call<unknown>['query'];
@@ -36,8 +55,8 @@ async function unlessAnswer<T>(status: number, words: RegExp, call: Promise<T>):
   }
 }
 
-function unlessGone<T>(call: Promise<T>): Promise<T | undefined> {
-  return unlessAnswer(404, /answered 404: (No Prefix matches|Not found\.)/, call);
+export function unlessGone<T>(call: Promise<T>): Promise<T | undefined> {
+  return unlessAnswer(404, /answered 404: (No \w+ matches|Not found\.)/, call);
 }
 
 /** Undefined if NetBox turns a write down because another record has the very same prefix. */
@@ -93,39 +112,94 @@ export class NetBoxClient {
     const [above, inside, addresses, ranges] = await Promise.all([
       this.#all(PREFIXES, prefixRecord, { ...table, contains: cidr }),
       this.#all(PREFIXES, prefixRecord, { ...table, within: cidr }),
-      this.#all('/ipam/ip-addresses/', addressRecord, { ...table, parent: cidr }),
-      // No filter finds a range that lies partly inside a prefix.
-      this.#all('/ipam/ip-ranges/', rangeRecord, { ...table, family: familyOf(range.first) }),
+      this.addresses([range], table),
+      this.ranges(familyOf(range.first), table),
     ]);
-    const hosts = [
-      ...addresses.map(({ address }) => single(address)),
-      ...ranges.map((record) => ({ first: record.start_address, last: record.end_address })),
-    ];
+    const hosts = [...addresses, ...ranges].map((host) => host.range);
     return { prefixes: [...above, ...inside], hosts: hosts.filter((host) => overlaps(host, range)) };
   }
 
+  prefixesIn(cidr: Range, table: Query): Promise<Prefix[]> {
+    return this.#all(PREFIXES, prefixRecord, { ...table, within_include: formatRange(cidr) });
+  }
+
+  async addresses(cidrs: readonly Range[], table: Query): Promise<Entry[]> {
+    const found: Entry[] = [];
+    for (let start = 0; start < cidrs.length; start += MOST_FILTER_VALUES) {
+      const parent = cidrs.slice(start, start + MOST_FILTER_VALUES).map(formatRange);
+      for (const { id, address, created } of await this.#all('/ipam/ip-addresses/', addressRecord, {
+        ...table,
+        parent,
+      })) {
+        found.push({
+          id,
+          name: `IP address ${formatAddress(address)} (id ${id})`,
+          range: single(address),
+          since: created,
+        });
+      }
+    }
+    return found;
+  }
+
+  /** All of them, since no filter finds a range that lies partly inside a prefix. */
+  ranges(family: Family, table: Query): Promise<Entry[]> {
+    return this.#ranges({ ...table, family });
+  }
+
+  /** The ranges that hide this prefix, or any. */
+  async covers(prefix?: string): Promise<Entry[]> {
+    const found = await this.#ranges({ description__ic: `${COVER_PHRASE} ${prefix ?? ''}`.trim() });
+    return found.filter(({ hides }) => hides !== undefined && (prefix === undefined || String(hides) === prefix));
+  }
+
+  async #ranges(filters: Query): Promise<Entry[]> {
+    return (await this.#all(RANGES, rangeRecord, filters)).map((record) => {
+      const { id, description, created } = record;
+      const range = { first: record.start_address, last: record.end_address };
+      return {
+        id,
+        name: `IP range ${formatRange(range)} (id ${id})`,
+        range,
+        since: created,
+        hides: coveredPrefix(description),
+      };
+    });
+  }
+
+  async createRange(body: object): Promise<void> {
+    await this.call({ method: 'POST', path: RANGES, body, reply: namedRecord });
+  }
+
   read(id: string | number): Promise<Prefix | undefined> {
-    return unlessGone(this.#call({ method: 'GET', path: path`/ipam/prefixes/${id}/`, reply: prefixRecord }));
+    return unlessGone(this.call({ method: 'GET', path: path`/ipam/prefixes/${id}/`, reply: prefixRecord }));
   }
 
   create(body: object): Promise<Prefix> {
-    return this.#call({ method: 'POST', path: PREFIXES, body, reply: prefixRecord });
+    return this.call({ method: 'POST', path: PREFIXES, body, reply: prefixRecord });
   }
 
   update(id: string | number, body: object): Promise<Prefix> {
-    return this.#call({ method: 'PATCH', path: path`/ipam/prefixes/${id}/`, body, reply: prefixRecord });
+    return this.call({ method: 'PATCH', path: path`/ipam/prefixes/${id}/`, body, reply: prefixRecord });
   }
 
-  async delete(id: string | number): Promise<void> {
+  async delete(kind: Kind, id: string | number): Promise<void> {
+    const at = KINDS[kind].at + path`${id}/`;
     const send = async (): Promise<true> => {
-      await unlessGone(this.#call({ method: 'DELETE', path: path`/ipam/prefixes/${id}/`, reply: z.unknown() }));
-      return true;
+      if (await unlessGone(this.call({ method: 'DELETE', path: at, reply: z.unknown() }).then(() => true))) return true;
+      // NetBox answers 404 too for a record that a constraint on the delete permission leaves out.
+      if (!(await unlessGone(this.call({ method: 'GET', path: at, reply: namedRecord })))) return true;
+      const fix = "a constraint on the token's delete permission leaves it out";
+      throw new ProviderError(
+        'refused',
+        `NetBox answered 404 to the delete of ${kind} ${id}, but still has it: ${fix}`,
+      );
     };
     // Two overlapping prefixes that are deleted at once lock each other's rows, and PostgreSQL rolls one back.
     if (!(await unlessAnswer(500, /deadlock detected/, send()))) await send();
   }
 
-  #call<Reply>(call: Call<Reply>): Promise<Reply> {
+  call<Reply>(call: Call<Reply>): Promise<Reply> {
     return this.#http.call(call, this.signal);
   }
 
@@ -145,7 +219,7 @@ export class NetBoxClient {
     const lastId = (): number => items.at(-1)?.id ?? 0;
     for (;;) {
       const query = { ...filters, fields, ordering: 'id', id__gt: lastId(), limit: 1000 };
-      const { next, results } = await this.#call({ method: 'GET', path: at, query, reply, pageOf });
+      const { next, results } = await this.call({ method: 'GET', path: at, query, reply, pageOf });
       for (const item of results) {
         if (item.id <= lastId()) throw new ProviderError('unavailable', `NetBox did not list ${at} in order of id`);
         items.push(item);

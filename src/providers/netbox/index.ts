@@ -7,6 +7,7 @@ import type { ProviderType } from '../contract.ts';
 import { type Credential, readCredential, readSettingFile } from '../credentials.ts';
 import { type Authorization, HttpClient } from '../http.ts';
 import { NetBoxApi } from './api.ts';
+import { SITE_FIELDS } from './fields.ts';
 import { edgesOf } from './records.ts';
 
 function parseParent(typed: string): Range | undefined {
@@ -24,6 +25,7 @@ const settings = section({
   exclude: listOf(range).default([]).describe('Addresses never to use, besides those that NetBox records'),
   vrf: text.optional().describe("Name or route distinguisher of the parents' VRF; the global table if left out"),
   tenant: text.optional().describe('Slug or name of the tenant to put on new prefixes'),
+  ...SITE_FIELDS,
   tokenFile: text.optional().describe('File that holds the API token; NETBOX_TOKEN if left out'),
   caFile: text.optional().describe("PEM file of the authority that signed NetBox's certificate"),
   pricePerAddress: price.optional().describe('Monthly price of one address, shown by `status`'),
@@ -38,7 +40,8 @@ function authorization({ value, origin }: Credential): Authorization {
 export const netbox: ProviderType<z.output<typeof settings>> = {
   type: 'netbox',
   settings,
-  create: ({ url, parents, exclude, vrf, tenant, tokenFile, caFile, pricePerAddress }, environment) => {
+  create: ({ url, tokenFile, caFile, pricePerAddress, ...scope }, environment) => {
+    const { parents, exclude } = scope;
     const baseURL = `${url.replace(/(?<!\/)\/api$/, '')}/api`;
     const space = new RangeSet(parents).without(new RangeSet([...exclude, ...parents.flatMap(edgesOf)]));
     const source = { what: 'NetBox API token', variable: 'NETBOX_TOKEN', fileKey: 'tokenFile', file: tokenFile };
@@ -61,7 +64,7 @@ export const netbox: ProviderType<z.output<typeof settings>> = {
         billed: false,
         space,
       },
-      api: new NetBoxApi({ parents, exclude, space, vrf, tenant, givenUp: new Set(), http, readCredentials }),
+      api: new NetBoxApi({ ...scope, space, givenUp: new Set(), http, readCredentials }),
     };
   },
 };

@@ -9,10 +9,21 @@ import { ownerOf, ownerTags, withOwner } from '../tags.ts';
 
 const id = z.int();
 const host = parsed((written) => parseAddress(written.replace(/\/\d+$/, '')), 'an address');
+/** Missing on a record that was imported past NetBox's models. */
+const created = z
+  .string()
+  .nullish()
+  .transform((text) => Date.parse(text ?? '') || 0);
 
 export const namedRecord = z.object({ id });
-export const addressRecord = z.object({ id, address: host });
-export const rangeRecord = z.object({ id, start_address: host, end_address: host });
+export const addressRecord = z.object({ id, address: host, created });
+export const rangeRecord = z.object({
+  id,
+  start_address: host,
+  end_address: host,
+  description: z.string().default(''),
+  created,
+});
 export const prefixRecord = z.object({
   id,
   prefix: parsed(parseCidr, 'a prefix'),
@@ -22,6 +33,7 @@ export const prefixRecord = z.object({
   description: z.string(),
   comments: z.string(),
   tags: z.array(z.object({ slug: z.string() })),
+  created,
 });
 export type Prefix = z.output<typeof prefixRecord>;
 
@@ -34,11 +46,15 @@ export interface Surroundings {
 
 /** In `comments` from creation until the check has passed. Not the status, which people change. */
 export const UNCHECKED = 'Not yet checked for overlaps by poolsync.';
-export const GIVEN_UP = 'deprecated';
 
-export function stateOf(prefix: Prefix): Block['state'] {
-  if (!prefix.comments.includes(UNCHECKED)) return 'ready';
-  return prefix.status.value === GIVEN_UP ? 'denied' : 'unattached';
+export function isChecked({ comments }: Prefix): boolean {
+  return !comments.includes(UNCHECKED);
+}
+
+/** `givenUp` is the status of a prefix that has failed the check. */
+export function stateOf(prefix: Prefix, givenUp: string): Block['state'] {
+  if (isChecked(prefix)) return 'ready';
+  return prefix.status.value === givenUp ? 'denied' : 'unattached';
 }
 
 const OWNER_PHRASE = /usage=poolsync\s+cluster=\S*\s+pool=\S*\s+order=[a-z0-9]*/;
@@ -91,12 +107,12 @@ export function adoptable(
   return new RangeSet([...hosts, ...others.map(({ prefix }) => prefix), ...edges, ...exclude]).outside(adopted.prefix);
 }
 
-export function blockOf(prefix: Prefix, vrf: number | undefined, usable: Range[] = [prefix.prefix]): Block {
+export function blockOf(prefix: Prefix, vrf: number | undefined, givenUp: string): Block {
   return {
     id: String(prefix.id),
-    state: stateOf(prefix),
+    state: stateOf(prefix, givenUp),
     cidr: prefix.prefix,
-    usable,
+    usable: [prefix.prefix],
     owner: ownerIn(prefix.description),
     tags: prefix.tags.map(({ slug }) => slug),
     local: prefix.vrf?.id === vrf,

@@ -9,13 +9,14 @@ import { RangeSet } from '../../addresses/range-set.ts';
 import { messageOf } from '../../core/errors.ts';
 import { type Block, type Order, ProviderError } from '../contract.ts';
 import { type NetBoxClient, unlessTwin } from './client.ts';
-import { blockOf, describeOwner, GIVEN_UP, type Prefix, stateOf, takenIn, UNCHECKED } from './records.ts';
+import type { SiteFields } from './fields.ts';
+import { blockOf, describeOwner, isChecked, type Prefix, stateOf, takenIn, UNCHECKED } from './records.ts';
 
 const ATTEMPTS = 6;
 const PAUSE_MS = 400;
 
-/** Where blocks may be reserved. */
-export interface Scope {
+/** Where blocks may be reserved, and with which fields. */
+export interface Scope extends SiteFields {
   readonly parents: readonly Range[];
   readonly space: RangeSet;
   readonly vrf?: string;
@@ -25,8 +26,15 @@ export interface Scope {
 }
 
 export async function reserve(netbox: NetBoxClient, scope: Scope, order: Order): Promise<Block> {
-  const [vrf, tenant] = await Promise.all([netbox.idOf('vrf', scope.vrf), netbox.idOf('tenant', scope.tenant)]);
-  const fields = { vrf, tenant, description: describeOwner(order.owner), comments: UNCHECKED, status: 'reserved' };
+  const { statuses } = scope;
+  const [vrf, own] = await Promise.all([netbox.idOf('vrf', scope.vrf), siteFields(netbox, scope)]);
+  const fields = {
+    ...own,
+    vrf,
+    description: describeOwner(order.owner),
+    comments: UNCHECKED,
+    status: statuses.reserved,
+  };
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
     // Once aborted, the next call says so.
     await sleep(Math.random() * attempt * PAUSE_MS, undefined, { signal: netbox.signal }).catch(() => undefined);
@@ -37,23 +45,37 @@ export async function reserve(netbox: NetBoxClient, scope: Scope, order: Order):
     const settled = await settle(netbox, scope, created, parent).catch((error: unknown) => {
       throw new ProviderError('unclear', `${formatRange(cidr)} was created but not checked: ${messageOf(error)}`);
     });
-    if (settled) return blockOf(settled, vrf);
+    if (settled) return blockOf(settled, vrf, statuses.deprecated);
   }
   throw new ProviderError('unavailable', `NetBox: others took the chosen prefix first, ${ATTEMPTS} times in a row`);
+}
+
+/** Rejects if NetBox has no object of a configured name. */
+export async function siteFields(netbox: NetBoxClient, { tenant, role, scope, customFields }: Scope): Promise<object> {
+  return {
+    tenant: await netbox.idOf('tenant', tenant),
+    role: await netbox.idOf('role', role),
+    ...(scope && {
+      scope_type: `dcim.${scope.type.replace('-', '')}`,
+      scope_id: await netbox.idOf(scope.type, scope.name),
+    }),
+    custom_fields: customFields,
+  };
 }
 
 /** Finishes a reservation that a crash or a lost reply cut short. */
 export async function resume(netbox: NetBoxClient, scope: Scope, block: Block): Promise<Block> {
   const [vrf, prefix] = await Promise.all([netbox.idOf('vrf', scope.vrf), netbox.read(block.id)]);
   if (prefix === undefined) return { ...block, state: 'denied' };
-  if (stateOf(prefix) !== 'unattached') return blockOf(prefix, vrf);
+  const { deprecated } = scope.statuses;
+  if (stateOf(prefix, deprecated) !== 'unattached') return blockOf(prefix, vrf, deprecated);
   const cidr = scope.parents.find((parent) => covers(parent, prefix.prefix));
   const isAllowed = cidr !== undefined && prefix.vrf?.id === vrf && scope.space.covers(prefix.prefix);
   const settled =
     isAllowed && !scope.givenUp.has(prefix.id)
       ? await settle(netbox, scope, prefix, await netbox.parent(cidr, vrf))
       : await giveUp(netbox, scope, prefix);
-  return settled ? blockOf(settled, vrf) : { ...block, state: 'denied' };
+  return settled ? blockOf(settled, vrf, deprecated) : { ...block, state: 'denied' };
 }
 
 async function findRoom(
@@ -77,7 +99,7 @@ async function findRoom(
 /** The prefix once it has passed, or undefined once it is deleted. */
 async function settle(netbox: NetBoxClient, scope: Scope, prefix: Prefix, parent: Prefix): Promise<Prefix | undefined> {
   const taken = takenIn(parent.prefix, await netbox.surroundings(prefix.prefix, parent), prefix);
-  const cleared = { status: 'active', comments: prefix.comments.replace(UNCHECKED, '') };
+  const cleared = { status: scope.statuses.active, comments: prefix.comments.replace(UNCHECKED, '') };
   const passed = taken.overlaps(prefix.prefix) ? undefined : await unlessTwin(netbox.update(prefix.id, cleared));
   return passed ?? giveUp(netbox, scope, prefix);
 }
@@ -87,11 +109,11 @@ async function settle(netbox: NetBoxClient, scope: Scope, prefix: Prefix, parent
  * check could let that prefix pass, and the DELETE would then remove a block that is in use.
  * NetBox refuses to update a prefix that has a duplicate, so `givenUp` also remembers it in this process.
  */
-async function giveUp(netbox: NetBoxClient, { givenUp }: Scope, prefix: Prefix): Promise<Prefix | undefined> {
-  const marked = await unlessTwin(netbox.update(prefix.id, { status: GIVEN_UP }));
-  if (marked && stateOf(marked) === 'ready') return marked;
+async function giveUp(netbox: NetBoxClient, { givenUp, statuses }: Scope, prefix: Prefix): Promise<Prefix | undefined> {
+  const marked = await unlessTwin(netbox.update(prefix.id, { status: statuses.deprecated }));
+  if (marked && isChecked(marked)) return marked;
   givenUp.add(prefix.id);
-  await netbox.delete(prefix.id);
+  await netbox.delete('prefix', prefix.id);
   givenUp.delete(prefix.id);
   return undefined;
 }

@@ -29,3 +29,8 @@ MAX_PAGE_SIZE = 25
 ISOLATED_DEPLOYMENT = True
 CENSUS_REPORTING_ENABLED = False
 RELEASE_CHECK_URL = None
+# Statuses of a site's own, beside NetBox's.
+FIELD_CHOICES = {
+    'ipam.Prefix.status+': [(name, name, 'gray') for name in ('planned', 'in-use', 'retired')],
+    'ipam.IPRange.status+': [('in-use', 'in-use', 'gray')],
+}

@@ -8,11 +8,11 @@ from netbox.wsgi import application  # Sets Django up, so it comes before the mo
 from core.models import ObjectType
 from django.db import connections
 from django.urls import reverse
-from users.models import ObjectPermission, Token, User
+from users.models import Group, ObjectPermission, Token, User
 
 
-def grant(user, actions, *models):
-    permission = ObjectPermission.objects.create(name=' '.join(models), actions=actions)
+def grant(user, actions, *models, constraints=None):
+    permission = ObjectPermission.objects.create(name=' '.join(models), actions=actions, constraints=constraints)
     permission.users.add(user)
     permission.object_types.set(ObjectType.objects.get_by_natural_key(*model.split('.')) for model in models)
 
@@ -25,13 +25,36 @@ def token(user, version=2, **fields):
 
 admin = User.objects.create(username='admin', is_superuser=True)
 
-# Exactly the permissions that docs/providers/netbox.md lists.
+# Exactly the permissions that release 0.1.0 asked for.
 poolsync = User.objects.create(username='poolsync')
 grant(poolsync, ['view', 'add', 'change', 'delete'], 'ipam.prefix')
 grant(poolsync, ['view'], 'ipam.ipaddress', 'ipam.iprange', 'ipam.vrf', 'tenancy.tenant')
 
 prefixes_only = User.objects.create(username='prefixes-only')
 grant(prefixes_only, ['view', 'add', 'change', 'delete'], 'ipam.prefix')
+
+
+def like_poolsync(name, on_prefixes):
+    user = User.objects.create(username=name)
+    grant(user, on_prefixes, 'ipam.prefix')
+    grant(user, ['view'], 'ipam.ipaddress', 'ipam.iprange')
+    return user
+
+
+# Also what docs/providers/netbox.md lists for hideAddresses, role and scope.
+every_setting = like_poolsync('every-setting', ['view', 'add', 'change', 'delete'])
+grant(every_setting, ['add', 'delete'], 'ipam.iprange')
+grant(every_setting, ['view'], 'ipam.vrf', 'ipam.role', 'dcim.region', 'dcim.sitegroup', 'dcim.site', 'dcim.location')
+
+no_delete = like_poolsync('no-delete', ['view', 'add', 'change'])
+
+constrained = like_poolsync('constrained', ['view', 'add', 'change'])
+grant(constrained, ['delete'], 'ipam.prefix', constraints={'status': 'container'})
+
+in_group = User.objects.create(username='in-group')
+group = Group.objects.create(name='poolsync')
+group.object_permissions.set(poolsync.object_permissions.all())
+in_group.groups.add(group)
 
 with open(os.environ['TOKENS_FILE'], 'w') as file:
     json.dump(
@@ -40,6 +63,10 @@ with open(os.environ['TOKENS_FILE'], 'w') as file:
             'v2': token(poolsync),
             'v1': token(poolsync, version=1),
             'readOnly': token(poolsync, write_enabled=False),
+            'everySetting': token(every_setting),
+            'noDelete': token(no_delete),
+            'constrained': token(constrained),
+            'inGroup': token(in_group),
             'prefixesOnly': token(prefixes_only),
         },
         file,
