@@ -44,7 +44,8 @@ export class Follower {
   #ledger: Ledger = [];
 
   constructor(parts: FollowerParts) {
-    const { observer, runtime, reporter, dryRun } = parts;
+    const { observer, runtime, dryRun } = parts;
+    const reporter = dryRun ? tellingOnce(parts.reporter) : parts.reporter;
     this.#parts = parts;
     this.#movers = observer.workers.flatMap((worker) => {
       const { router } = worker.provider;
@@ -98,5 +99,17 @@ function withoutMoves(router: Router): Router {
     servers: (signal) => router.servers(signal),
     move: () => Promise.resolve(undefined),
     hasFinished: () => Promise.resolve(true),
+  };
+}
+
+/** A move that is never made is due again after every listing. */
+function tellingOnce(reporter: FollowerParts['reporter']): FollowerParts['reporter'] {
+  const told = new Set<string>();
+  return {
+    called: (...call) => reporter.called(...call),
+    acted: (action) => {
+      if (!told.has(action.subject)) reporter.acted(action);
+      told.add(action.subject);
+    },
   };
 }

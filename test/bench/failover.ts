@@ -10,6 +10,7 @@ const SINGLES_PER_RUN = 10;
 /** They make each planning pass long. `FAILOVER_BYSTANDERS=10000` is the size of the `large` benchmark. */
 const BYSTANDERS = Number(process.env.FAILOVER_BYSTANDERS ?? 1000);
 const RESYNCS = 5;
+const RESYNC_SECONDS = 2;
 
 export const failover = (target: 'metallb' | 'kube-vip') => async (options: BenchOptions) => {
   const cluster = await startCluster({ target });
@@ -25,9 +26,9 @@ export const failover = (target: 'metallb' | 'kube-vip') => async (options: Benc
 async function measure(cluster: Cluster, cloud: HetznerCloud, { runs }: BenchOptions) {
   const config = {
     providers: { hetzner: cloud.settings },
-    pools: [{ name: 'global', provider: 'hetzner', blockSize: 1 }],
+    pools: [{ name: 'global', provider: 'hetzner' }],
   };
-  const poolsync = await cluster.poolsync(config, { env: cloud.env });
+  let leader = await cluster.poolsync(config, { env: cloud.env });
   await inBulk(SERVICES, (name) => cluster.createService(name));
   const addresses = new Map<string, string>();
   for (const name of SERVICES) addresses.set(name, (await cluster.waitForAddresses(name, { timeoutMs: 300_000 }))[0]!);
@@ -39,10 +40,13 @@ async function measure(cluster: Cluster, cloud: HetznerCloud, { runs }: BenchOpt
     const due = services.filter((name) => cloud.serverOf(addresses.get(name)!) !== node);
     const sentAt: number[] = [];
     await inBulk(due, async (name) => sentAt.push(await announce(cluster, name, node)));
-    await eventually(() => {
-      if (due.some((name) => cloud.serverOf(addresses.get(name)!) !== node))
-        throw new Error('an address has not moved');
-    });
+    await eventually(
+      () => {
+        if (due.some((name) => cloud.serverOf(addresses.get(name)!) !== node))
+          throw new Error('an address has not moved');
+      },
+      { timeoutMs: 60_000 },
+    );
     const calls = cloud.requests.slice(before).filter(isAssign);
     if (calls.length !== due.length) throw new Error(`${calls.length} calls moved ${due.length} addresses`);
     return calls.at(-1)!.at - Math.min(...sentAt);
@@ -67,7 +71,24 @@ async function measure(cluster: Cluster, cloud: HetznerCloud, { runs }: BenchOpt
   await move(SERVICES);
   await sleep(3000);
   const title = `Failover on ${cluster.target}; the provider takes ${PROVIDER_LATENCY_MS} ms`;
-  await compare(title, runs, { 'one address': singles, [`${SERVICES.length} addresses`]: deadNode });
+  await compare(title, runs, { 'one address': singles });
+  await compare('The same for a dead node', runs, { [`${SERVICES.length} addresses`]: deadNode });
+
+  const resyncing = { ...config, resync: `*/${RESYNC_SECONDS} * * * * *` };
+  await compare("The same when poolsync's leader dies with the node", runs, {
+    'one address': async () => {
+      const standby = cluster.spawn(['run'], { config: resyncing, env: cloud.env });
+      await standby.waitForLog('standing by');
+      await leader.kill();
+      leader = standby;
+      return { ms: await move([SERVICES[next++ % SERVICES.length]!]) };
+    },
+  });
+
+  await sleep(3000);
+  const before = cloud.requests.length;
+  await sleep(RESYNCS * RESYNC_SECONDS * 1000);
+  console.log(`\nSettled: ${cloud.requests.length - before} calls in ${RESYNCS} resyncs`);
 
   const bystander = { spec: { type: 'ClusterIP', clusterIP: 'None' } };
   await inBulk(names(BYSTANDERS, 'bystander'), (name) => cluster.createService(name, bystander));
@@ -83,12 +104,4 @@ async function measure(cluster: Cluster, cloud: HetznerCloud, { runs }: BenchOpt
   });
   isChurning = false;
   await churn;
-
-  await poolsync.stop();
-  await cluster.deleteService('waiting');
-  await cluster.poolsync({ ...config, orderWindow: '1s', resync: '*/2 * * * * *' }, { env: cloud.env });
-  await sleep(10_000);
-  const before = cloud.requests.length;
-  await sleep(RESYNCS * 2000);
-  console.log(`  settled: ${cloud.requests.length - before} calls in ${RESYNCS} resyncs`);
 }

@@ -40,12 +40,13 @@ describe.each(['metallb', 'kube-vip'] as const)('on %s', (target) => {
     const { poolsync } = await start({ settings: { servers: { worker: 'node-c' } }, top: EVERY_SECOND });
     expect(await entriesOf(cluster)).toEqual([rangeOn(cluster, `${FIRST}/32`)]);
     expect(cloud.blocks()).toMatchObject([{ labels: { usage: 'poolsync', pool: 'global' }, server: undefined }]);
+    cloud.spoilNext(isAssign);
     await failOverTo('node-a');
     await announce(cluster, 'web', 'worker');
     await waitForServer('node-c');
     cloud.assign(cloud.blocks()[0]!, 'node-b');
     await waitForServer('node-c');
-    expect(moves()).toBe(3);
+    expect(cloud.requests.filter(isAssign)[0]!.status, 'the lost reply').toBeUndefined();
     expect((await waitForEvent(cluster, 'Moved')).message).toContain(`moved ${FIRST} to server 10`);
     expect((await poolsync.get('/metrics')).body).toMatch(/^poolsync_moves_total\{pool="global"\} [1-3]$/m);
 

@@ -1,6 +1,8 @@
 // The reasons that come from providers and their blocks. They are played on MetalLB.
 import { expect, onTestFinished } from 'vitest';
 import { asking } from '../e2e/metallb-fixture.ts';
+import { announce, withdrawAnnouncements } from '../support/announcers.ts';
+import { isAssign, startHetznerCloud } from '../support/providers/hetzner-cloud.ts';
 import { startPhoenixNap } from '../support/providers/phoenixnap.ts';
 import { startPlugIn } from '../support/providers/plug-in.ts';
 import { eventually } from '../support/wait.ts';
@@ -78,6 +80,41 @@ export const PROVIDER_SCENES: Scene[] = [
       plugIn.controls.misread = (order) => ({ ...order, size: 64 });
       [...plugIn.blocks.values()][0].cidr = '198.18.0.8/32';
       await cluster.createService('next');
+      return poolsync;
+    },
+  },
+  {
+    reasons: ['AnnouncerFlapping', 'MoveFailed', 'NoServer'],
+    async provoke(cluster) {
+      const cloud = await startHetznerCloud();
+      onTestFinished(() => withdrawAnnouncements(cluster).then(cloud.stop));
+      cloud.fail({ status: 403, code: 'token_readonly', only: isAssign });
+      const poolsync = await runOn(cluster, cloud);
+      await Promise.all(['restless', 'refused', 'nowhere'].map((name) => serve(cluster, name)));
+      await announce(cluster, 'refused', 'node-a');
+      await announce(cluster, 'nowhere', 'nameless');
+      let turn = 0;
+      await eventually(async () => {
+        await announce(cluster, 'restless', turn++ % 2 ? 'node-a' : 'node-b');
+        expect(await cluster.events('restless')).toContainEqual(
+          expect.objectContaining({ reason: 'AnnouncerFlapping' }),
+        );
+      });
+      return poolsync;
+    },
+  },
+  {
+    reasons: ['AnnouncersUnreadable'],
+    async provoke(cluster) {
+      const cloud = await startHetznerCloud();
+      const role = `/apis/rbac.authorization.k8s.io/v1/namespaces/${cluster.namespace}/roles/poolsync-metallb`;
+      const { rules } = await cluster.api.get(role);
+      onTestFinished(() => cluster.api.patch(role, { rules }).then(cloud.stop));
+      await cluster.api.patch(role, {
+        rules: rules.filter(({ resources }) => !resources.includes('servicel2statuses')),
+      });
+      const poolsync = await runOn(cluster, cloud);
+      await serve(cluster, 'web');
       return poolsync;
     },
   },

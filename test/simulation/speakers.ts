@@ -18,8 +18,10 @@ export class Speakers {
   #world: World;
   #dead = new Set<string>();
   #announcers = new Map<Address, string>();
-  /** By address and server: when the cluster last showed such an announcement. Infinity while it does. */
+  /** By Service and server: when the cluster last showed such an announcement. Infinity while it does. */
   #shownUntil = new Map<string, number>();
+  /** By address: the Services that have held it. */
+  #holdersEver = new Map<Address, Set<string>>();
   #locked = new Set<string>();
   #outcomes = new Map<string, boolean>();
   #moves = 0;
@@ -30,11 +32,15 @@ export class Speakers {
   }
 
   servicesChanged() {
+    for (const { service, address } of this.#holders())
+      this.#holdersEver.set(address, (this.#holdersEver.get(address) ?? new Set<string>()).add(service.metadata.name));
     this.#world.clock.after(1 + this.#world.random(100), () => this.#announce());
   }
 
-  /** One of those that announce, if any does. Its statuses stay. The one that died before comes back. */
+  /** One of those that announce, if any does. Its statuses stay. The one that died before comes back, and clears its own. */
   killNode() {
+    this.#dead.clear();
+    this.#withdraw();
     this.#dead = new Set([this.#world.pick([...this.#announcers.values()]) ?? NODES[0]!]);
     this.#announce();
   }
@@ -61,7 +67,8 @@ export class Speakers {
     const start = (id: string, server: string) => {
       const block = audit.touch(id);
       if (!block) throw new ProviderError('refused', 'no such block');
-      if ((this.#shownUntil.get(`${block.cidr!.first} ${server}`) ?? 0) < clock.now - MEMORY_MS)
+      const wasShown = (service: string) => (this.#shownUntil.get(`${service} ${server}`) ?? 0) > clock.now - MEMORY_MS;
+      if (![...(this.#holdersEver.get(block.cidr!.first) ?? [])].some(wasShown))
         audit.fail(`moved ${id} to ${server}, which does not announce it`);
       if (this.#locked.has(id)) throw new ProviderError('unavailable', 'locked');
       const [ticket, fails] = [String(++this.#moves), this.#world.chance('rate limit')];
@@ -159,7 +166,7 @@ export class Speakers {
         .list(STATUSES)
         .filter(({ status }) => status.serviceName === name)
         .map(({ status }) => status.node);
-      for (const each of [node, ...shown]) this.#shownUntil.set(`${address} ${serverOf(each)}`, Infinity);
+      for (const each of [node, ...shown]) this.#shownUntil.set(`${name} ${serverOf(each)}`, Infinity);
       if (target === 'kube-vip' && annotations['kube-vip.io/vipHost'] !== node)
         store.merge('services', name, { metadata: { annotations: { 'kube-vip.io/vipHost': node } } });
       if (target === 'metallb' && !shown.includes(node)) {
