@@ -6,6 +6,7 @@ import type { Observation, Target, TargetType } from '../contract.ts';
 import { rangesOf } from '../entry-list.ts';
 import { allocatorResources, credibleAllocators, whyUnread } from './allocator.ts';
 import { kubeVipAnnouncers } from './announcers.ts';
+import { announcedProbe } from './announced.ts';
 import { kubeVipChecks } from './checks.ts';
 import { configMapResource, GLOBAL, ownKey, readConfigMap } from './config-map.ts';
 import { KubeVipModel, type KubeVipState } from './model.ts';
@@ -42,6 +43,7 @@ export const kubeVip: TargetType<Settings> = {
       permissions: [...may(['create', 'patch'], configMaps, namespace, name), ...may(['patch'], SERVICE)],
       checks: kubeVipChecks,
       announcers: kubeVipAnnouncers,
+      probe: announcedProbe(services),
       validatePool,
       observe: (cluster) => {
         const configMap = cluster.records(configMaps)[0] ?? readConfigMap({});

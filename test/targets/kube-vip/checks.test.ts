@@ -46,3 +46,22 @@ test('no headroom, and an annotation that blocks the allocator', () => {
   };
   expect(traps([service('web', {}, metadata)])).toMatch(/failed: default\/web has/);
 });
+
+test.for([
+  ['nothing has announced it', {}, {}, true, /No kube-vip daemon has announced default\/web/],
+  ['its status shows the address', {}, { loadBalancer: { ingress: [{ ip: '192.0.2.1' }] } }, true, NONE],
+  ['a node is named', { 'kube-vip.io/vipHost': 'node-a' }, {}, true, NONE],
+  ['no endpoint is ready', {}, {}, false, NONE],
+] as const)('a Service has an address, and %s', ([, marks, status, ready, expected]) => {
+  const annotations = { 'kube-vip.io/loadbalancerIPs': '192.0.2.1', ...marks };
+  const slice = {
+    kind: 'EndpointSlice',
+    metadata: { namespace: 'default', labels: { 'kubernetes.io/service-name': 'web' } },
+    endpoints: [{ conditions: { ready } }],
+  };
+  const context = contextOf(KUBE_VIP, [
+    { ...service('web', { type: 'LoadBalancer' }, { annotations }), status },
+    slice,
+  ]);
+  expect(problemsIn(context.target.probe!.check(context, context.view))).toMatch(expected);
+});
