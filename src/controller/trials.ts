@@ -3,7 +3,7 @@ import type { Write } from '../kube/cluster.ts';
 import type { Change } from '../targets/contract.ts';
 import { isRefusal, type Retries } from './retries.ts';
 
-/** A dry run that gets no verdict, as when a webhook is down, holds nothing up. It is repeated in a pass after this time. */
+/** A webhook that hangs would cost each dry run its whole deadline. So after one without a verdict, new ones wait. */
 const UNANSWERED_MS = 30_000;
 
 export interface TrialRunner {
@@ -16,8 +16,9 @@ export interface TrialRunner {
 export class Trials {
   readonly #retries: Retries;
   readonly #runner: TrialRunner;
-  /** By key: the writes that were last tried, and until when they need no other try. */
-  readonly #tried = new Map<string, { text: string; until: number }>();
+  /** By key: the writes that last passed. */
+  readonly #passed = new Map<string, string>();
+  #pausedUntil = -Infinity;
 
   constructor(retries: Retries, runner: TrialRunner) {
     this.#retries = retries;
@@ -27,27 +28,25 @@ export class Trials {
   /** Those of a plan's trials that are new, or whose refusal is to be checked again. */
   due(trials: readonly Change[]): Change[] {
     const keys = new Set(trials.map(({ key }) => key));
-    for (const key of this.#tried.keys()) if (!keys.has(key)) this.#tried.delete(key);
-    return trials.filter(({ key, steps }) => {
-      if (this.#retries.get(key)?.refusal) return this.#retries.isDue(key);
-      const tried = this.#tried.get(key);
-      return tried?.text !== JSON.stringify(steps) || tried.until <= this.#runner.now();
-    });
+    for (const key of this.#passed.keys()) if (!keys.has(key)) this.#passed.delete(key);
+    return trials.filter(({ key, steps }) =>
+      this.#retries.get(key)?.refusal ? this.#retries.isDue(key) : this.#passed.get(key) !== JSON.stringify(steps),
+    );
   }
 
   /** Resolves to whether a refusal has begun or ended, which the plan could not know. */
   async run(trial: Change): Promise<boolean> {
     const { key, steps } = trial;
     const wasRefused = this.#retries.get(key)?.refusal !== undefined;
-    const text = JSON.stringify(steps);
+    if (!wasRefused && this.#runner.now() < this.#pausedUntil) return false;
     try {
       for (const { write } of steps) await this.#runner.write({ ...write, isDryRun: true });
     } catch (error) {
-      this.#tried.set(key, { text, until: this.#runner.now() + UNANSWERED_MS });
+      if (!isRefusal(error)) this.#pausedUntil = this.#runner.now() + UNANSWERED_MS;
       if (wasRefused || isRefusal(error)) this.#runner.failed(trial, error);
       return !wasRefused && isRefusal(error);
     }
-    this.#tried.set(key, { text, until: Infinity });
+    this.#passed.set(key, JSON.stringify(steps));
     if (wasRefused) this.#retries.succeeded(key);
     return wasRefused;
   }

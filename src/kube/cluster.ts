@@ -99,6 +99,12 @@ export function isOurs(object: KubeObject): boolean {
   return object.metadata?.labels?.[MANAGED_BY] === OUR_LABEL[MANAGED_BY];
 }
 
+/** When anybody, or `manager`, last wrote the object, to the second. Undefined if its fields are not tracked. */
+export function writtenAt({ metadata }: KubeObject, manager?: string): number | undefined {
+  const writes = (metadata?.managedFields ?? []).filter((each) => (manager ?? each.manager) === each.manager);
+  return writes.length > 0 ? Math.max(...writes.map(({ time }) => new Date(time ?? 0).getTime())) : undefined;
+}
+
 export const ANNOTATION_PREFIX = 'poolsync.io/';
 
 /** In any letter case, so that a mistyped annotation is reported and not ignored. */

@@ -137,6 +137,29 @@ export const PROVIDER_SCENES: Scene[] = [
     },
   },
   {
+    // The provider accepts each try at attaching, and completes none.
+    reasons: ['BlockDetached', 'BlockUnattached'],
+    async provoke(cluster) {
+      const pnap = await startPhoenixNap({ readsToSettle: 0 });
+      onTestFinished(pnap.stop);
+      const alone = { leaderElection: false };
+      const first = await runOn(cluster, pnap, {}, alone);
+      await serve(cluster, 'web');
+      await first.kill();
+      pnap.controls.readsToSettle = Infinity;
+      Object.assign(pnap.blocks()[0]!, { status: 'unassigned', assignedTo: undefined });
+
+      const second = await runOn(cluster, pnap, { minFree: 5 }, alone);
+      const ledger = async () => JSON.parse((await cluster.configMap('poolsync-ledger')).data['ledger.json']);
+      await eventually(async () => expect((await ledger()).pools[0].blocks[1].state).toBe('unattached'));
+      await second.kill();
+      const aged = await ledger();
+      aged.pools[0].blocks[1].since = new Date(Date.now() - 3_600_000).toISOString();
+      await cluster.setConfigMap({ 'ledger.json': JSON.stringify(aged) }, { name: 'poolsync-ledger' });
+      return runOn(cluster, pnap, { minFree: 5 });
+    },
+  },
+  {
     reasons: ['Detaching'],
     async provoke(cluster) {
       const pnap = await startPhoenixNap({ readsToSettle: 0 });

@@ -10,6 +10,7 @@ import {
   NAMESPACE,
   type Resource,
   ourAnnotations,
+  writtenAt,
 } from '../../kube/cluster.ts';
 import type { Entry } from '../entry-list.ts';
 import { type EntryNotes, readNotes } from '../entry-notes.ts';
@@ -143,12 +144,6 @@ export const NAMESPACES: Resource<NamespaceRecord> = {
   ...NAMESPACE,
   read: ({ metadata }) => ({ name: metadata?.name ?? '', labels: metadata?.labels ?? {} }),
 };
-
-/** When the object was last written, by anybody or by `manager`. The API server notes that in whole seconds, if it tracks the object's fields. */
-export function writtenAt({ metadata }: KubeObject, manager?: string): number | undefined {
-  const writes = (metadata?.managedFields ?? []).filter((each) => (manager ?? each.manager) === each.manager);
-  return writes.length > 0 ? Math.max(...writes.map(({ time }) => new Date(time ?? 0).getTime())) : undefined;
-}
 
 /** Undefined if it is missing, or somebody has spoilt it. */
 export function storedJson<T>(schema: z.ZodType<T>, text = ''): T | undefined {

@@ -1,9 +1,9 @@
 // What the cluster shows of MetalLB's speakers, and of the objects that only they read. Every resource here is optional.
-import type { V1Container, V1DaemonSet, V1Deployment } from '@kubernetes/client-node';
+import type { V1Container, V1DaemonSet } from '@kubernetes/client-node';
 import type { ObjectRef } from '../../core/object-ref.ts';
-import type { ClusterView, KubeObject, Resource } from '../../kube/cluster.ts';
+import { type ClusterView, type KubeObject, type Resource, writtenAt } from '../../kube/cluster.ts';
 import { readWorkload, settingOf } from '../../kube/workloads.ts';
-import { apiVersion, writtenAt } from './objects.ts';
+import { apiVersion } from './objects.ts';
 
 /** FRR-K8s accepts what FRR does. */
 export type BgpMode = 'native' | 'frr';
@@ -132,7 +132,7 @@ function isSpeaker({ name, image = '', command }: V1Container): boolean {
 }
 
 function readSpeakerSet(object: V1DaemonSet): SpeakerSet | null {
-  const workload = readWorkload(object as V1Deployment);
+  const workload = readWorkload(object);
   const speaker = workload.containers.find(isSpeaker);
   if (!speaker) return null;
   const type = settingOf(workload, speaker, 'METALLB_BGP_TYPE', 'native');
