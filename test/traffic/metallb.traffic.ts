@@ -1,6 +1,8 @@
 // Traffic through MetalLB's real controller and speaker, kube-proxy and BIRD.
 import { afterAll, afterEach, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest';
 import { asking } from '../e2e/metallb-fixture.ts';
+import { startPlugIn } from '../support/providers/plug-in.ts';
+import { waitForEvent } from '../support/supply.ts';
 import { eventually } from '../support/wait.ts';
 import { ON_LINK, request, ROUTED, type Site, startSite } from './site.ts';
 
@@ -42,7 +44,7 @@ test('a Service is not reached without its advertisement, so the other tests do 
     await site.cluster.api.delete(`/apis/metallb.io/v1beta1/namespaces/metallb-system/${type}advertisements`);
   for (const endpoint of endpoints) {
     await eventually(async () => {
-      site.network.forgetNeighbours();
+      site.network.forgetNeighbours(endpoint.address);
       await expect(request(endpoint)).rejects.toThrow();
     });
   }
@@ -59,17 +61,12 @@ test('no request is lost while pools grow and shrink, and poolsync is killed and
   const steady = await Promise.all(POOLS.map((pool) => site.serve(`steady-${pool}`, asking({ pool }))));
   const before = await Promise.all(POOLS.map(entriesOf));
   const traffic = site.keepRequesting(...steady);
-  onTestFinished(async () => void (await traffic.stop()));
 
   for (const round of [1, 2, 3]) {
     const names = POOLS.flatMap((pool) => [1, 2, 3, 4].map((n) => ({ pool, name: `${pool}-${round}-${n}` })));
     const services = await Promise.all(names.map(({ pool, name }) => site.deploy(name, asking({ pool }))));
     await restart();
-    // Only the requests under watch may flush the neighbour cache: a flush drops the packets that wait for an answer.
-    for (const service of services) {
-      const [address] = await site.cluster.waitForAddresses(service.name, { timeoutMs: 60_000 });
-      await eventually(() => request({ ...service, address: address! }), { timeoutMs: 60_000 });
-    }
+    for (const service of services) await site.reach(service);
     for (const pool of POOLS) expect((await entriesOf(pool)).length).toBeGreaterThan(2);
     await Promise.all(names.map(({ name }) => site.remove(name)));
     await restart();
@@ -77,8 +74,36 @@ test('no request is lost while pools grow and shrink, and poolsync is killed and
       timeoutMs: 60_000,
     });
   }
-  const { sent, lost } = await traffic.stop();
-  console.log(`${lost.length} of ${sent} requests were lost`);
-  expect(lost).toEqual([]);
-  expect(sent).toBeGreaterThan(0);
+  await traffic.expectNoLoss();
+});
+
+test('no request is lost while a pool moves to another provider', async () => {
+  const plugIn = await startPlugIn();
+  onTestFinished(plugIn.stop);
+  const configOn = (provider: string) => ({
+    providers: { old: plugIn.settings, routed: ROUTED },
+    pools: [{ name: 'bgp', provider, advertise: 'bgp', minFree: 1, releaseAfter: '1s' }],
+    releaseGrace: '1s',
+  });
+  const poolsync = await site.cluster.poolsync(configOn('old'), { env: plugIn.env });
+  const [first, second] = [await site.serve('first'), await site.serve('second')];
+  const toFirst = site.keepRequesting(first);
+  const toSecond = site.keepRequesting(second);
+
+  poolsync.setConfig(configOn('routed'));
+  await waitForEvent(site.cluster, 'Draining');
+  await eventually(async () => expect(await entriesOf('bgp')).toEqual(['198.18.0.0/31', '198.51.100.0/30']));
+  const newcomer = await site.serve('newcomer');
+  expect(newcomer.address).toBe('198.51.100.0');
+  const toNewcomer = site.keepRequesting(newcomer);
+
+  // The entry is narrowed around the last holder.
+  await toFirst.expectNoLoss();
+  await site.remove('first');
+  await eventually(async () => expect(await entriesOf('bgp')).toEqual([`${second.address}/32`, '198.51.100.0/30']));
+  await site.serve('next');
+  await toSecond.expectNoLoss();
+  await site.remove('second');
+  await eventually(() => expect(plugIn.blocks.size).toBe(0), { timeoutMs: 60_000 });
+  await toNewcomer.expectNoLoss();
 });

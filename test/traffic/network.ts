@@ -93,7 +93,7 @@ export function startNetwork(controlPlane: Pick<ControlPlane, 'url'>) {
     addNode,
     startBird,
     /** A stale entry would hide a speaker that has gone silent. */
-    forgetNeighbours: () => ip(`neighbour flush dev ${BRIDGE}`),
+    forgetNeighbours: (address = 'all') => ip(`neighbour flush to ${address} dev ${BRIDGE}`),
     async stop() {
       await Promise.all(programs.map((program) => program.kill()));
       ip(`link delete ${BRIDGE}`);

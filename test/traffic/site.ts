@@ -1,7 +1,7 @@
 // A cluster whose Services can be reached from the router, and the phrases that the traffic tests share.
 import { get } from 'node:http';
 import { text } from 'node:stream/consumers';
-import { expect } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { type ServiceOptions, startCluster } from '../support/cluster.ts';
 import { eventually, sleep } from '../support/wait.ts';
 import { BACKEND_PORTS, registerNode, startKubeVip, startProxy, startSpeaker } from './daemons.ts';
@@ -81,16 +81,16 @@ export async function startSite({ target = 'metallb' as 'metallb' | 'kube-vip', 
   }
 
   /** Waits until the Service has an address, and the router gets its answer there. */
-  async function reach(service: Omit<Endpoint, 'address'>, timeoutMs = 60_000): Promise<Endpoint> {
+  async function reach(service: Omit<Endpoint, 'address'>): Promise<Endpoint> {
     return eventually(
       async () => {
         const [address] = await cluster.addressesOf(service.name);
         if (!address) throw new Error(`Service ${service.name} has no address`);
-        network.forgetNeighbours();
+        network.forgetNeighbours(address);
         await request({ ...service, address });
         return { ...service, address };
       },
-      { timeoutMs, intervalMs: 200 },
+      { timeoutMs: 60_000, intervalMs: 200 },
     );
   }
 
@@ -115,19 +115,28 @@ export async function startSite({ target = 'metallb' as 'metallb' | 'kube-vip', 
         spec: { myASN: NODE_ASN, peerASN: ROUTER.asn, peerAddress: ROUTER.address },
       }),
 
-    /** Sends requests to each endpoint, ten a second, until `stop`. Each round must find its node by ARP anew. */
+    /** Sends requests to each endpoint, ten a second, until `expectNoLoss`. Each round must find its node by ARP anew. */
     keepRequesting(...endpoints: Endpoint[]) {
       const result = { sent: 0, lost: [] as string[] };
       let isStopped = false;
       const running = (async () => {
         while (!isStopped) {
-          network.forgetNeighbours();
+          for (const { address } of endpoints) network.forgetNeighbours(address);
           result.sent += endpoints.length;
           const lose = (name: string) => (error: Error) => result.lost.push(`${name}: ${error.message}`);
           await Promise.all([sleep(100), ...endpoints.map((each) => request(each).catch(lose(each.name)))]);
         }
       })();
-      return { stop: () => ((isStopped = true), running.then(() => result)) };
+      const stop = () => ((isStopped = true), running);
+      onTestFinished(stop);
+      return {
+        async expectNoLoss() {
+          await stop();
+          console.log(`${result.lost.length} of ${result.sent} requests were lost`);
+          expect(result.lost).toEqual([]);
+          expect(result.sent).toBeGreaterThan(0);
+        },
+      };
     },
 
     async reset() {
