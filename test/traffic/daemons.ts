@@ -1,5 +1,6 @@
 // What runs on a node. There is no kubelet, so the Node and the speaker's Pod are made by hand.
 import assert from 'node:assert/strict';
+import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import type { Cluster } from '../support/cluster.ts';
 import { type Node, NODE_INTERFACE } from './network.ts';
@@ -55,10 +56,14 @@ export async function startSpeaker(cluster: Cluster, node: Node, { memberlist = 
   const flags = [`--kubeconfig=${kubeconfig}`, `--namespace=${namespace}`, `--node-name=${node.name}`];
   if (memberlist) flags.push(`--ml-bindaddr=${node.address}`, '--ml-labels=app=metallb,component=speaker');
   const speaker = node.run(process.env.METALLB_SPEAKER!, flags, { ...env, METALLB_POD_NAME: pod });
+  const members = new Set<string>();
+  createInterface({ input: speaker.child.stdout }).on('line', (line) => {
+    if (line.includes('"NodeJoin"')) members.add(JSON.parse(line)['node name']);
+  });
   const state = `/apis/metallb.io/v1beta1/namespaces/${namespace}/configurationstates/speaker-${node.name}`;
   const verdict = async (): Promise<{ result: string; errorSummary?: string }> => (await api.get(state)).status;
   await speaker.until('read its config', async () => assert((await verdict()).result));
-  return { ...speaker, verdict };
+  return { ...speaker, verdict, members };
 }
 
 /** kube-vip's daemon, answering ARP for Services. */
