@@ -1,6 +1,7 @@
 // Holds poolsync to its promises, from the true state of the world rather than from anything that poolsync believes.
 import { type Address, formatAddress, parseAddress } from '../../src/addresses/address.ts';
 import { contains, formatRange, overlaps, parseRange, type Range, sizeOf } from '../../src/addresses/range.ts';
+import { RangeSet } from '../../src/addresses/range-set.ts';
 import type { Write } from '../../src/kube/cluster.ts';
 import type { Block, Order } from '../../src/providers/contract.ts';
 import type { Json } from '../support/api.ts';
@@ -8,9 +9,9 @@ import { CLUSTER_ID } from './stage.ts';
 import type { World } from './world.ts';
 
 /** Longer than any watch hangs here, so poolsync may still be acting on demand this old. */
-const DEMAND_MEMORY_MS = 90_000;
+export const DEMAND_MEMORY_MS = 90_000;
 /** No step between a fresh list and the write that rests on it takes this long. */
-const INSTANT_MS = 3000;
+export const INSTANT_MS = 3000;
 
 export class Audit {
   writes = 0;
@@ -54,7 +55,7 @@ export class Audit {
     world.store.write(write);
     this.writes++;
     for (const { id, state } of world.ledger().flatMap(({ blocks }) => blocks))
-      if (state === 'releasing') this.#leaving.add(id);
+      if (state === 'releasing' || state === 'draining') this.#leaving.add(id);
     if (write.kind.plural !== 'ipaddresspools' && write.name !== 'kubevip') return;
     const after = world.entries();
 
@@ -68,6 +69,8 @@ export class Audit {
       const block = [...world.vendor.blocks.values()].find(({ cidr }) => overlaps(cidr!, entry));
       if (block && world.neverOurs.has(block.id)) this.fail(`published somebody else's ${block.id}`);
     }
+    const listed = new RangeSet(before);
+    world.drains.published(after.flatMap((entry) => listed.outside(entry)));
     // kube-vip evicts nobody, and poolsync leaves out of its entries what kube-vip does not see.
     if (world.target !== 'metallb') return;
     for (const service of world.store.list('services')) {
@@ -85,7 +88,7 @@ export class Audit {
     const billed = total(held.map(({ cidr }) => cidr!));
     if (billed + size > settings.maxAddresses) this.fail(`ordered ${size} on top of ${billed}, past maxAddresses`);
 
-    // A block that the provider may have been told to take back cannot be counted on.
+    // A block that drains, or that the provider may have been told to take back, cannot be counted on.
     const usable = total(held.filter(({ id }) => !this.#leaving.has(id)).flatMap((block) => block.usable));
     const peak = Math.max(
       0,
@@ -120,15 +123,24 @@ export class Audit {
     return block;
   }
 
+  /** Whether the paid pool has no room for another block. Only the ledger knows what has been carved for it. */
+  isCapped() {
+    const { settings, vendor, paidPool, edits } = this.#world;
+    const recorded: Json[] = this.#world.ledger().find(({ name }) => name === paidPool)?.blocks ?? [];
+    const carved = recorded.filter(({ kind }) => kind === 'carved').reduce((sum, { size }) => sum + size, 0);
+    const smallest = edits.provider === 'vendor' ? vendor.offer.smallestBlock : 1;
+    return total(this.#blocksOf(paidPool).map(({ cidr }) => cidr!)) + carved + smallest > settings.maxAddresses;
+  }
+
   /** Once the faults have stopped and there has been time to settle. */
   expectServed() {
     const world = this.#world;
-    const { settings, vendor } = world;
     const blocks = this.#blocksOf(world.paidPool);
-    const isCapped = total(blocks.map(({ cidr }) => cidr!)) + vendor.offer.smallestBlock > settings.maxAddresses;
+    const { retire } = world.edits;
     for (const service of world.store.list('services')) {
       const isOrdinary = service.spec.type === 'LoadBalancer' && !service.spec.loadBalancerIP;
-      const isExcused = isCapped && service.metadata.namespace === 'paid';
+      const isExcused =
+        service.metadata.namespace === 'paid' ? this.isCapped() || retire.paid === true : retire.lan === true;
       if (isOrdinary && !isExcused && world.heldBy(service).length === 0)
         this.fail(`${service.metadata.name} still waits`);
     }
@@ -169,7 +181,7 @@ const has = (ranges: Range[], address: Address) => ranges.some((range) => contai
 const total = (ranges: readonly Range[]) => ranges.reduce((sum, range) => sum + Number(sizeOf(range)), 0);
 const keyOf = (service: Json, verb: string, address: Address) => `${service.metadata.uid} ${verb} ${address}`;
 
-function mentionsOf({ metadata, spec, status }: Json): Address[] {
+export function mentionsOf({ metadata, spec, status }: Json): Address[] {
   const texts = [
     spec.loadBalancerIP,
     ...(metadata.annotations?.['kube-vip.io/loadbalancerIPs']?.split(',') ?? []),

@@ -24,6 +24,8 @@ export abstract class Balanced extends Stage {
 
   abstract servicesChanged(): void;
 
+  poolsChanged() {}
+
   ledger(): Json[] {
     const text = this.store.get('configmaps', 'poolsync-ledger')?.data['ledger.json'];
     return text ? JSON.parse(text).pools : [];
@@ -59,6 +61,7 @@ export abstract class Balanced extends Stage {
   #changed(plural: string) {
     if (plural === 'configmaps') this.#backUp();
     if (plural === 'services') this.servicesChanged();
+    if (plural === 'ipaddresspools') this.poolsChanged();
     if (plural === 'services' || plural === 'ipaddresspools') this.allocateIn(1 + this.random(200));
     for (const replica of this.replicas) replica.changed(plural);
   }

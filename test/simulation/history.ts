@@ -5,6 +5,7 @@ import type { Json } from '../support/api.ts';
 import { CHANCES, type Outage } from './stage.ts';
 import { SecondInstall } from './second-install.ts';
 import type { Speakers } from './speakers.ts';
+import { EDIT_EVENTS } from './edits.ts';
 import { ORDER_WINDOW_MS, World } from './world.ts';
 
 const STEPS = 40;
@@ -159,6 +160,7 @@ const EVENTS: Record<string, [weight: number, happen: (world: World) => unknown]
   'the provider is out of stock': [1, outage('out of stock')],
   'the webhook is down': [1, outage('webhook down')],
   'the allocator is down': [1, outage('allocator down')],
+  ...EDIT_EVENTS,
 };
 const DECK = Object.entries(EVENTS).flatMap(([name, [weight]]) => Array<string>(weight).fill(name));
 
@@ -175,7 +177,7 @@ const NODE_EVENTS: Record<string, (speakers: Speakers, world: World) => unknown>
 export async function runHistory(seed: number) {
   serviceCount = 0;
   const world = new World(seed);
-  const { clock, audit, random, vendor } = world;
+  const { clock, audit, drains, random, vendor } = world;
   const advance = (ms: number) => clock.advance(ms, () => audit.check());
   try {
     for (const name of CHANCES) world.chances.set(name, world.pick([0, 2, 10]));
@@ -205,16 +207,25 @@ export async function runHistory(seed: number) {
     await world.speakers?.expectFollowing(advance);
     await expectQuiet(world, advance);
 
+    world.note('Services come to the drained pools');
+    drains.expectDrained();
+    drains.isCalm = true;
+    for (const isPaid of [true, false, true, false]) addService(world, { isPaid });
+    await advance(MINUTE);
+    drains.isCalm = false;
+
     world.note('every Service goes');
     world.setBadEdit(false);
     deleteServices(world, Infinity);
     await advance(3 * MINUTE);
     audit.expectOnlyHeadroom();
+    drains.expectHandedBack();
     await expectQuiet(world, advance);
   } catch (error) {
     const setting = JSON.stringify({
       target: world.target,
       ...world.settings,
+      ...world.edits,
       annotated: world.isAnnotated,
       attaches: vendor.attaches,
       lag: vendor.listLagMs,

@@ -42,6 +42,8 @@ test('the promises hold through churn and faults, and it settles afterwards', { 
     'adopt',
     'restore',
     'reuse',
+    'drain',
+    'narrow',
     'released',
     'lose',
     'nudge',
@@ -112,6 +114,27 @@ test.for([
     from: /own\.toSorted\(\(a, b\)/,
     to: 'own.toSorted((b, a)',
     breach: /and node-. announces it/,
+  },
+  {
+    safeguard: 'narrowing-of-entries',
+    file: 'src/plan/narrowing.ts',
+    from: /if \(!drain\?\.closed\.overlaps\(range\)\)/,
+    to: 'if (true)',
+    breach: /offered the retired|still offers the draining/,
+  },
+  {
+    safeguard: 'regard-for-holders',
+    file: 'src/plan/narrowing.ts',
+    from: /\[context\.held, /,
+    to: '[',
+    breach: /the settled Service/,
+  },
+  {
+    safeguard: 'withdrawal-of-drained-blocks',
+    file: 'src/plan/shrink/drained.ts',
+    from: /if \(!pool\.drain\)/,
+    to: 'if (true)',
+    breach: /never handed back|leaked/,
   },
 ])('it fails without the $safeguard', { timeout: 180_000 }, async ({ safeguard, breach, ...mutation }) => {
   await expect((await simulation(safeguard, mutation))(200)).rejects.toThrow(breach);

@@ -8,6 +8,8 @@ import type { Replica } from './replica.ts';
 import type { SecondInstall } from './second-install.ts';
 import { Speakers } from './speakers.ts';
 import { CLUSTER_ID } from './stage.ts';
+import { DrainAudit } from './drain-audit.ts';
+import { Edits, OFFICE } from './edits.ts';
 import { Vendor } from './vendor.ts';
 
 export const ORDER_WINDOW_MS = 20_000;
@@ -15,6 +17,8 @@ const HAND_WRITTEN = '192.0.2.10-192.0.2.11';
 
 export class World extends Balanced {
   readonly audit = new Audit(this);
+  readonly drains = new DrainAudit(this);
+  readonly edits = new Edits();
   readonly vendor;
   readonly target;
   /** In one history of five, the provider sells single addresses that must follow their announcers. */
@@ -57,6 +61,18 @@ export class World extends Balanced {
   servicesChanged() {
     this.audit.servicesChanged();
     this.speakers?.servicesChanged();
+    this.drains.servicesChanged();
+  }
+
+  override poolsChanged() {
+    this.drains.poolsChanged();
+  }
+
+  /** Every process stops, and the next one reads the config as `edits` has it. */
+  reload() {
+    this.#config = undefined;
+    this.badEditSince = undefined;
+    for (const replica of this.replicas) this.crash(replica);
   }
 
   planned() {
@@ -76,13 +92,15 @@ export class World extends Balanced {
 
   config(api: ProviderApi, replica: Replica) {
     const isMetalLb = this.target === 'metallb';
-    const paid = { name: this.paidPool, provider: 'vendor', ...this.settings, adoptTags: [] };
-    const lan = { name: isMetalLb ? 'lan' : 'global', provider: 'lan', releaseAfter: '10s' };
+    const { provider, retire } = this.edits;
+    const paid = { name: this.paidPool, provider, retire: retire.paid, ...this.settings, adoptTags: [] };
+    const lan = { name: isMetalLb ? 'lan' : 'global', provider: 'lan', releaseAfter: '10s', retire: retire.lan };
     const config = (this.#config ??= readConfig(
       {
         target: { type: this.target },
         providers: {
-          lan: { ranges: ['10.0.0.16/28', '10.0.1.64/26', 'fd00::/112'] },
+          lan: this.edits.lan,
+          office: { ranges: OFFICE },
           vendor: { ranges: '10.9.0.0/24' },
         },
         pools: [isMetalLb && !this.isAnnotated ? { ...paid, autoAssign: false } : paid, lan],
@@ -95,7 +113,7 @@ export class World extends Balanced {
     return {
       ...config,
       pools: config.pools.map((pool) =>
-        pool.name === this.paidPool ? { ...pool, adoptTags: this.settings.adoptTags } : pool,
+        pool.provider === 'vendor' ? { ...pool, adoptTags: this.settings.adoptTags } : pool,
       ),
       providers: new Map([
         ...config.providers,
