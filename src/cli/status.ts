@@ -50,8 +50,10 @@ function poolSection({ name, provider, state, maxAddresses, monthlyCost, usage, 
 
 function blockRow({ id, cidr, origin, state, holders, releaseAt }: BlockStatus): string[] {
   const names = [...new Set(holders.map(({ service }) => service))];
-  const more = names.length > HOLDERS_SHOWN ? ` and ${names.length - HOLDERS_SHOWN} more` : '';
+  // The holders of a draining block are what its release waits for.
+  const shown = state === 'draining' ? names.length : HOLDERS_SHOWN;
+  const more = names.length > shown ? ` and ${names.length - shown} more` : '';
   const leftMs = releaseAt === null ? undefined : Date.parse(releaseAt) - Date.now();
   const release = leftMs === undefined ? '-' : leftMs < 1000 ? 'due' : `in ${formatDuration(leftMs)}`;
-  return [cidr ?? id ?? '-', origin, state, release, names.slice(0, HOLDERS_SHOWN).join(', ') + more || '-'];
+  return [cidr ?? id ?? '-', origin, state, release, names.slice(0, shown).join(', ') + more || '-'];
 }

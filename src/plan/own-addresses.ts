@@ -1,9 +1,12 @@
 // The entries that a declared pool lists under `addresses`. They belong to no block, so nothing is ordered or released for
 // them. One that is retired, or has left the config, drains as a block does.
 import { formatRange, type Range } from '../addresses/range.ts';
+import { indexOverlaps } from '../addresses/range-index.ts';
 import { RangeSet } from '../addresses/range-set.ts';
+import { perObject } from '../core/collections.ts';
 import type { Cause } from '../core/condition.ts';
 import { recordedRanges } from '../ledger/types.ts';
+import type { PoolPolicy } from '../targets/contract.ts';
 import type { PlanContext } from './context.ts';
 import { retiredRanges } from './fit.ts';
 import { remainsOf } from './narrowing.ts';
@@ -23,13 +26,15 @@ export function ownRanges({ policy, record, entries }: Pool): Range[] {
   return [...policy.addresses, ...former.ranges];
 }
 
-/** Those of them that are no longer offered. */
+/** The pool's `addresses`, less those that are retired. */
+export function offeredAddresses(policy: PoolPolicy): RangeSet {
+  const isOffering = policy.declared && policy.retire !== true;
+  return new RangeSet(isOffering ? policy.addresses : []).without(new RangeSet(retiredRanges(policy)));
+}
+
 export function closedOwnRanges(pool: Pool): Range[] {
-  const { policy } = pool;
-  const open = new RangeSet(policy.retire === true ? [] : policy.addresses).without(
-    new RangeSet(retiredRanges(policy)),
-  );
-  return ownRanges(pool).flatMap((range) => open.outside(range));
+  const offered = offeredAddresses(pool.policy);
+  return ownRanges(pool).flatMap((range) => offered.outside(range));
 }
 
 export function ownEntries(context: PlanContext, pool: Pool): OwnEntries {
@@ -41,8 +46,8 @@ export function ownEntries(context: PlanContext, pool: Pool): OwnEntries {
   const staying = entries.own.flatMap((entry) => leftOut.outside(entry)).flatMap(cutDown);
 
   const elsewhere = heldElsewhere(context, pool, all).without(live);
-  const refusals = policy.addresses
-    .flatMap((range) => elsewhere.inside(range))
+  const refusals = offeredAddresses(policy)
+    .ranges.flatMap((range) => elsewhere.inside(range))
     .map((range): Cause => ({
       reason: 'SettingHeldBack',
       message: `${formatRange(range)} is under the addresses of pool ${name}, but is not added while another entry or pool has it.`,
@@ -67,16 +72,27 @@ export function ownEntries(context: PlanContext, pool: Pool): OwnEntries {
 }
 
 /** In an entry that is not from a block of this pool, in another pool's record, or among an earlier pool's `addresses`. */
-function heldElsewhere(
-  { ledger = [], policies }: PlanContext,
-  { name, policy, entries }: Pool,
-  within: readonly Range[],
-): RangeSet {
-  const others = ledger.filter((record) => record.name !== name);
-  const earlier = policies.managed.slice(0, policies.managed.indexOf(policy)).filter(({ retire }) => retire !== true);
-  return new RangeSet([
-    ...within.flatMap((range) => entries.foreign.inside(range)),
-    ...recordedRanges(others),
-    ...[...others, ...earlier].flatMap(({ addresses }) => addresses),
-  ]);
+function heldElsewhere(context: PlanContext, { name, entries }: Pool, within: readonly Range[]): RangeSet {
+  const claimsNear = claimsIn(context);
+  return new RangeSet(
+    within.flatMap((range) => {
+      const claims = claimsNear(range);
+      const turn = claims.find(({ pool, rank }) => pool === name && rank >= 0)?.rank ?? Infinity;
+      const earlier = claims.filter(({ pool, rank }) => pool !== name && rank < turn);
+      return [...entries.foreign.inside(range), ...earlier.map((claim) => claim.range)];
+    }),
+  );
 }
+
+/** What the ledger records comes before all `addresses`, which rank in the config's order. */
+const claimsIn = perObject(({ ledger = [], policies }: PlanContext) => {
+  const claims = [
+    ...ledger.flatMap((record) =>
+      [...recordedRanges([record]), ...record.addresses].map((range) => ({ pool: record.name, range, rank: -1 })),
+    ),
+    ...policies.managed.flatMap((policy, rank) =>
+      offeredAddresses(policy).ranges.map((range) => ({ pool: policy.name, range, rank })),
+    ),
+  ];
+  return indexOverlaps(claims.map((claim) => [claim.range, claim]));
+});

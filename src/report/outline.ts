@@ -1,6 +1,8 @@
 // What `status` and `usage` need to know of the config. It holds no secret, so the controller can publish it.
 import * as z from 'zod';
+import { formatRange } from '../addresses/range.ts';
 import type { Config } from '../config/config.ts';
+import { offeredAddresses } from '../plan/own-addresses.ts';
 import type { Policies } from '../plan/policies.ts';
 
 const POOL_OUTLINE = z.object({
@@ -10,6 +12,8 @@ const POOL_OUTLINE = z.object({
   maxAddresses: z.number().nullable(),
   /** In milliseconds; null if nothing is released. */
   releaseAfter: z.number().nullable(),
+  /** Those of its `addresses` that do not drain. */
+  offered: z.array(z.string()).optional(),
 });
 
 export const OUTLINE = z.object({
@@ -26,10 +30,11 @@ export function outlineOf({ providers, releaseGrace }: Config, { managed, disabl
   const finite = (limit: number): number | null => (limit < Infinity ? limit : null);
   return {
     pools: [
-      ...managed.map(({ name, provider, paused, maxAddresses, releaseAfter }): PoolOutline => {
+      ...managed.map((policy): PoolOutline => {
+        const { name, provider, paused, maxAddresses, releaseAfter } = policy;
         const state = paused ? 'paused' : 'managed';
         const limits = { maxAddresses: finite(maxAddresses), releaseAfter: paused ? null : finite(releaseAfter) };
-        return { name, provider, state, ...limits };
+        return { name, provider, state, ...limits, offered: offeredAddresses(policy).ranges.map(formatRange) };
       }),
       ...[...disabled.keys()].map((name): PoolOutline => {
         return { name, provider: null, state: 'disabled', maxAddresses: null, releaseAfter: null };

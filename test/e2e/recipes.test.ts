@@ -55,6 +55,13 @@ describe.for(['metallb', 'kube-vip'] as const)('on %s', (target) => {
     await run(recipe('Take over an existing pool').settings);
     await eventually(async () => expect(await manager()).toBe('poolsync'));
     expect(await serve('six')).toBe('10.0.0.18');
+
+    const withoutAddresses = {};
+    await run(withoutAddresses);
+    expect((await json(['status'], withoutAddresses)).pools[0].blocks[0]).toMatchObject({
+      cidr: OWN,
+      state: 'draining',
+    });
   });
 
   test('shrink a range', async () => {

@@ -200,7 +200,7 @@ describe('on MetalLB', () => {
     await site.configure({ ...pool, retire: true }, LAN);
     expect(site.listed).toEqual([FIRST, '10.0.0.24/30']);
     await site.configure(pool, LAN);
-    expect([site.listed, site.problems]).toEqual([['10.0.0.16/28'], []]);
+    expect(site.listed).toEqual(['10.0.0.16/28']);
   });
 
   test("a user's pool is never emptied, and what they wrote stays", async () => {

@@ -75,7 +75,7 @@ describe('on MetalLB', () => {
   });
 
   test('an annotated pool goes on growing while it waits, and ignores addresses without takeOver', async () => {
-    site.putPool([USED], { annotations: { 'poolsync.io/provider': 'lan' } });
+    site.putPool([USED], { annotations: { 'poolsync.io/provider': 'lan', 'poolsync.io/advertise': 'l2' } });
     await site.serve('holder');
     await site.configure({ takeOver: true });
     expect([await site.serve('newcomer'), site.problems]).toEqual(['10.0.0.0', heldBackFor('takeOver')]);

@@ -5,6 +5,7 @@ import { RangeSet } from '../../src/addresses/range-set.ts';
 import type { Write } from '../../src/kube/cluster.ts';
 import type { Block, Order } from '../../src/providers/contract.ts';
 import type { Json } from '../support/api.ts';
+import { OFFICE } from './edits.ts';
 import { CLUSTER_ID } from './stage.ts';
 import type { World } from './world.ts';
 
@@ -161,7 +162,8 @@ export class Audit {
     if (sizes.some((size) => sizes.reduce((a, b) => a + b, 0) - size >= settings.minFree)) {
       this.fail(`leaked: holds blocks of ${sizes.join(', ')} for no Service and minFree ${settings.minFree}`);
     }
-    const backed = [this.#world.handWritten, ...[...vendor.blocks.values()].map(({ cidr }) => cidr!)];
+    const carved = this.#world.edits.provider === 'office' || this.isCapped() ? [parseRange(OFFICE)!] : [];
+    const backed = [this.#world.handWritten, ...carved, ...[...vendor.blocks.values()].map(({ cidr }) => cidr!)];
     const stray = this.#world.entries().find((entry) => !has(backed, entry.first));
     if (stray) this.fail(`left ${formatRange(stray)} in its pool`);
     if (adoptable && !vendor.blocks.has(adoptable)) this.fail('released an adopted block');

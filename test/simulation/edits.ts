@@ -37,6 +37,7 @@ export const isOfPaidPool = (address: Address) => isIn([OFFICE, '198.18.0.0/15']
 
 /** poolsync starts afresh under a new config. */
 const edit = (change: (edits: Edits, world: World) => unknown) => (world: World) => {
+  if (world.clock.now < world.sparedUntil) return;
   change(world.edits, world);
   world.reload();
 };

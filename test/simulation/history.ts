@@ -160,9 +160,13 @@ const EVENTS: Record<string, [weight: number, happen: (world: World) => unknown]
   'the provider is out of stock': [1, outage('out of stock')],
   'the webhook is down': [1, outage('webhook down')],
   'the allocator is down': [1, outage('allocator down')],
-  ...EDIT_EVENTS,
 };
-const DECK = Object.entries(EVENTS).flatMap(([name, [weight]]) => Array<string>(weight).fill(name));
+const deckOf = (events: typeof EVENTS) =>
+  Object.entries(events).flatMap(([name, [weight, happen]]) =>
+    Array.from({ length: weight }, () => ({ name, happen })),
+  );
+/** By the seed's parity. Each edit restarts poolsync, so odd seeds go without, for the faults that need a long run. */
+const DECKS = [deckOf({ ...EVENTS, ...EDIT_EVENTS }), deckOf(EVENTS)];
 
 /** Where addresses follow their announcers, one of these comes with every other event. */
 const NODE_EVENTS: Record<string, (speakers: Speakers, world: World) => unknown> = {
@@ -185,13 +189,13 @@ export async function runHistory(seed: number) {
     world.startReplica();
     for (let step = 0; step < STEPS; step++) {
       await advance(world.pick([20, 300, 3000, 8000, 20_000]) * (random(100) / 50));
-      const name = world.pick(DECK);
+      const { name, happen } = world.pick(DECKS[seed % 2]!);
       world.note(name);
-      EVENTS[name]![1](world);
+      happen(world);
       if (world.speakers && random(2)) {
-        const [event, happen] = world.pick(Object.entries(NODE_EVENTS));
+        const [event, befall] = world.pick(Object.entries(NODE_EVENTS));
         world.note(event);
-        happen(world.speakers, world);
+        befall(world.speakers, world);
       }
     }
 

@@ -90,7 +90,7 @@ test.for([
   {
     safeguard: 'ownership-check-before-release',
     file: 'src/controller/provider-worker.ts',
-    from: /\|\| !isOwnedBy\(block, call\.owner\)/,
+    from: /\|\| !isOwnedBy\(asSeenFrom\(this\.#namespace, block\), call\.owner\)(?= \|\|)/,
     to: '',
     breach: /which is not ours/,
   },
@@ -120,7 +120,7 @@ test.for([
     file: 'src/plan/narrowing.ts',
     from: /if \(!drain\?\.closed\.overlaps\(range\)\)/,
     to: 'if (true)',
-    breach: /offered the retired|still offers the draining/,
+    breach: /offered the retired|still offers the draining|left .* in its pool/,
   },
   {
     safeguard: 'regard-for-holders',

@@ -1,6 +1,6 @@
 // The pools and blocks that `poolsync status` shows. Pure.
 import { formatAddress } from '../../addresses/address.ts';
-import { formatRange, type Range } from '../../addresses/range.ts';
+import { formatRange, parseRange, type Range } from '../../addresses/range.ts';
 import { indexRanges } from '../../addresses/range-index.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { append, sum } from '../../core/collections.ts';
@@ -71,13 +71,15 @@ function blocksOf(
   const holdersIn = holderIndex(observation, [...handWritten, ...record.blocks.flatMap(({ cidr }) => cidr ?? [])]);
   const nothing = { id: null, cidr: null, provider: null, holders: [], releaseAt: null, monthlyCost: null };
   const published = new RangeSet(live);
+  const offered = new RangeSet(pool?.offered?.flatMap((text) => parseRange(text) ?? []));
+  const draining = new RangeSet(pool?.state === 'managed' && pool.offered ? record.addresses : []).without(offered);
   return [
     ...handWritten.map((entry): BlockStatus => {
       return {
         ...nothing,
         cidr: formatRange(entry),
         origin: 'hand-written',
-        state: 'published',
+        state: draining.covers(entry) ? 'draining' : 'published',
         holders: holdersIn(entry),
       };
     }),

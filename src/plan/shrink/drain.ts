@@ -7,7 +7,7 @@ import { cached } from '../../core/collections.ts';
 import type { Cause, Condition } from '../../core/condition.ts';
 import { enter, isIn } from '../../ledger/lifecycle.ts';
 import { type BlockRecord, nameOf } from '../../ledger/types.ts';
-import type { Backoff } from '../../providers/state.ts';
+import { type Backoff, providerOf } from '../../providers/state.ts';
 import { describeRanges } from '../../targets/entry-list.ts';
 import type { PlanContext } from '../context.ts';
 import { andThen, type Decided, forEach, requeueAtFirst } from '../decisions.ts';
@@ -18,7 +18,7 @@ import { needOf, sizeLimits, whyNoRoom, whyNotOrder } from '../grow/limits.ts';
 import { closedOwnRanges } from '../own-addresses.ts';
 import { blockAction, type Inventory, type Pool, poolCondition, updateBlocks, updatePools } from '../pool.ts';
 import { capacityOf } from '../pool-entries.ts';
-import { failedStep } from '../status/delays.ts';
+import { failedStep, retriedRefusal } from '../status/delays.ts';
 
 type ServingBlock = BlockRecord<'active' | 'draining'>;
 
@@ -71,7 +71,9 @@ function nextState(
   if (isRetired(pool.policy, block)) return begin('it is retired');
   const misfit = whyDrainByItself(pool, block);
   if (misfit === undefined) return end('it is not retired, and nothing else makes it drain');
-  if (pool.policy.paused) return { state: block };
+  // A provider that has only been renamed may not be recognised until it has answered.
+  const isUndecided = !pool.synced && !providerOf(block, context.providers);
+  if (pool.policy.paused || isUndecided) return { state: block };
 
   // Nobody loses room by the drain of a block that is not on offer yet.
   const isOnOffer = !isDraining && block.usable.some((range) => pool.entries.live.overlaps(range));
@@ -111,12 +113,12 @@ function drainWaiting({ now }: PlanContext, pool: Pool, subject: string, cause: 
 }
 
 function stillOffered(pool: Pool, block: BlockRecord, excluded: readonly Range[]): Condition[] {
-  if (excluded.length === 0) return [];
-  const why = block.kind === 'adopted' ? 'its block is adopted' : 'releaseAfter is never';
+  // What is usable of an adopted block is its provider's word, and follows the exclusions already.
+  if (excluded.length === 0 || block.kind === 'adopted') return [];
   return [
     poolCondition(pool, {
       reason: 'DrainWaiting',
-      message: `${describeRanges(excluded)} is excluded, but stays in pool ${pool.name}, because ${why}.`,
+      message: `${describeRanges(excluded)} is excluded, but stays in pool ${pool.name}, because releaseAfter is never.`,
       fix: `List ${nameOf(block)} under retire.`,
     }),
   ];
@@ -164,9 +166,11 @@ function scarcityOf(
     others.some(({ state }) => state === 'unattached');
   const limits = sizeLimits(context, inventory, pool, family);
   const isFull = !isComing && (limits.smallest > Math.min(limits.room, limits.largest) || limits.mostBlocks < 1);
+  // The last try may lie long back, so the one that is under way is given its chance.
+  const failure = failedStep(context, pool);
   const cause =
     whyNotOrder(context, pool, family, needOf(pool, family)) ??
-    failedStep(context, pool) ??
+    (failure === retriedRefusal(pool) ? undefined : failure) ??
     (isFull ? whyNoRoom(context, pool, family, limits, limits.mostBlocks < 1) : undefined);
   const isFelt = demand.anyAddress.some(
     ({ service, growable, families }) =>
