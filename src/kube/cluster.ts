@@ -113,3 +113,8 @@ export function ourAnnotations(annotations: Readonly<Record<string, string>> = {
     Object.entries(annotations).filter(([name]) => name.toLowerCase().startsWith(ANNOTATION_PREFIX)),
   );
 }
+
+/** By the API server's clock, in whole seconds. */
+export function creationTime({ metadata }: KubeObject, otherwise = 0): number {
+  return new Date(metadata?.creationTimestamp ?? otherwise).getTime();
+}

@@ -2,6 +2,7 @@ import type { V1Service } from '@kubernetes/client-node';
 import type { Address, Family } from '../addresses/address.ts';
 import { gather } from '../core/collections.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
+import { creationTime } from '../kube/cluster.ts';
 import { type AddressList, firstOfEachFamily, MOST_ADDRESSES, readAddressList, roomTakenBy } from './service-limits.ts';
 
 /** What is kept of every Service, whatever its type or class. */
@@ -89,7 +90,7 @@ export function readService(
     loadBalancerClass: spec.type === 'LoadBalancer' ? (spec.loadBalancerClass ?? '') : undefined,
     families: sharedFamilies(clusterIPs.map((ip) => (ip.includes(':') ? 6 : 4))),
     held,
-    heldSince: hasGained ? now : (previous?.heldSince ?? new Date(metadata.creationTimestamp ?? 0).getTime()),
+    heldSince: hasGained ? now : (previous?.heldSince ?? creationTime({ metadata })),
     moved: previous && lastMove(previous, held, asksToMove, now),
     unserved: held.length === 0 ? unservedOf({ metadata, spec, status }, previous?.seenAt ?? now) : undefined,
     mentioned: mentioned.length === held.length ? held : mentioned,
@@ -107,7 +108,7 @@ function lastMove(previous: Service, held: readonly Address[], isAsked: boolean,
 function unservedOf({ metadata, spec, status }: V1Service, seenAt: number): Service['unserved'] {
   if (spec?.type !== 'LoadBalancer' || metadata?.deletionTimestamp || status?.loadBalancer?.ingress?.length)
     return undefined;
-  const createdAt = new Date(metadata?.creationTimestamp ?? seenAt).getTime();
+  const createdAt = creationTime({ metadata }, seenAt);
   return { loadBalancerClass: spec.loadBalancerClass, createdAt };
 }
 
@@ -120,7 +121,7 @@ export function idOf(service: Service): string {
   return `${service.namespace}/${service.name}`;
 }
 
-export function refTo({ namespace, name, uid }: Pick<Service, 'namespace' | 'name' | 'uid'>): ObjectRef {
+export function refTo({ namespace, name, uid }: Service): ObjectRef {
   return { apiVersion: 'v1', kind: 'Service', namespace, name, uid };
 }
 

@@ -42,7 +42,7 @@ export const kubeVip: TargetType<Settings> = {
       resources: [configMaps, services, ...deployments],
       permissions: [...may(['create', 'patch'], configMaps, namespace, name), ...may(['patch'], SERVICE)],
       checks: kubeVipChecks,
-      announcers: kubeVipAnnouncers,
+      announcers: kubeVipAnnouncers(services),
       probe: announcedProbe(services),
       validatePool,
       observe: (cluster) => {

@@ -1,18 +1,12 @@
 // What MetalLB's speakers record about each Service that they announce.
-import type { KubeObject, Resource } from '../../kube/cluster.ts';
-import { type NamedNode, namedNode } from '../announcers.ts';
+import { creationTime, type KubeObject, type Resource } from '../../kube/cluster.ts';
+import { type Announcement, namedNode } from '../announcers.ts';
 import { apiVersion, type Protocol } from './objects.ts';
 
 const STATUS_KINDS = {
   l2: { apiVersion, kind: 'ServiceL2Status', plural: 'servicel2statuses' },
   bgp: { apiVersion, kind: 'ServiceBGPStatus', plural: 'servicebgpstatuses' },
 };
-
-/** Its node is empty for a moment, since a speaker creates the object before it writes the status. */
-export interface Announcement extends NamedNode {
-  /** As namespace/name. */
-  readonly service: string;
-}
 
 interface Status {
   readonly node?: string;
@@ -29,7 +23,7 @@ export function announcementResource(protocol: Protocol, namespace: string, want
     read: ({ metadata, status = {} }: KubeObject & { status?: Status }, previous) => ({
       service: [status.serviceNamespace, status.serviceName].join('/'),
       ...namedNode(status.node ?? '', { metadata }, previous),
-      createdAt: new Date(metadata?.creationTimestamp ?? 0).getTime(),
+      createdAt: creationTime({ metadata }),
     }),
   };
 }

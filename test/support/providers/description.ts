@@ -21,9 +21,9 @@ function withPlainNull(_key: unknown, schema) {
 }
 
 /** Checks exchanges against the OpenAPI files in the folder that `variable` names; undefined if it names none. */
-export function loadDescription(variable: string, files: string[], errorSchema = 'Error') {
+export function loadDescription(variable: string, files: string[], errorSchema?: string) {
   const folder = process.env[variable];
-  return folder ? describedIn(folder, files) : undefined;
+  return folder ? describedIn(folder, files, errorSchema) : undefined;
 }
 
 /** `errorSchema` names the body of every error. */
