@@ -42,10 +42,13 @@ export async function startKea() {
   const env = {
     PATH: process.env.PATH,
     LD_LIBRARY_PATH: libraries,
-    KEA_LFC_EXECUTABLE: join(ROOT, 'usr/sbin/kea-lfc'),
+    KEA_LFC_EXECUTABLE: at('kea-lfc'),
     KEA_PIDFILE_DIR: scratch.path,
     KEA_LOCKFILE_DIR: scratch.path,
   };
+  // Kea starts its lease file cleaner with an empty environment, in which that would not find its libraries.
+  const cleaner = `LD_LIBRARY_PATH='${libraries}' KEA_LOCKFILE_DIR=none exec '${ROOT}/usr/sbin/kea-lfc' "$@"`;
+  writeFileSync(env.KEA_LFC_EXECUTABLE, `#!/bin/sh\n${cleaner}\n`, { mode: 0o755 });
   const port = await freePort();
   const url = `http://127.0.0.1:${port}`;
   const socket = { 'socket-type': 'unix', 'socket-name': at('socket') };
