@@ -65,7 +65,10 @@ export class EventQueue {
   }
 
   #send(occurrence: Occurrence): void {
-    if (this.#queued >= MOST_QUEUED) return this.#putOff(occurrence);
+    if (this.#queued >= MOST_QUEUED) {
+      this.#putOff(occurrence);
+      return;
+    }
     this.#queued++;
     this.#outbox = this.#outbox
       .then(() => this.#store(occurrence))

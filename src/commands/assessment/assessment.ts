@@ -37,7 +37,8 @@ export async function assess(client: KubeClient, inspection: Inspection, isStand
   const { state } = report.controller;
   const [observation, ledger] = [config.target.observe(cache), ledgerOf(inspection)];
   const plan = halt ? undefined : observer.plan();
-  const own = plan ? ownProblems(inspection, plan, state === 'stopped') : observer.haltedBy(halt as Condition);
+  const isTimed = state === 'reporting' || (state === 'unknown' && published !== undefined);
+  const own = plan ? ownProblems(inspection, plan, isTimed) : observer.haltedBy(halt as Condition);
   const noted = ledger.flatMap((record) => notesIn(record, observation, isStandIn));
 
   const usesPublished = published && (state === 'reporting' || (isStandIn && state !== 'silent'));
@@ -65,7 +66,8 @@ async function whyHalted(client: KubeClient, { scope, observer }: Inspection): P
   return isThere ? undefined : namespaceMissing(namespace);
 }
 
-function ownProblems(inspection: Inspection, plan: Plan, isStopped: boolean): Problems {
+/** `isTimed`: a controller says so when the load balancer is overdue. */
+function ownProblems(inspection: Inspection, plan: Plan, isTimed: boolean): Problems {
   const { providers } = inspection.scope.config;
   const ledger = ledgerOf(inspection);
   // Without the controller's environment, a command may not know a provider's account, and the planner then takes the
@@ -74,9 +76,9 @@ function ownProblems(inspection: Inspection, plan: Plan, isStopped: boolean): Pr
     .flatMap(({ blocks, intents }) => [...blocks.filter(({ kind }) => kind !== 'carved'), ...intents])
     .some(({ provider }) => !providers.has(provider));
   const conditions = plan.conditions.filter(({ reason }) => lacksProvider || reason !== 'ProviderMissing');
-  if (!isStopped) return { conditions, waiting: plan.waiting };
+  if (isTimed) return { conditions, waiting: plan.waiting };
 
-  // No controller is there to time the load balancer, so the ages of the Service and of the newest block must do.
+  // Otherwise the ages of the Service and of the newest block must do.
   const grownAt = ledger.flatMap(({ blocks }) => blocks).reduce((newest, { since }) => Math.max(newest, since), 0);
   const waits = plan.waiting.map((each) => {
     const isOverdue = Math.max(grownAt, each.service.unserved?.createdAt ?? Infinity) + OVERDUE_MS < Date.now();

@@ -28,6 +28,8 @@ export interface Use {
   readonly what: string;
   /** It rests on a guess at the size of a subnet. */
   readonly isGuess?: boolean;
+  /** A small cluster may serve Services on it on purpose, by an entry that holds nothing else. */
+  readonly mayBeShared?: boolean;
 }
 
 export async function readUses(client: KubeClient): Promise<{ uses: Use[]; gaps: Unavailable[] }> {
@@ -57,7 +59,7 @@ export function usesOfNode({ metadata, spec, status }: V1Node): Use[] {
     const length = [...noted.matchAll(/([\d.]+)\/(\d+)/g)].find(([, each]) => each === text)?.[2];
     const ends =
       type === 'InternalIP' ? subnetEnds(address, length === undefined ? undefined : Number(length), node) : [];
-    return [{ range: single(address), what: `the address of ${node}` }, ...ends];
+    return [{ range: single(address), what: `the address of ${node}`, mayBeShared: true }, ...ends];
   });
   return [...own, ...cidrUses(spec?.podCIDRs ?? [spec?.podCIDR ?? ''], `of the Pods' range on ${node}`)];
 }
@@ -119,7 +121,7 @@ export function offeredUses(check: string, uses: readonly Use[], places: Places)
   const { config, observation, pools, isOffered } = places;
   // Every Node of a subnet names its ends again.
   const distinct = new Map(uses.toReversed().map((use) => [formatRange(use.range), use]));
-  return [...distinct.values()].reverse().flatMap(({ range, what, isGuess }) => {
+  return [...distinct.values()].reverse().flatMap(({ range, what, isGuess, mayBeShared }) => {
     const message = (parts: readonly Range[], place: string): string =>
       `${describeParts(parts)} lies in ${place}, so a Service may be given it, but it is ${what}.`;
     const inRanges = [...config.providers].flatMap(([name, { api, offer }]) => {
@@ -136,7 +138,8 @@ export function offeredUses(check: string, uses: readonly Use[], places: Places)
       .flatMap(({ pool, range: entry }) => {
         const parts = new RangeSet([entry]).inside(range).filter((part) => isOffered(pool, part));
         const fix = 'Take it out of that pool or, for a block of ours, add it to the `exclude` of its provider.';
-        return parts.length > 0 ? (isGuess ? warning : failed)(check, message(parts, `pool ${pool}`), fix) : [];
+        const mayBeSound = isGuess === true || (mayBeShared === true && entry.first === entry.last);
+        return parts.length > 0 ? (mayBeSound ? warning : failed)(check, message(parts, `pool ${pool}`), fix) : [];
       });
     return [...inRanges, ...inPools];
   });

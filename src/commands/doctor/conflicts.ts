@@ -28,7 +28,9 @@ export async function checkConflicts(
     readUses(client),
   ]);
   const observation = inspection && config.target.observe(inspection.cache);
-  const cpem = [deployments, daemonSets].flatMap((some) =>
+  // Like every cloud controller, CPEM leaves Services with a class alone.
+  const hasClass = config.target.settings.loadBalancerClass !== undefined;
+  const cpem = (hasClass ? [] : [deployments, daemonSets]).flatMap((some) =>
     some instanceof Unavailable ? skipped('cpem', some) : runningCpem(some),
   );
   if (inspection && observation) {
@@ -42,16 +44,15 @@ export async function checkConflicts(
   const address = apiServerAddress(server.addresses, places);
   return [
     ...orElse(cpem, 'cpem', 'Nothing of CPEM was found.'),
-    daemonSets instanceof Unavailable ? skipped('servicelb', daemonSets) : serviceLb(daemonSets, config),
+    hasClass ? ok('servicelb', "k3s's ServiceLB leaves Services with a class alone.") : serviceLb(daemonSets),
     ...(server.gap && address[0]?.status === 'ok' ? [skipped('api-server-address', server.gap)] : address),
     ...clusterAddressFindings(uses, places),
   ];
 }
 
 /** `daemonSets` are those of kube-system, where k3s keeps one for each Service that it serves. */
-function serviceLb(daemonSets: readonly Workload[], { target }: Config): Finding {
-  if (target.settings.loadBalancerClass !== undefined)
-    return ok('servicelb', "k3s's ServiceLB leaves Services with a class alone.");
+function serviceLb(daemonSets: readonly Workload[] | Unavailable): Finding {
+  if (daemonSets instanceof Unavailable) return skipped('servicelb', daemonSets);
   const rival = daemonSets.find(({ name }) => name.startsWith('svclb-'));
   if (!rival) return ok('servicelb', "No DaemonSet of k3s's ServiceLB runs.");
   const message = `k3s's ServiceLB runs (DaemonSet kube-system/${rival.name}), and overwrites Services' addresses with the nodes'.`;

@@ -7,7 +7,7 @@ import {
   usesOfWorkload,
 } from '../../../src/commands/doctor/cluster-addresses.ts';
 import type { Json } from '../../support/api.ts';
-import { contextOf, deployed, problemsIn } from '../../support/check-context.ts';
+import { contextOf, deployed, pool, problemsIn } from '../../support/check-context.ts';
 
 const node = (address: string, more: Json = {}) =>
   usesOfNode({ metadata: { name: 'a' }, status: { addresses: [{ type: 'InternalIP', address }] }, ...more });
@@ -39,7 +39,19 @@ test.for<[string, Use[], Json, Json, RegExp]>([
     /^failed: 192.0.2.9 .*control-plane/,
   ],
   ['kube-vip for Services only', kubeVip({ address: '192.0.2.9' }), { ranges: '192.0.2.0/28' }, {}, /^$/],
-])('%s', ([, uses, lan, pool, expected]) => {
-  const { config, observation } = contextOf({ providers: { lan }, pools: [{ name: 'a', provider: 'lan', ...pool }] });
+])('%s', ([, uses, lan, settings, expected]) => {
+  const { config, observation } = contextOf({
+    providers: { lan },
+    pools: [{ name: 'a', provider: 'lan', ...settings }],
+  });
   expect(problemsIn(clusterAddressFindings({ uses, gaps: [] }, placesOf(config, observation, [4])))).toMatch(expected);
+});
+
+test.for([
+  ['10.0.0.5/32', /^warning/],
+  ['10.0.0.4/30', /^failed/],
+] as const)("a Node's address in the entry %s", ([entry, expected]) => {
+  const { config, observation } = contextOf({}, [pool('own', [entry])]);
+  const found = { uses: node('10.0.0.5'), gaps: [] };
+  expect(problemsIn(clusterAddressFindings(found, placesOf(config, observation, [4])))).toMatch(expected);
 });
