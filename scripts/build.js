@@ -20,11 +20,28 @@ const withoutGeneratedApi = {
   },
 };
 
+// Node's own fetch costs megabytes of memory, and only an OIDC login uses it. Two things would load it at start: an ES import
+// of node:http, which reads every export, and the adapter that axios has for fetch.
+const withoutFetch = {
+  name: 'without-fetch',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^(node:)?http$/ }, () => ({ path: 'http', namespace: 'builtin' }));
+    bundler.onLoad({ filter: /./, namespace: 'builtin' }, ({ path }) => ({
+      contents: `module.exports = process.getBuiltinModule('node:${path}');`,
+    }));
+    bundler.onLoad({ filter: /axios.lib.adapters.fetch\.js$/ }, () => ({
+      contents: 'export const getFetch = () => false;',
+    }));
+    // Only uploads of files look up a media type.
+    bundler.onLoad({ filter: /mime-db.index\.js$/ }, () => ({ contents: 'module.exports = {};' }));
+  },
+};
+
 const { metafile } = await build({
   entryPoints: { poolsync: 'src/cli/main.ts' },
   outdir,
   bundle: true,
-  plugins: [withoutGeneratedApi],
+  plugins: [withoutGeneratedApi, withoutFetch],
   // One copy, so that our settings reach the one that cron uses.
   alias: { luxon: createRequire(import.meta.url).resolve('luxon') },
   // A chunk per command, so that `--help` does not load the Kubernetes client.

@@ -17,17 +17,19 @@ export class RangeSet {
 
   static of(addresses: readonly Address[]): RangeSet {
     // Every pass does this for every Service, and a typed array sorts many times faster than objects.
-    const ipv4 = new BigUint64Array(addresses.length);
-    const runs: { first: Address; last: Address }[] = [];
+    const ipv4 = new Uint32Array(addresses.length);
+    const runs: Range[] = [];
     let count = 0;
     for (const address of addresses) {
-      if (familyOf(address) === 4) ipv4[count++] = address;
+      if (familyOf(address) === 4) ipv4[count++] = Number(address);
       else runs.push(single(address));
     }
-    let run: (typeof runs)[number] | undefined;
-    for (const address of ipv4.subarray(0, count).sort()) {
-      if (run && address <= run.last + 1n) run.last = address;
-      else runs.push((run = { first: address, last: address }));
+    const sorted = ipv4.subarray(0, count).sort();
+    for (let start = 0, end = 0; end < count; end++) {
+      const last = sorted[end] as number;
+      if (end + 1 < count && (sorted[end + 1] as number) <= last + 1) continue;
+      runs.push({ first: BigInt(sorted[start] as number), last: BigInt(last) });
+      start = end + 1;
     }
     return new RangeSet(runs);
   }

@@ -4,4 +4,6 @@ import { setFlagsFromString } from 'node:v8';
 export function keepHeapSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1');
   setFlagsFromString('--heap-growing-percent=40');
+  // axios looks at this when it loads, and the mere look makes Node load all of its fetch. Nothing here sends a form.
+  Reflect.deleteProperty(globalThis, 'FormData');
 }

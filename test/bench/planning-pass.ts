@@ -6,7 +6,7 @@ import { PLANNING_CASES, preparePass } from './planning-cases.ts';
 const SAMPLES = 9;
 const LEAST_WARM_UP_PASSES = 5;
 /** Until then the compiler is still at work, which would flatter the ratio by slowing the small size most. */
-const WARM_UP_MS = 700;
+const WARM_UP_MS = 1500;
 /** CPU time is counted coarsely, so a sample is the mean of as many passes as fill this. */
 const SAMPLE_MS = 30;
 

@@ -3,7 +3,7 @@ import { type Address, type Family, familyOf } from '../../addresses/address.ts'
 import type { Range } from '../../addresses/range.ts';
 import { indexRanges } from '../../addresses/range-index.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { append } from '../../core/collections.ts';
+import { append, gather } from '../../core/collections.ts';
 import type { ReadyFixedRequest, FixedRequest, Demand, AnyAddressRequest } from '../contract.ts';
 import type { Cause } from '../../core/condition.ts';
 import { countAddresses } from '../entry-list.ts';
@@ -39,7 +39,7 @@ class MetalLbDemand implements Demand {
   readonly #automaticChoice: (service: MetalLbService) => PoolChoice;
   /** Holders that MetalLB does not serve, such as Services of another loadBalancerClass. */
   readonly #ignoredHolders = new Map<Address, MetalLbService>();
-  #joinable: Map<string, Set<string>[]> | undefined;
+  #addressesByGroup: Map<string, Address[]> | undefined;
 
   constructor(services: readonly MetalLbService[], pools: readonly LaidOutPool[]) {
     this.#pools = pools;
@@ -88,17 +88,18 @@ class MetalLbDemand implements Demand {
   }
 
   joinable(pool: string, family: Family, group: string): readonly ReadonlySet<string>[] {
-    if (!this.#joinable) {
-      this.#joinable = new Map();
+    if (!this.#addressesByGroup) {
+      this.#addressesByGroup = new Map();
       for (const [address, holders] of this.#holders) {
         const sharing = holders[0]?.request?.sharing;
-        if (!sharing) continue;
-        const key = `${this.#poolAt(address)?.name ?? ''} ${familyOf(address)} ${sharing.group}`;
-        const ports = new Set(holders.flatMap(({ request }) => request?.sharing?.ports ?? []));
-        append(this.#joinable, key, ports);
+        if (sharing) append(this.#addressesByGroup, sharing.group, address);
       }
     }
-    return this.#joinable.get(`${pool} ${family} ${group}`) ?? [];
+    return (this.#addressesByGroup.get(group) ?? [])
+      .filter((address) => familyOf(address) === family && this.#poolAt(address)?.name === pool)
+      .map(
+        (address) => new Set(gather(this.#holders.get(address) ?? [], ({ request }) => request?.sharing?.ports ?? [])),
+      );
   }
 
   #hold(address: Address, service: MetalLbService): void {
