@@ -30,7 +30,8 @@ test('every config key and annotation is described', () => {
 test.for(providers.additionalProperties.allOf.map(({ then }) => [then.properties.type.enum[0], then]))(
   'every key of the provider %s is on its page',
   ([type, schema]) => {
-    const keys = keysOf(schema).filter((key) => key !== 'type');
+    // docs/configuration.md has the keys that all providers share.
+    const keys = keysOf(schema).filter((key) => key !== 'type' && key !== 'maxAddresses');
     expect(missingFrom(`docs/providers/${type}.md`, keys)).toEqual([]);
   },
 );

@@ -28,12 +28,17 @@ export function indexOverlaps<T>(owned: readonly (readonly [Range, T])[]): (rang
   };
 }
 
+const EMPTY = new RangeSet();
+
 /** A set that can be asked about a range, but not listed. */
 export type RangeLookup = Pick<RangeSet, 'has' | 'covers' | 'overlaps' | 'inside' | 'outside'>;
 
 /** For a set that would be costly to build whole. `partsNear` gives at least those of its parts that overlap a range. */
 export function lookupBy(partsNear: (range: Range) => readonly Range[]): RangeLookup {
-  const near = (range: Range): RangeSet => new RangeSet(partsNear(range));
+  const near = (range: Range): RangeSet => {
+    const parts = partsNear(range);
+    return parts.length > 0 ? new RangeSet(parts) : EMPTY;
+  };
   return {
     has: (address) => near(single(address)).has(address),
     covers: (range) => near(range).covers(range),

@@ -78,10 +78,12 @@ export class RangeSet {
   }
 
   with(ranges: Iterable<Range>): RangeSet {
-    return new RangeSet([...this.ranges, ...ranges]);
+    const all = [...this.ranges, ...ranges];
+    return all.length === this.ranges.length ? this : new RangeSet(all);
   }
 
   without(other: RangeSet): RangeSet {
+    if (this.ranges.length === 0 || other.ranges.length === 0) return this;
     return new RangeSet(this.ranges.flatMap((range) => other.outside(range)));
   }
 

@@ -4,6 +4,10 @@ import { setFlagsFromString } from 'node:v8';
 export function keepHeapSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1');
   setFlagsFromString('--heap-growing-percent=40');
+  // Node 24 starts with a larger young generation, and shrinks it only with this.
+  setFlagsFromString('--optimize-for-size');
+  // For so small a young generation, waking other threads costs more than they save.
+  setFlagsFromString('--no-parallel-scavenge');
   // axios looks at this when it loads, and the mere look makes Node load all of its fetch. Nothing here sends a form.
   Reflect.deleteProperty(globalThis, 'FormData');
 }

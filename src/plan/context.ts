@@ -4,14 +4,14 @@ import type { Range } from '../addresses/range.ts';
 import { indexOverlaps } from '../addresses/range-index.ts';
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Config } from '../config/config.ts';
-import { gather, once } from '../core/collections.ts';
+import { gather } from '../core/collections.ts';
 import type { Cause, Condition } from '../core/condition.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
 import type { ClusterIdentity } from '../kube/identity.ts';
 import type { Ledger } from '../ledger/types.ts';
 import type { ProviderState } from '../providers/state.ts';
 import type { Model, Observation } from '../targets/contract.ts';
-import { occupiedBy } from '../targets/service.ts';
+import { occupiedBy, type Service } from '../targets/service.ts';
 import type { Memory } from './memory.ts';
 import { type Policies, resolvePolicies } from './policies.ts';
 
@@ -62,27 +62,35 @@ export function contextOf(input: PlanInput): PlanContext {
   const { config, observation, cluster } = input;
   const policies = resolvePolicies(config, observation, input.ledger, input.providers);
   const families = familiesOf(observation, cluster.families);
-  const { services, listings } = observation;
-  const mentioned = RangeSet.of(gather(services, (service) => service.mentioned));
-  // Most passes never need these, and each takes a sort of every Service's address.
-  const held = once(() => RangeSet.of(gather(services, (service) => service.held)));
-  const occupied = once(() =>
-    services.some(({ excess }) => excess) ? RangeSet.of(gather(services, occupiedBy)) : mentioned,
-  );
-  return {
-    ...input,
+  return Object.assign(new ServiceAddresses(observation.services), input, {
     policies,
     families,
     model: observation.model(policies.managed, families, input.refusals),
-    listingsNear: indexOverlaps(listings.map((listing) => [listing.range, listing])),
-    mentioned,
-    get occupied(): RangeSet {
-      return occupied();
-    },
-    get held(): RangeSet {
-      return held();
-    },
-  };
+    listingsNear: indexOverlaps(observation.listings.map((listing) => [listing.range, listing])),
+  });
+}
+
+/** Each of these takes a sort of every Service's address, and most passes need only the first. */
+class ServiceAddresses {
+  readonly mentioned: RangeSet;
+  readonly #services: readonly Service[];
+  #occupied: RangeSet | undefined;
+  #held: RangeSet | undefined;
+
+  constructor(services: readonly Service[]) {
+    this.#services = services;
+    this.mentioned = RangeSet.of(gather(services, ({ mentioned }) => mentioned));
+  }
+
+  get occupied(): RangeSet {
+    return (this.#occupied ??= this.#services.some(({ excess }) => excess)
+      ? RangeSet.of(gather(this.#services, occupiedBy))
+      : this.mentioned);
+  }
+
+  get held(): RangeSet {
+    return (this.#held ??= RangeSet.of(gather(this.#services, ({ held }) => held)));
+  }
 }
 
 /** The `kubernetes` Service is of the primary family. */

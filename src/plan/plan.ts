@@ -1,5 +1,6 @@
 // One pass of decisions, from the whole state. Pure: no I/O, clock or logger. Each phase takes what it reads, and returns
 // its new state with what it decided.
+import { extended } from '../core/collections.ts';
 import { type Condition, textOf } from '../core/condition.ts';
 import { describeRef } from '../core/object-ref.ts';
 import type { Ledger } from '../ledger/types.ts';
@@ -67,8 +68,7 @@ export function plan(input: PlanInput): Plan {
   const waiting = explainWaiting(context, inventory, live, growth);
   const decisions = merge([found, held, demand, drained, grown, shrunk, published, listings, { conditions }, waiting]);
   const ledger = nextLedger(context, inventory);
-  return {
-    ...decisions,
+  const rest: Omit<Plan, keyof Decisions> & Pick<Plan, 'conditions'> = {
     ledger,
     changes: [...published.changes, ...live.nudges.changes],
     trials: context.model.trials?.() ?? [],
@@ -87,6 +87,7 @@ export function plan(input: PlanInput): Plan {
       takenOut: published.takenOut,
     },
   };
+  return extended(decisions, rest);
 }
 
 function distinct(conditions: readonly Condition[]): Condition[] {

@@ -79,7 +79,8 @@ function resolve(
   }
 
   const input: PoolInput = Object.assign({}, settings, configured, { name, provider: providerName });
-  const conflicts = validatePool(input, config);
+  // What the config alone says was validated when it was read.
+  const conflicts = Object.keys(settings).length > 0 ? validatePool(input, config) : [];
   const provider = config.providers.get(providerName);
   if (conflicts.length > 0 || !provider) {
     return badAnnotation(conflicts.map(({ key, message }) => `${annotationFor(key)}: ${message}`));

@@ -2,7 +2,7 @@
 import { contains, type Range, single } from '../addresses/range.ts';
 import { lookupBy } from '../addresses/range-index.ts';
 import { RangeSet } from '../addresses/range-set.ts';
-import { extended } from '../core/collections.ts';
+import { extended, gather } from '../core/collections.ts';
 import type { Cause } from '../core/condition.ts';
 import type { BlockRecord } from '../ledger/types.ts';
 import type { PlanContext } from './context.ts';
@@ -111,9 +111,9 @@ function divide(
   /** In the pool now, and to leave it on a fresh list. */
   const rejected: Range[] = [];
   for (const block of blocks) {
-    const confirmed = block.usable.flatMap((range) => pool.withheld?.outside(range) ?? range);
-    const pieces = confirmed.flatMap((range) => entries.barred.outside(range));
-    for (const piece of pieces.flatMap((range) => remainsOf(context, pool, range))) {
+    const confirmed = gather(block.usable, (range) => pool.withheld?.outside(range) ?? [range]);
+    const pieces = gather(confirmed, (range) => entries.barred.outside(range));
+    for (const piece of gather(pieces, (range) => remainsOf(context, pool, range))) {
       for (const range of entries.written.inside(piece)) {
         const isListed = entries.live.overlaps(range);
         const refusal = context.model.whyNotKeep?.(name, range, isListed);

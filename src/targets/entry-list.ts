@@ -9,7 +9,7 @@ export interface Entry {
 }
 
 export function rangesOf(entries: readonly Entry[]): Range[] {
-  return entries.flatMap(({ range }) => range ?? []);
+  return entries.map(({ range }) => range).filter((range) => range !== undefined);
 }
 
 /**

@@ -1,6 +1,6 @@
 // Turns shortfalls into orders: the first at once, and those of a burst in batches, since each edit of a pool is costly.
 import type { Family } from '../../addresses/address.ts';
-import { sum } from '../../core/collections.ts';
+import { extended, sum } from '../../core/collections.ts';
 import type { PlanContext } from '../context.ts';
 import { andThen, type Decided, inTurn, shortWait } from '../decisions.ts';
 import type { BatchWindow } from '../memory.ts';
@@ -56,7 +56,7 @@ export function orderShortfalls(
     if (orders.actions?.length) batchWindows.set(name, { at: now, gapMs });
     return orders;
   });
-  return { ...ordered, batchWindows };
+  return extended(ordered, { batchWindows });
 }
 
 /** IPv6 goes first. IPv4 is the scarce one, and is no use to a Service that also requires an IPv6 address which fails to come. */

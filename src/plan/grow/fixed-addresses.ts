@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Address, familyOf, formatAddress } from '../../addresses/address.ts';
 import { blockAround, contains, formatRange, type Range, single, sizeOf } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { once, perObject } from '../../core/collections.ts';
+import { extended, once, perObject } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import { blockSizes } from '../../core/offer.ts';
 import type { Demand, FixedRequest } from '../../targets/contract.ts';
@@ -52,7 +52,8 @@ export function claimFixedAddresses(
     round.claimShown(demand.shown ?? []);
     const pending = round.claimAll(demand.fixed, new Set(live.ready.values()));
     decisions.push((last = round.result));
-    if (!round.hasAcquired) return { ...merge(decisions), state: last.state, demand, pending, claims: limits.claims };
+    if (!round.hasAcquired)
+      return extended(merge(decisions), { state: last.state, demand, pending, claims: limits.claims });
   }
 }
 

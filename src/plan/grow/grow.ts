@@ -1,4 +1,5 @@
 // Gets what is missing: particular addresses first, since their blocks may bring room for others, then any.
+import { extended } from '../../core/collections.ts';
 import type { PlanContext } from '../context.ts';
 import { type Decided, merge } from '../decisions.ts';
 import type { LiveDemand } from '../demand/queue.ts';
@@ -22,9 +23,8 @@ export function grow(
   const matched = matchSupply(context, claimed.state, claimed.demand, live.unclaimed);
   const ordered = orderShortfalls(context, matched.state, matched.supply);
   const { demand, pending, claims } = claimed;
-  return {
-    ...merge([claimed, matched, ordered]),
+  return extended(merge([claimed, matched, ordered]), {
     state: ordered.state,
-    growth: { ...matched.supply, demand, pending, claims, batchWindows: ordered.batchWindows },
-  };
+    growth: extended(matched.supply, { demand, pending, claims, batchWindows: ordered.batchWindows }),
+  });
 }

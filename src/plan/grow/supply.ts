@@ -2,7 +2,7 @@
 // back into their pools; what is still missing is returned as a shortfall.
 import { FAMILIES, type Family } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { cached } from '../../core/collections.ts';
+import { cached, extended } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import { type Headroom, headroomFor } from '../../core/headroom.ts';
 import { enter } from '../../ledger/lifecycle.ts';
@@ -87,11 +87,10 @@ export function matchSupply(
     awaited.map((intent) => expectedUntil(context, intent)),
     context.now,
   );
-  return {
-    ...merge([putBack, noted, { conditions }, expiry]),
+  return extended(merge([putBack, noted, { conditions }, expiry]), {
     state: noted.state,
     supply: { balances: capacities, placed, unplaced },
-  };
+  });
 }
 
 /** Managed pools grow as Services take from them, and what they take back is added to `reused`. Other pools are fixed. */

@@ -3,6 +3,7 @@ import type { Address } from '../../addresses/address.ts';
 import type { Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import type { Action } from '../../core/action.ts';
+import { extended } from '../../core/collections.ts';
 import type { Change, Demand, Publication } from '../../targets/contract.ts';
 import { describeRanges, rejoin } from '../../targets/entry-list.ts';
 import type { PlanContext } from '../context.ts';
@@ -38,15 +39,14 @@ export function publish(context: PlanContext, inventory: Inventory, growth: Grow
   const published = forEach([...inventory.pools.values()], (pool) => publishPool(context, pool, growth));
   const publications = published.state.map(({ publication }) => publication);
   const actions = published.state.flatMap((each) => describe(context, each));
-  return {
-    ...published,
+  return extended(published, {
     state: { ...inventory, pools: new Map(published.state.map(({ pool }) => [pool.name, pool])) },
     publications,
     changes: context.model.changes(publications).map((change) => withEntryActions(change, actions)),
     takenOut: new Map(
       publications.map(({ policy, written, entries }) => [policy.name, written.without(new RangeSet(entries))]),
     ),
-  };
+  });
 }
 
 function publishPool(context: PlanContext, pool: Pool, growth: Growth): Decided<PublishedPool> {

@@ -15,12 +15,14 @@ export interface OtherClass {
 
 export function otherClasses({ settings }: Target, services: readonly Service[], now: number): OtherClass[] {
   const ours = settings.loadBalancerClass;
-  return services.flatMap((service) => {
-    const { unserved, seenAt } = service;
-    if (!unserved || unserved.loadBalancerClass === ours) return [];
-    const overdueAt = Math.min(seenAt, unserved.createdAt) + OVERDUE_MS;
-    return { service, cause: causeFor(unserved.loadBalancerClass, ours), isNew: now < overdueAt, overdueAt };
-  });
+  return services
+    .filter(({ unserved }) => unserved)
+    .flatMap((service) => {
+      const { unserved, seenAt } = service;
+      if (!unserved || unserved.loadBalancerClass === ours) return [];
+      const overdueAt = Math.min(seenAt, unserved.createdAt) + OVERDUE_MS;
+      return { service, cause: causeFor(unserved.loadBalancerClass, ours), isNew: now < overdueAt, overdueAt };
+    });
 }
 
 function causeFor(theirs: string | undefined, ours: string | undefined): Cause {

@@ -1,6 +1,6 @@
 // What the speakers would make of each managed pool, and what they make of the config as it stands.
 import { RangeSet } from '../../addresses/range-set.ts';
-import { cached } from '../../core/collections.ts';
+import { cached, gather } from '../../core/collections.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import type { Change } from '../contract.ts';
 import { describeRanges, rangesOf } from '../entry-list.ts';
@@ -39,7 +39,7 @@ export class Announcing {
         advertisements.flatMap(({ ours, name, spec }) => (ours ? [] : [name, spec])),
         unmanaged.map(({ name, entries }) => [name, entries]),
       ],
-      addresses: cached((by: 'held' | 'mentioned') => RangeSet.of(state.services.flatMap((service) => service[by]))),
+      addresses: cached((by: 'held' | 'mentioned') => RangeSet.of(gather(state.services, (service) => service[by]))),
     };
     this.#state = state;
     this.#pools = new Map(

@@ -57,7 +57,7 @@ class MetalLbDemand implements Demand {
     }
 
     const taken: Address[] = [];
-    const asked = new Set(waiting.flatMap(([, { fixed }]) => fixed ?? []));
+    const asked = new Set(gather(waiting, ([, { fixed }]) => fixed ?? []));
     const isAnyWaiting = waiting.length > 0 || settled.some(lacksSecondFamily);
     for (const service of settled) {
       for (const address of service.held) {
