@@ -30,6 +30,13 @@ function toJsonSchema(schema: z.ZodType): JsonSchema {
 /** The validator reads a number as text (`listen: 9150`), and one item of text as a list. */
 function widen(_key: string, node: JsonSchema) {
   if (node?.type === 'string' && !node.enum) return { ...node, type: ['string', 'number'] };
+  // Where a number has rules of its own, it must not slip through as text.
+  if (node?.anyOf?.some(({ type }) => type === 'integer')) {
+    return {
+      ...node,
+      anyOf: node.anyOf.map((each) => (Array.isArray(each.type) ? { ...each, type: each.type[0] } : each)),
+    };
+  }
   if (node?.type === 'array' && [(node.items as JsonSchema).type].flat().includes('string')) {
     return { ...node, type: ['array', 'string'] };
   }
