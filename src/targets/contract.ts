@@ -187,8 +187,6 @@ export interface Queue {
 export interface QueueStep {
   readonly now: number;
   readonly observation: Observation;
-  /** Every address that any Service holds, shows or asks for. */
-  readonly mentioned: RangeSet;
   readonly demand: Demand;
   readonly queue: Queue;
   readonly previous: Queue | undefined;

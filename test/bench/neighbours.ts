@@ -43,7 +43,11 @@ const restless: Nuisance = async (cluster) => {
   await inBulk([...all.entries()], ([n, name]) =>
     cluster.createService(name, { annotations: { ...annotations, ...asking(n) } }),
   );
-  return (round) => cluster.patchService(all[round % 125]!, { metadata: { annotations: asking(125 + round) } });
+  return async (round) => {
+    await cluster.patchService(all[round % 125]!, { metadata: { annotations: asking(125 + round) } });
+    // Some 50 changes a second, which would fill the ledger within a minute.
+    await sleep(10);
+  };
 };
 
 async function slowestHealthCheck(poolsync: Poolsync, stop: AbortSignal) {
@@ -75,16 +79,21 @@ export async function neighbours({ runs }: BenchOptions) {
         const noise = (async () => {
           for (let round = 0; step && !stop.signal.aborted; round++) await step(round);
         })();
-        const times: number[] = [];
+        const [times, growth]: [number[], number[]] = [[], []];
         for (const name of names(NEW_SERVICES)) {
           // Far enough apart for kube-vip's rate limit.
           await sleep(2000);
+          const createdAt = Date.now();
           times.push(await timeUntilServed(cluster, [name]));
+          const published = poolsync.logs.findLast(({ action, pool }) => action === 'publish' && pool === 'global');
+          growth.push(new Date(published.time).getTime() - createdAt);
         }
         stop.abort();
         await noise;
         const sample = {
           'slowest new Service ms': Math.max(...times),
+          // The rest of that time is the allocator's.
+          'slowest growth of its pool ms': Math.max(...growth),
           'slowest /healthz ms': await health,
           'peak MB': memoryOf(poolsync.pid)['peak MB'],
         };

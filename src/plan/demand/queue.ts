@@ -23,7 +23,7 @@ export interface LiveDemand {
 }
 
 export function readDemand(context: PlanContext): Decided<LiveDemand> {
-  const { model, memory, now, observation, mentioned } = context;
+  const { model, memory, now, observation } = context;
   const demand = model.demand(new Map());
   const unblocked = demand.anyAddress.filter(({ blockedBy }) => !blockedBy);
   const { placed } = place(unblocked, demand, new FixedCounts((pool, family) => ({ free: demand.free(pool, family) })));
@@ -50,7 +50,7 @@ export function readDemand(context: PlanContext): Decided<LiveDemand> {
     if (idleSince + model.patienceMs <= now) unclaimed.set(pool, causeFor(pool));
   }
 
-  const nudges = model.nudges?.({ now, observation, mentioned, demand, queue, previous }, memory?.nudges);
+  const nudges = model.nudges?.({ now, observation, demand, queue, previous }, memory?.nudges);
   return {
     ...merge([requeueAtFirst(deadlines, now), nudges ?? {}]),
     state: { demand, queue, ready, overdue, unclaimed, nudges: nudges ?? { changes: [], memory: undefined } },

@@ -83,7 +83,8 @@ export class KubeVipModel implements Model {
   }
 
   nudges(step: QueueStep, memory: unknown): Nudges {
-    return scheduleNudges(step, memory, this.patienceMs);
+    const known = this.#state.services.filter(({ labelled, isHandled }) => labelled || isHandled);
+    return scheduleNudges(step, RangeSet.of(gather(known, ({ mentioned }) => mentioned)), memory, this.patienceMs);
   }
 
   smallestEntry(): number {

@@ -36,11 +36,12 @@ interface NudgeMemory extends Activity {
   readonly debts: ReadonlyMap<string, Debt>;
 }
 
-export function scheduleNudges(step: QueueStep, remembered: unknown, patienceMs: number): Nudges {
+/** `mentioned` is of the Services that the allocator serves or counts. Changes to the others keep it no busier. */
+export function scheduleNudges(step: QueueStep, mentioned: RangeSet, remembered: unknown, patienceMs: number): Nudges {
   const { now, demand, queue, previous, observation } = step;
   const before = remembered as NudgeMemory | undefined;
   const hadNoRoom = new Set([...(previous?.readySince ?? [])].flatMap(([uid, at]) => (at === undefined ? [uid] : [])));
-  const activity = activityOf(step, before, hadNoRoom);
+  const activity = activityOf(step, mentioned, before, hadNoRoom);
   // A Service that had no room has been served, so the try at another may have failed for want of that address.
   const isOvertaken =
     hadNoRoom.size > 0 &&
@@ -75,8 +76,13 @@ export function scheduleNudges(step: QueueStep, remembered: unknown, patienceMs:
   return { changes, memory, requeueAt, isUnderWay };
 }
 
-function activityOf(step: QueueStep, before: Activity | undefined, hadNoRoom: ReadonlySet<string>): Activity {
-  const { now, mentioned, observation, queue } = step;
+function activityOf(
+  step: QueueStep,
+  mentioned: RangeSet,
+  before: Activity | undefined,
+  hadNoRoom: ReadonlySet<string>,
+): Activity {
+  const { now, observation, queue } = step;
   const listed = new RangeSet(observation.listings.map(({ range }) => range));
   if (!before) return { listed, mentioned, servedAt: -Infinity, gainedAt: -Infinity };
   const exceeds = (a: RangeSet, b: RangeSet): boolean => a.ranges.some((range) => !b.covers(range));
