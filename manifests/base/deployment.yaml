@@ -42,7 +42,7 @@ spec:
             httpGet: { path: /readyz, port: poolsync }
             timeoutSeconds: 5
           resources:
-            requests: { cpu: 10m, memory: 96Mi }
+            requests: { cpu: 50m, memory: 96Mi }
             limits: { memory: 192Mi }
           securityContext:
             runAsNonRoot: true

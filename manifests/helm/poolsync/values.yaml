@@ -25,7 +25,7 @@ env: []
 
 replicas: 2
 resources:
-  requests: { cpu: 10m, memory: 96Mi }
+  requests: { cpu: 50m, memory: 96Mi }
   limits: { memory: 192Mi }
 
 serviceAccount:

@@ -13,7 +13,7 @@ controller:
       ports:
         - { name: poolsync, containerPort: 9150 }
       resources:
-        requests: { cpu: 10m, memory: 96Mi }
+        requests: { cpu: 50m, memory: 96Mi }
       securityContext:
         runAsNonRoot: true
         allowPrivilegeEscalation: false
