@@ -149,7 +149,12 @@ export function preparePass({ target, ranges = ['10.0.0.0/8'], pools, services }
     {
       target: { type: target },
       providers: { lan: { ranges } },
-      pools: pools.map(({ blocks: _, ...settings }) => ({ provider: 'lan', ...settings })),
+      pools: pools.map(({ name, maxAddresses, serviceAllocation }) => ({
+        name,
+        provider: 'lan',
+        maxAddresses,
+        serviceAllocation,
+      })),
     },
     '',
     {},
