@@ -110,7 +110,8 @@ class Supervisor {
       const before = this.#config.fault;
       if ((await this.#config.refresh()) !== config) {
         log.info('the config has changed: starting afresh');
-        return current.abort();
+        current.abort();
+        return;
       }
       const { fault } = this.#config;
       if (isDeepStrictEqual(fault, before)) continue;

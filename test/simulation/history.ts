@@ -167,6 +167,7 @@ const deckOf = (events: typeof EVENTS) =>
   );
 /** By the seed's parity. Each edit restarts poolsync, so odd seeds go without, for the faults that need a long run. */
 const DECKS = [deckOf({ ...EVENTS, ...EDIT_EVENTS }), deckOf(EVENTS)];
+const CHURN = ['a Service comes', 'some Services go', 'all Services go'];
 
 /** Where addresses follow their announcers, one of these comes with every other event. */
 const NODE_EVENTS: Record<string, (speakers: Speakers, world: World) => unknown> = {
@@ -177,8 +178,12 @@ const NODE_EVENTS: Record<string, (speakers: Speakers, world: World) => unknown>
   'the watch of announcers hangs': (_, world) => hangWatch(world, 'servicel2statuses'),
 };
 
-/** Resolves to what happened, by kind. Rejects with the seed and the history's end if a promise is broken. */
-export async function runHistory(seed: number) {
+/**
+ * Resolves to what happened, by kind. Rejects with the seed and the history's end if a promise is broken. With `focus`,
+ * only those events happen, beside Services that come and go.
+ */
+export async function runHistory(seed: number, focus?: string[]) {
+  const deck = focus ? [...CHURN, ...focus].map((name) => ({ name, happen: EVENTS[name]![1] })) : DECKS[seed % 2]!;
   serviceCount = 0;
   const world = new World(seed);
   const { clock, audit, drains, random, vendor } = world;
@@ -189,7 +194,7 @@ export async function runHistory(seed: number) {
     world.startReplica();
     for (let step = 0; step < STEPS; step++) {
       await advance(world.pick([20, 300, 3000, 8000, 20_000]) * (random(100) / 50));
-      const { name, happen } = world.pick(DECKS[seed % 2]!);
+      const { name, happen } = world.pick(deck);
       world.note(name);
       happen(world);
       if (world.speakers && random(2)) {

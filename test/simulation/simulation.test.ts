@@ -24,10 +24,10 @@ async function simulation(name: string, mutation?: { file: string; from: RegExp;
   const entryPoints = [join(import.meta.dirname, 'history.ts')];
   await build({ entryPoints, outfile, bundle: true, platform: 'node', plugins: mutation ? [mutate] : [] });
   const { runHistory } = await import(pathToFileURL(outfile).href);
-  return async (histories: number) => {
+  return async (histories: number, focus?: string[]) => {
     const totals = new Map<string, number>();
     for (let seed = 1; seed <= histories; seed++) {
-      for (const [kind, count] of await runHistory(seed)) totals.set(kind, (totals.get(kind) ?? 0) + count);
+      for (const [kind, count] of await runHistory(seed, focus)) totals.set(kind, (totals.get(kind) ?? 0) + count);
     }
     return totals;
   };
@@ -71,13 +71,16 @@ test.for([
     file: 'src/plan/shrink/release.ts',
     from: /if \(!context\.isFresh\)/,
     to: 'if (false)',
+    focus: ['a Service asks for an address of ours', 'a watch hangs'],
     breach: /released block-\d+, which service-\d+ uses/,
   },
   {
     safeguard: 'fresh-list-before-withdrawal',
-    file: 'src/plan/shrink/withdraw.ts',
-    from: /const \{ now, isFresh \} = context;/,
+    // Either of the two would do alone.
+    file: 'src/plan/(shrink/withdraw|publish/leaving).ts',
+    from: /const \{ (now, isFresh|isFresh, now) \} = context;/,
     to: 'const { now } = context; const isFresh = true;',
+    focus: ['a watch hangs', 'a watch hangs'],
     breach: /from the settled Service|which service-\d+ uses/,
   },
   {
@@ -92,6 +95,7 @@ test.for([
     file: 'src/controller/provider-worker.ts',
     from: /\|\| !isOwnedBy\(asSeenFrom\(this\.#namespace, block\), call\.owner\)(?= \|\|)/,
     to: '',
+    focus: ['another cluster takes a block over'],
     breach: /which is not ours/,
   },
   {
@@ -99,6 +103,7 @@ test.for([
     file: 'src/plan/inventory/confirmation.ts',
     from: /block && isCertain && !isAnothers/,
     to: 'true',
+    focus: ['an old ledger comes at any moment'],
     breach: /which it had released/,
   },
   {
@@ -106,6 +111,7 @@ test.for([
     file: 'src/providers/order-id.ts',
     from: /mark === markOf\(namespace\)/,
     to: 'true',
+    focus: ['a second install'],
     breach: /somebody else's/,
   },
   {
@@ -136,6 +142,6 @@ test.for([
     to: 'if (true)',
     breach: /never handed back|leaked/,
   },
-])('it fails without the $safeguard', { timeout: 180_000 }, async ({ safeguard, breach, ...mutation }) => {
-  await expect((await simulation(safeguard, mutation))(200)).rejects.toThrow(breach);
+])('it fails without the $safeguard', { timeout: 180_000 }, async ({ safeguard, breach, focus, ...mutation }) => {
+  await expect((await simulation(safeguard, mutation))(200, focus)).rejects.toThrow(breach);
 });

@@ -1,5 +1,5 @@
 // Makes up for a ledger that is missing or older than the pools, as far as the providers' tags do not.
-import { formatRange, overlaps, type Range, toCidrs } from '../../addresses/range.ts';
+import { formatRange, type Range, toCidrs } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { once } from '../../core/collections.ts';
 import { begin, isIn } from '../../ledger/lifecycle.ts';
