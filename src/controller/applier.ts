@@ -4,7 +4,7 @@ import type { Action } from '../core/action.ts';
 import { type Condition, conditionOn } from '../core/condition.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
 import { type Cluster, KubeError, type Write } from '../kube/cluster.ts';
-import { ledgerWrite, namespaceMissing, type StoredLedger } from '../ledger/store.ts';
+import { isOutcomeOf, ledgerWrite, namespaceMissing, type StoredLedger } from '../ledger/store.ts';
 import type { Ledger } from '../ledger/types.ts';
 import { isRead, type ProviderCall } from '../providers/state.ts';
 import type { Reporter } from '../report/reporter.ts';
@@ -117,7 +117,8 @@ export class Applier {
       : (acts.length === 0 && changes.every(({ pools }) => pools.length === 0)) || (await this.#isLedgerUnchanged());
     if (!write && isRecorded) this.retries.succeeded(LEDGER);
     if (write && isRecorded) {
-      this.#knownVersion = this.#stored()?.version;
+      // The watch may have brought somebody else's write before the reply to ours came.
+      if (isOutcomeOf(this.#stored(), write)) this.#knownVersion = this.#stored()?.version;
       for (const action of work.actions) this.#reporter.acted(action);
     }
     if (!isRecorded || !this.#runtime.mayAct()) return { isRecorded, ...dropped(this.isReady) };

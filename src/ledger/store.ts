@@ -111,3 +111,9 @@ export function ledgerWrite(
         body: { metadata: { name: LEDGER_NAME, namespace, labels: OUR_LABEL, annotations }, data },
       };
 }
+
+/** Whether `stored` has what `write`, which came from `ledgerWrite`, put there. */
+export function isOutcomeOf(stored: StoredLedger | undefined, write: Write): boolean {
+  const { data } = (write as { body: V1ConfigMap }).body;
+  return stored !== undefined && stored.fault === undefined && stored.text === data?.[KEY];
+}
