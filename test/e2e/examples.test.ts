@@ -12,7 +12,8 @@ import { startPhoenixNap } from '../support/providers/phoenixnap.ts';
 import { eventually } from '../support/wait.ts';
 
 let cluster: Cluster;
-const folders: string[] = [];
+/** The first runs against a real Kea, in test/plug-ins. */
+const folders = ['kea'];
 const apply = (manifests: string) => kubectl(cluster, ['apply', '-f', '-'], manifests);
 
 function useCluster(target: 'metallb' | 'kube-vip') {

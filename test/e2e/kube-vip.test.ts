@@ -248,6 +248,8 @@ describe('in default mode', () => {
     const poolsync = await cluster.poolsync(config({ global: { blockSize: 1 } }));
     await cluster.createService('a');
     expect(await eventOn('a', 'NoAllocator', 30_000)).toContain('no allocator seems to be running');
+    // It is reported after 7 s, and orders stop after 10 s.
+    await sleep(3000);
     await cluster.createService('b');
     await eventOn('b', 'NoAllocator');
     expect([logged(poolsync, 'order'), await nudges()]).toEqual([['10.0.0.16/32'], ['a']]);

@@ -64,7 +64,7 @@ describe('a declared pool', () => {
 });
 
 describe('an annotated pool', () => {
-  test('is taken up without a restart, uses hand-written entries first, and changes in nothing but its list', async () => {
+  test('is taken up without a restart, uses hand-written entries first, and changes in nothing but its list and the note of it', async () => {
     const handWritten = ['10.0.0.9 - 10.0.0.9', '10.0.0.1/32'];
     await cluster.createPool('own', handWritten, { labels: { a: 'b' }, annotations: { note: 'mine' } });
     await cluster.poolsync(lanConfig([]));
@@ -80,7 +80,7 @@ describe('an annotated pool', () => {
     expect([metadata.uid, metadata.labels, metadata.annotations]).toEqual([
       before.metadata.uid,
       before.metadata.labels,
-      before.metadata.annotations,
+      { ...before.metadata.annotations, 'applied.poolsync.io/entries': '{"own":{"carved":["192.0.2.0/31"]}}' },
     ]);
     expect([await specsOf('l2'), await specsOf('bgp')]).toEqual([{}, {}]);
   });

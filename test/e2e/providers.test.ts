@@ -161,6 +161,7 @@ describe.each(['metallb', 'kube-vip'] as const)('on %s', (target) => {
     await eventually(async () => {
       expect((await cluster.events('pinned')).at(-1)?.message).toContain('10.0.0.19 cannot be had');
       expect((await cluster.events('b')).at(-1)?.reason).toBe('Exhausted');
+      expect(JSON.stringify((await cluster.configMap('poolsync-status')).data)).toContain('Exhausted');
     });
     await cluster.clearRequests();
     await sleep(1000);

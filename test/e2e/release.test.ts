@@ -311,7 +311,7 @@ describe('the ledger', () => {
     await cluster.createService('web');
     await cluster.poolsync(lanConfig());
     expect(await warning(LEDGER, 'LedgerUnreadable')).toContain(fault);
-    expect((await cluster.writes()).filter(({ resource }) => resource !== 'events')).toEqual([]);
+    expect(await cluster.changes()).toEqual([]);
     await deleteLedger();
     await served('web');
   });

@@ -124,13 +124,14 @@ test('as a subchart under an alias, it renders the same', async () => {
   expect(await renderCopy(asSubchart, { ips: { enabled: false } })).toEqual([]);
 });
 
-test("with only the first release's values, as after --reuse-values, it renders the same", async () => {
+test("with only the first release's values, as after --reuse-values, it renders the same but for the CPU", async () => {
   const withOldValues = (folder: string) => {
     cpSync(CHART, folder, { recursive: true });
     cpSync(repositoryPath('test/upgrade/fixtures/0.1.0-format-1/helm-values.yaml'), join(folder, 'values.yaml'));
   };
-  expect(await renderCopy(withOldValues, {})).toEqual(await render({}));
-  expect(await renderCopy(withOldValues, SWITCHES)).toEqual(await render(SWITCHES));
+  const resources = { requests: { cpu: '10m' } };
+  expect(await renderCopy(withOldValues, {})).toEqual(await render({ resources }));
+  expect(await renderCopy(withOldValues, SWITCHES)).toEqual(await render({ ...SWITCHES, resources }));
 });
 
 test('a plug-in runs as a restricted sidecar, and its script arrives whole', async () => {

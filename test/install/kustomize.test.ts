@@ -48,7 +48,7 @@ describe.each(['metallb', 'kube-vip'] as const)('%s', (target) => {
     await cluster.createService('web');
     const config = `configmap:${cluster.namespace}/poolsync`;
     expect(await cluster.spawn(['run', '--once', '--config', config]).exited).toMatchObject({ code: 0 });
-    expect((await cluster.writes()).filter(({ resource }) => resource !== 'events')).toEqual([]);
+    expect(await cluster.changes()).toEqual([]);
   });
 
   test('the pod meets the restricted Pod Security level', async () => {

@@ -37,7 +37,9 @@ export const KUBE_VIP_SCENES: Scene[] = [
     reasons: ['ConfigMapUnread'],
     async provoke(cluster) {
       const name = 'kube-vip-cloud-provider';
-      const containers = [{ name, image: `kubevip/${name}:v0.0.12`, env: [{ name: 'KUBEVIP_CONFIG_MAP', value: name }] }];
+      const containers = [
+        { name, image: `kubevip/${name}:v0.0.12`, env: [{ name: 'KUBEVIP_CONFIG_MAP', value: name }] },
+      ];
       await applyForNow(cluster, '/apis/apps/v1/namespaces/kube-system/deployments', {
         apiVersion: 'apps/v1',
         kind: 'Deployment',
@@ -52,7 +54,6 @@ export const KUBE_VIP_SCENES: Scene[] = [
     },
   },
   {
-    
     reasons: ['WriteFailed'],
     async provoke(cluster) {
       const metadata = { namespace: 'kube-system', name: 'kubevip' };

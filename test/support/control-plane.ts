@@ -11,6 +11,9 @@ import { findBinaries } from './binaries.ts';
 import { scratchDir, startProcess, type Process } from './processes.ts';
 import { freePort } from './wait.ts';
 
+/** Go then collects garbage less often, which trades memory for the CPU that tests are short of. */
+const THRIFTY = { env: { GOGC: '400' } };
+
 export type ControlPlane = Awaited<ReturnType<typeof launch>>;
 
 export async function startControlPlane(options: { singleStack?: boolean } = {}): Promise<ControlPlane> {
@@ -88,25 +91,29 @@ async function launch({ singleStack = false }) {
     '--audit-log-maxsize=10000',
   ];
 
-  const etcd = startProcess(binaries.etcd, [
-    `--data-dir=${join(dir, 'etcd')}`,
-    `--listen-client-urls=${etcdUrl}`,
-    `--advertise-client-urls=${etcdUrl}`,
-    `--listen-peer-urls=${peerUrl}`,
-    `--initial-advertise-peer-urls=${peerUrl}`,
-    `--initial-cluster=default=${peerUrl}`,
-    '--unsafe-no-fsync',
-    // A lone member still waits out an election.
-    '--heartbeat-interval=10',
-    '--election-timeout=100',
-  ]);
+  const etcd = startProcess(
+    binaries.etcd,
+    [
+      `--data-dir=${join(dir, 'etcd')}`,
+      `--listen-client-urls=${etcdUrl}`,
+      `--advertise-client-urls=${etcdUrl}`,
+      `--listen-peer-urls=${peerUrl}`,
+      `--initial-advertise-peer-urls=${peerUrl}`,
+      `--initial-cluster=default=${peerUrl}`,
+      '--unsafe-no-fsync',
+      // A lone member still waits out an election.
+      '--heartbeat-interval=10',
+      '--election-timeout=100',
+    ],
+    THRIFTY,
+  );
   let apiServer: Process | undefined;
   let api: Api | undefined;
   const connect = () => createApi({ url, ca: readFileSync(caFile, 'utf8'), token });
 
   /** Starts it again after `stopApiServer`, on the same port and with the same data. */
   async function startApiServer() {
-    apiServer ??= startProcess(binaries.apiServer, apiServerFlags);
+    apiServer ??= startProcess(binaries.apiServer, apiServerFlags, THRIFTY);
     await apiServer.until('become ready', async () => {
       const probe = connect();
       try {
@@ -175,6 +182,12 @@ async function launch({ singleStack = false }) {
     /** Attempted writes, refused ones included. The Lease is left out unless asked for. */
     writes: async ({ leases = false } = {}) =>
       (await requests()).filter((request) => isWrite(request) && (leases || request.resource !== 'leases')),
+    /** The writes that do more than report. */
+    changes: async () =>
+      (await requests()).filter(
+        (request) =>
+          isWrite(request) && !/^(leases|events)$/.test(request.resource) && request.name !== 'poolsync-status',
+      ),
     async clearRequests() {
       await letAuditCatchUp();
       auditOffset = statSync(auditLog).size;
