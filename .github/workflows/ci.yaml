@@ -26,6 +26,7 @@ jobs:
           - { node: 24, scripts: test, kubernetes: latest }
           - { node: 24, scripts: 'lint typecheck format:check test:install' }
           - { node: 24, scripts: 'test:netbox' }
+          - { node: 24, scripts: 'test:safeguards' }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4

@@ -30,7 +30,10 @@ async function startRecorder(cluster: Cluster) {
       recording.service(now, before),
     ),
     watch(`${metalLbPath(cluster)}/ipaddresspools`, (now, before) => recording.pool(now, before)),
-    watch(ledgerPath(cluster), (ledger) => recording.ledger(ledger)),
+    watch(
+      ledgerPath(cluster),
+      (configMap) => configMap.metadata.name === 'poolsync-ledger' && recording.ledger(configMap),
+    ),
     watch('/api/v1/events?fieldSelector=source=poolsync,type=Warning', (event) =>
       recording.explained.add(event.involvedObject.uid),
     ),

@@ -22,6 +22,7 @@ export default async function setup() {
     if (path && !existsSync(path)) throw new Error(`${variable} names ${path}, which does not exist`);
     rows.push([part, path ? `real (${path})` : `${otherwise} (set ${variable})`]);
   }
-  rows.push(['Provider APIs', 'simulators on loopback; the suite for a real NetBox runs apart']);
+  rows.push(['Provider APIs', 'simulators on loopback']);
+  rows.push(['Opt-in suites', 'run apart: NetBox, Kea, traffic, safeguards (docs/contributing.md)']);
   console.log(rows.map(([part, state]) => `${part!.padEnd(33)}${state}\n`).join(''));
 }

@@ -1,0 +1,91 @@
+// Shows that the simulation can fail: each case takes one safeguard out of the source.
+import { expect, test } from 'vitest';
+import { simulation } from './bundle.ts';
+
+test.for([
+  {
+    safeguard: 'intent-record',
+    file: 'src/plan/grow/orders.ts',
+    from: /\[\.\.\.record\.intents, intent\]/,
+    to: 'record.intents',
+    breach: /bought twice|past maxAddresses/,
+  },
+  {
+    safeguard: 'fresh-list-before-release',
+    file: 'src/plan/shrink/release.ts',
+    from: /if \(!context\.isFresh\)/,
+    to: 'if (false)',
+    focus: ['a Service asks for an address of ours', 'a watch hangs'],
+    breach: /released block-\d+, which service-\d+ uses/,
+  },
+  {
+    safeguard: 'fresh-list-before-withdrawal',
+    // Either of the two would do alone.
+    file: 'src/plan/(shrink/withdraw|publish/leaving).ts',
+    from: /const \{ (now, isFresh|isFresh, now) \} = context;/,
+    to: 'const { now } = context; const isFresh = true;',
+    focus: ['a watch hangs', 'a watch hangs'],
+    breach: /from the settled Service|which service-\d+ uses/,
+  },
+  {
+    safeguard: 'ownership-check',
+    file: 'src/providers/state.ts',
+    from: /block\.owner\?\.cluster === owner\.cluster && block\.owner\.pool/,
+    to: 'block.owner?.pool',
+    breach: /somebody else's/,
+  },
+  {
+    safeguard: 'ownership-check-before-release',
+    file: 'src/controller/provider-worker.ts',
+    from: /\|\| !isOwnedBy\(asSeenFrom\(this\.#namespace, block\), call\.owner\)(?= \|\|)/,
+    to: '',
+    focus: ['another cluster takes a block over'],
+    breach: /which is not ours/,
+  },
+  {
+    safeguard: 'confirmation-before-publishing',
+    file: 'src/plan/inventory/confirmation.ts',
+    from: /block && isCertain && !isAnothers/,
+    to: 'true',
+    focus: ['an old ledger comes at any moment'],
+    breach: /which it had released/,
+  },
+  {
+    safeguard: 'mark-of-the-install',
+    file: 'src/providers/order-id.ts',
+    from: /mark === markOf\(namespace\)/,
+    to: 'true',
+    focus: ['a second install'],
+    breach: /somebody else's/,
+  },
+  {
+    safeguard: 'newest-announcer-first',
+    file: 'src/targets/announcers.ts',
+    from: /own\.toSorted\(\(a, b\)/,
+    to: 'own.toSorted((b, a)',
+    breach: /and node-. announces it/,
+  },
+  {
+    safeguard: 'narrowing-of-entries',
+    file: 'src/plan/narrowing.ts',
+    from: /if \(!drain\?\.closed\.overlaps\(range\)\)/,
+    to: 'if (true)',
+    breach: /offered the retired|still offers the draining|left .* in its pool/,
+  },
+  {
+    safeguard: 'regard-for-holders',
+    file: 'src/plan/narrowing.ts',
+    from: /\[context\.held, /,
+    to: '[',
+    breach: /the settled Service/,
+  },
+  {
+    safeguard: 'withdrawal-of-drained-blocks',
+    file: 'src/plan/shrink/drained.ts',
+    from: /if \(!pool\.drain\)/,
+    to: 'if (true)',
+    breach: /never handed back|leaked/,
+  },
+])('it fails without the $safeguard', { timeout: 600_000 }, async ({ breach, focus, ...mutation }) => {
+  await expect((await simulation(mutation))(200, focus)).rejects.toThrow(breach);
+});
