@@ -12,9 +12,8 @@ import { sizeOrders } from './sizing.ts';
 import type { Supply } from './supply.ts';
 
 // After each edit of a pool, MetalLB writes the status of every Service that it has served already, one at a time. So
-// the later in a burst an edit comes, the more it costs, and the gaps between orders grow fast.
+// the later in a burst an edit comes, the more it costs: after one early batch, the rest waits for the burst to end.
 const FIRST_GAP_MS = 500;
-const GAP_FACTOR = 4;
 const LONGEST_GAP_MS = 8000;
 
 /** A burst is over when no Service has come for this long. A long one may falter for a moment without being over. */
@@ -52,7 +51,7 @@ export function orderShortfalls(
     if (dueAt > now) return { state: inventory, ...shortWait([dueAt], now) };
 
     const orders = orderFamilies(context, inventory, name, families, isBurst);
-    const gapMs = isBurst ? Math.min(LONGEST_GAP_MS, window.gapMs * GAP_FACTOR) : FIRST_GAP_MS;
+    const gapMs = isBurst ? LONGEST_GAP_MS : FIRST_GAP_MS;
     if (orders.actions?.length) batchWindows.set(name, { at: now, gapMs });
     return orders;
   });

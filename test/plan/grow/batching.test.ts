@@ -37,9 +37,9 @@ function ordersFor(arrivals: number[], settings = {}) {
   return orders;
 }
 
-test('a burst is answered at once, then in ever larger batches, and its remainder when it ends', () => {
-  const onePer20Ms = Array.from({ length: 250 }, (_, n) => n * 20);
-  expect(ordersFor(onePer20Ms)).toEqual({ 0: [4], 500: [16], 2500: [64], 5250: [128, 32, 8] });
+test('a burst is answered at once, then in a batch after 0.5 s and every 8 s, and its remainder when it ends', () => {
+  const onePer40Ms = Array.from({ length: 250 }, (_, n) => n * 40);
+  expect(ordersFor(onePer40Ms)).toEqual({ 0: [4], 500: [8], 8500: [128], 10250: [64, 32, 16] });
 });
 
 test('a lone Service on a full pool does not wait for the last order to be long ago', () => {
