@@ -107,7 +107,8 @@ export function advertisingOf(
 
 /**
  * MetalLB applies every advertisement that selects a pool. If the user's own limits the pool to some nodes, a default one
- * from poolsync would announce it from all of them. But one for BGP is no substitute for one that answers ARP already.
+ * from poolsync would announce it from all of them. But where ours answers ARP already, one for BGP or for only some
+ * Services is no substitute.
  */
 function defaultProtocol(
   policy: MetalLbPolicy,
@@ -116,7 +117,10 @@ function defaultProtocol(
 ): Protocol | 'none' {
   if (policy.advertisement !== undefined) return 'l2';
   const isL2 = ({ protocol }: Advertisement): boolean => protocol === 'l2';
-  return policy.declared && (others.length === 0 || (existing.some(isL2) && !others.some(isL2))) ? 'l2' : 'none';
+  const isSubstitute = (other: Advertisement): boolean => isL2(other) && !other.spec.serviceSelectors?.length;
+  return policy.declared && (others.length === 0 || (existing.some(isL2) && !others.some(isSubstitute)))
+    ? 'l2'
+    : 'none';
 }
 
 /** A pool without entries has a fault if it would have one in every family that it can get. */

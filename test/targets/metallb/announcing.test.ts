@@ -181,6 +181,11 @@ describe('an advertisement that the speakers would reject', () => {
 
 test.for([
   ['stays beside a BGPAdvertisement', theirs(), []],
+  [
+    'stays beside one for some Services',
+    object('L2Advertisement', 'theirs', { serviceSelectors: [{ matchLabels: { a: 'b' } }] }),
+    [],
+  ],
   ['gives way to an L2Advertisement', object('L2Advertisement', 'theirs'), ['delete L2Advertisement']],
 ])('the default L2Advertisement %s', ([, other, expected]) => {
   const objects = [main(V4), ours('L2Advertisement'), other, single('192.0.2.0')];
