@@ -1,4 +1,5 @@
 // One result of a `doctor` check. Targets and providers make them too.
+import type { Cause } from './condition.ts';
 
 export interface Finding {
   readonly check: string;
@@ -27,4 +28,9 @@ export function skipped(check: string, { message, fix }: { message: string; fix:
 /** Returns `findings` or, if there are none, one `ok` finding with the message `allIsWell`. */
 export function orElse(findings: readonly Finding[], check: string, allIsWell: string): Finding[] {
   return findings.length > 0 ? [...findings] : [ok(check, allIsWell)];
+}
+
+/** For a cause that fails its check whatever its severity, such as a provider that does not answer. */
+export function failedBy(check: string, { reason, message, fix }: Cause): Finding {
+  return failed(check, `${reason}: ${message}`, fix);
 }

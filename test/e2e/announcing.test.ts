@@ -109,6 +109,7 @@ test('beside a new catch-all BGPAdvertisement, the L2Advertisement stays, and a 
   expect(await specs('l2')).toEqual([{ ipAddressPools: ['main'] }]);
 
   const config = lanConfig([bgp({ localPref: 100 })]);
+  expect(await doctor(config)).toMatch(/failed advertisements: .*local preferences/);
   poolsync.setConfig(config);
   expect(await warning('main', 'AdvertisementRefused')).toMatch(/everything.*local preferences/);
   const { stdout } = await cluster.cli(['status', '-o', 'json'], { config });

@@ -1,6 +1,8 @@
 // The commands as they are run from a laptop: with a kubeconfig, and no config file or provider key.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { stringify } from 'yaml';
+import { parse, stringify } from 'yaml';
 import type { Json } from '../support/api.ts';
 import { startPhoenixNap } from '../support/providers/phoenixnap.ts';
 import { waitForEvent } from '../support/supply.ts';
@@ -13,6 +15,22 @@ const PUBLIC = { name: 'public', provider: 'metal', blockSize: 1, maxAddresses: 
 const fromLaptop = (...args: string[]) => it.cluster.cli(args, { config: undefined, as: 'admin' });
 const json = async (...args: string[]) => JSON.parse((await fromLaptop(...args, '-o', 'json')).stdout);
 const deleteStatus = () => it.cluster.api.delete('/api/v1/namespaces/metallb-system/configmaps/poolsync-status');
+
+/** Of a person who may read everything, and write nothing. */
+async function readersKubeconfig() {
+  const { api, dir, kubeconfig } = it.cluster;
+  const apiGroup = 'rbac.authorization.k8s.io';
+  const named = { apiVersion: `${apiGroup}/v1`, metadata: { name: 'reader' } };
+  const [roleRef, user] = ['ClusterRole', 'User'].map((kind) => ({ apiGroup, kind, name: 'reader' }));
+  await api.apply(
+    { ...named, kind: 'ClusterRole', rules: [{ apiGroups: ['*'], resources: ['*'], verbs: ['get', 'list', 'watch'] }] },
+    { ...named, kind: 'ClusterRoleBinding', roleRef, subjects: [user] },
+  );
+  const document = parse(readFileSync(kubeconfig, 'utf8'));
+  document.users[0].user.as = 'reader';
+  writeFileSync(join(dir, 'reader'), stringify(document));
+  return join(dir, 'reader');
+}
 
 async function install(namespace: string, name: string, config: Json, labels?: Json) {
   await it.cluster.createNamespace(namespace);
@@ -49,6 +67,8 @@ test("status, usage and doctor go by the controller's word, though its config is
     '',
   ]);
   expect(doctor.summary.failed).toBe(0);
+  const asReader = await cluster.cli(['doctor'], { config: undefined, env: { KUBECONFIG: await readersKubeconfig() } });
+  expect(asReader).toMatchObject({ code: 0, stdout: expect.stringMatching(/warning .* User reader may not /) });
 
   await deleteStatus();
   await eventually(async () => expect(await cluster.configMap('poolsync-status')).toBeDefined());

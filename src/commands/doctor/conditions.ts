@@ -1,7 +1,7 @@
 // Turns the conditions that `status` shows into findings, each of which begins with its reason.
 import { append } from '../../core/collections.ts';
-import type { Cause, Condition } from '../../core/condition.ts';
-import { failed, type Finding, ok, orElse, skipped, warning } from '../../core/finding.ts';
+import type { Condition } from '../../core/condition.ts';
+import { failed, failedBy, type Finding, ok, orElse, skipped, warning } from '../../core/finding.ts';
 import type { Reason } from '../../core/reasons.ts';
 import type { Waiting } from '../../plan/status/problems.ts';
 import { nameSome } from '../../targets/service.ts';
@@ -21,11 +21,6 @@ const JOINED_CHECKS: Partial<Record<Reason, string>> = {
   AdvertisementRefused: 'advertisements',
   NotAdvertised: 'advertisements',
 };
-
-/** For a cause that fails its check whatever its severity, such as a provider that does not answer. */
-export function failedBy(check: string, { reason, message, fix }: Cause): Finding {
-  return failed(check, `${reason}: ${message}`, fix);
-}
 
 function findingOf(check: string, prefix: string, { reason, severity, message, fix }: Condition): Finding {
   return (severity === 'error' ? failed : warning)(check, `${reason}: ${prefix}${message}`, fix);

@@ -5,14 +5,13 @@ import { single } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import type { Config } from '../../config/config.ts';
 import type { ProviderWorker } from '../../controller/provider-worker.ts';
-import { failed, type Finding, ok, orElse, skipped, warning } from '../../core/finding.ts';
+import { failed, failedBy, type Finding, ok, orElse, skipped, warning } from '../../core/finding.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { Workload } from '../../kube/workloads.ts';
 import { cpemReservations, runningCpem } from '../../providers/equinix-metal/cpem.ts';
 import type { CheckContext } from '../../targets/contract.ts';
 import { type Inspection, ledgerOf } from '../inspection.ts';
 import { clusterAddressFindings, offeredUses, type Places, placesOf, readUses } from './cluster-addresses.ts';
-import { failedBy } from './conditions.ts';
 import { apiServerAddresses, Unavailable, workloads } from './probes.ts';
 
 export async function checkConflicts(

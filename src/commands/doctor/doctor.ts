@@ -41,7 +41,7 @@ export async function diagnose(setup: Setup, account: ServiceAccount | undefined
   const isRunning = assessment?.controller.state === 'reporting' || assessment?.controller.state === 'silent';
 
   const groups = await Promise.all([
-    isConnected ? checkInstallation(client(), config, source, account) : [],
+    isConnected ? checkInstallation(client(), config, source, account, isRunning) : [],
     ...workers.map(
       async (worker) =>
         outOfReach(worker, assessment) ?? checkProvider(worker, inspection, isRunning || source.isInstalled),

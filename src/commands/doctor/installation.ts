@@ -12,6 +12,7 @@ export async function checkInstallation(
   config: Config,
   source: ConfigSource,
   account: ServiceAccount | undefined,
+  isRunning: boolean,
 ): Promise<Finding[]> {
   const { target } = config;
   // The controller may have the installed config mounted, and then needs no right to read it.
@@ -22,7 +23,7 @@ export async function checkInstallation(
       all instanceof Unavailable ? workloads(client, 'Deployment', target.namespace) : all,
     ),
     checkCrds(client, target),
-    checkPermissions(client, permissions, account, { namespace: target.namespace, name: 'poolsync' }),
+    checkPermissions(client, permissions, account, { namespace: target.namespace, name: 'poolsync' }, isRunning),
   ]);
   const allocator =
     deployments instanceof Unavailable

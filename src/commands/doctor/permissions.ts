@@ -48,12 +48,14 @@ export function parseServiceAccount(typed: string): ServiceAccount {
 /**
  * Checks the permissions of `named`, the ServiceAccount that `--as` names. Without one it checks the caller's and,
  * unless the caller is a ServiceAccount itself, those of `shipped`, the one that the manifests install.
+ * `isRunning`: a controller is at work, with rights of its own.
  */
 export async function checkPermissions(
   client: KubeClient,
   permissions: readonly Permission[],
   named: ServiceAccount | undefined,
   shipped: ServiceAccount,
+  isRunning: boolean,
 ): Promise<Finding[]> {
   const account = named ?? shipped;
   const who = `ServiceAccount ${account.namespace}/${account.name}`;
@@ -61,21 +63,20 @@ export async function checkPermissions(
   const own = caller === undefined ? [] : await review(client, permissions, caller, undefined);
   if (caller?.startsWith('system:serviceaccount:')) return own;
 
+  // What the caller lacks is no fault of an installation that runs as somebody else.
+  const excused = own.map((each): Finding => (each.status === 'failed' ? { ...each, status: 'warning' } : each));
+  const callers = isRunning ? excused : own;
   const object = await attempt(client.get(pathOf(SERVICE_ACCOUNT, account.namespace, account.name)));
   const hint = 'Install poolsync, or name the one that it runs as with --as NAMESPACE/NAME.';
   if (!object && named) return [failed('rights', `There is no ${who}.`, hint)];
-  if (!object) return [...own, skipped('rights', { message: `Not checked: there is no ${who}.`, fix: hint })];
-  if (object instanceof Unavailable && !named) return [...own, skipped('rights', object)];
+  if (!object) return [...callers, skipped('rights', { message: `Not checked: there is no ${who}.`, fix: hint })];
+  if (object instanceof Unavailable && !named) return [...callers, skipped('rights', object)];
 
   const user = `system:serviceaccount:${account.namespace}:${account.name}`;
   const groups = ['system:authenticated', 'system:serviceaccounts', `system:serviceaccounts:${account.namespace}`];
   const theirs = await review(client, permissions, who, { user, groups });
-  // The controller runs as the ServiceAccount, so what the caller lacks is no fault of the installation.
   const isSettled = theirs.every(({ status }) => status !== 'skipped');
-  return [
-    ...theirs,
-    ...own.map((each): Finding => (isSettled && each.status === 'failed' ? { ...each, status: 'warning' } : each)),
-  ];
+  return [...theirs, ...(isSettled ? excused : callers)];
 }
 
 async function callerName(client: KubeClient): Promise<string> {

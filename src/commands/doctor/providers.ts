@@ -2,10 +2,9 @@
 import { RangeSet } from '../../addresses/range-set.ts';
 import type { ProviderWorker } from '../../controller/provider-worker.ts';
 import { messageOf } from '../../core/errors.ts';
-import { failed, type Finding, ok, skipped, warning } from '../../core/finding.ts';
+import { failed, failedBy, type Finding, ok, skipped, warning } from '../../core/finding.ts';
 import type { Assessment } from '../assessment/assessment.ts';
 import { type Inspection, NEVER_ABORTED } from '../inspection.ts';
-import { failedBy } from './conditions.ts';
 
 /**
  * The worker has already listed its provider. `inspection` is undefined when the cluster could not be read.
@@ -45,7 +44,10 @@ export function outOfReach(
   { name, provider, outage }: ProviderWorker,
   assessment: Assessment | undefined,
 ): Finding[] | undefined {
-  if (!provider.isProvisional || !outage || assessment?.controller.state !== 'reporting') return undefined;
+  if (!provider.isProvisional || !outage || !assessment) return undefined;
+  // Without a Lease to read, the controller's last report is all there is to go by.
+  const { state, changedAt } = assessment.controller;
+  if (state !== 'reporting' && (state !== 'unknown' || changedAt === null)) return undefined;
   const { conditions } = assessment.problems;
   if (conditions.some(({ reason }) => reason === 'ProviderFailing' || reason === 'ProviderCredentials'))
     return undefined;

@@ -76,7 +76,7 @@ function formerOwner(
 function takeOverNeeded(pool: string, owner: string): Cause {
   return {
     reason: 'TakeOverNeeded',
-    message: `The blocks of pool ${pool} are tagged for ${owner}, as they are after a restore into a new cluster or namespace. Nothing is ordered or released for the pool meanwhile.`,
+    message: `The blocks of pool ${pool} are tagged for ${owner}, as they are after a restore into a new cluster or namespace. Nothing is ordered, released or moved to another server for the pool meanwhile.`,
     fix: `Make sure that the old poolsync no longer runs, and then run: poolsync blocks take-over --cluster-id ${owner}`,
   };
 }

@@ -1,5 +1,5 @@
 // Doctor's checks that every pool is advertised, and that a speaker announces each Service that could take traffic.
-import { type Finding, orElse, warning } from '../../core/finding.ts';
+import { failedBy, type Finding, orElse, warning } from '../../core/finding.ts';
 import type { ClusterView } from '../../kube/cluster.ts';
 import { ALL_ANNOUNCED, ANNOUNCED, notChecked, READY_SLICES, WANTED_TO_FIND } from '../announced.ts';
 import type { CheckContext, Probe } from '../contract.ts';
@@ -60,23 +60,25 @@ export function announcedProbe(namespace: string, stateIn: (view: ClusterView) =
 
 /** Also pools that are empty so far, or that poolsync does not manage, of which `run` says nothing. */
 function unadvertised({ policies }: CheckContext, state: MetalLbState): Finding[] {
-  const managed = policies.managed.filter((policy) => {
+  const managed = policies.managed.map((policy) => {
     const live = state.pools.get(policy.name);
     const shape = live && !policy.declared ? live : declaredShape(policy, live, [], []).shape;
-    const { inForce, rejected } = advertisingOf(policy, shape, [], state);
-    return inForce.length === 0 && !rejected;
+    return { policy, ...advertisingOf(policy, shape, [], state) };
   });
+  // A running controller reports these only for its own config, and doctor may have been given another.
+  const refusals = managed.flatMap(({ rejected }) => (rejected ? failedBy('advertisements', rejected) : []));
+  const bare = managed.filter(({ inForce, rejected }) => inForce.length === 0 && !rejected);
   const others = [...state.pools.values()].filter(
     (pool) =>
       !policies.managed.some(({ name }) => name === pool.name) &&
       !state.advertisements.some((each) => selects(each, pool)),
   );
   const causes = [
-    ...managed.map(({ name, declared }) => notAdvertised(name, declared)),
+    ...bare.map(({ policy: { name, declared } }) => notAdvertised(name, declared)),
     ...others.map(({ name }) => notAdvertised(name, undefined)),
   ];
   const findings = causes.map(({ message, fix }) => warning('advertisements', message, fix));
-  return orElse(findings, 'advertisements', 'Every pool is advertised, or will be.');
+  return orElse([...refusals, ...findings], 'advertisements', 'Every pool is advertised, or will be.');
 }
 
 function absentSpeakers({ namespace, speakers }: MetalLbState): Finding[] {
