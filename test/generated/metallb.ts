@@ -1,5 +1,5 @@
 // Runs generated clusters through the built poolsync and MetalLB, or its stand-in. docs/metallb.md gives the method.
-import { ignoring, type Json } from '../support/api.ts';
+import type { Json } from '../support/api.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { startEquinixMetal, type EquinixMetalSimulator } from '../support/providers/equinix-metal.ts';
 import { eventually, sleep } from '../support/wait.ts';
@@ -13,7 +13,7 @@ const SETTLE_MS = 20_000;
 const QUIET_MS = 300;
 
 const metalLbPath = ({ namespace }: Cluster) => `/apis/metallb.io/v1beta1/namespaces/${namespace}`;
-const ledgerPath = ({ namespace }: Cluster) => `/api/v1/namespaces/${namespace}/configmaps`;
+const configMapsPath = ({ namespace }: Cluster) => `/api/v1/namespaces/${namespace}/configmaps`;
 
 async function startRecorder(cluster: Cluster) {
   const startRecording = () => new Recording({ isRealMetalLb: cluster.allocator.real });
@@ -31,7 +31,7 @@ async function startRecorder(cluster: Cluster) {
     ),
     watch(`${metalLbPath(cluster)}/ipaddresspools`, (now, before) => recording.pool(now, before)),
     watch(
-      ledgerPath(cluster),
+      configMapsPath(cluster),
       (configMap) => configMap.metadata.name === 'poolsync-ledger' && recording.ledger(configMap),
     ),
     watch('/api/v1/events?fieldSelector=source=poolsync,type=Warning', (event) =>
@@ -52,7 +52,7 @@ async function startRecorder(cluster: Cluster) {
       await Promise.all([
         ...Object.keys(NAMESPACES).map((name) => cluster.api.delete(`/api/v1/namespaces/${name}/services`)),
         cluster.api.delete(`${metalLbPath(cluster)}/l2advertisements`),
-        cluster.api.delete(`${ledgerPath(cluster)}/poolsync-ledger`).catch(ignoring(404)),
+        cluster.api.delete(configMapsPath(cluster)),
       ]);
       await cluster.api.delete(`${metalLbPath(cluster)}/ipaddresspools`);
       await eventually(() => {
