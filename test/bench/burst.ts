@@ -16,7 +16,6 @@ import {
 
 /** kube-vip-cloud-provider serves about 1.25 Services a second. */
 const BURST = { metallb: 1000, 'kube-vip': 30 };
-/** As docs/configuration.md recommends for bursts. */
 const SHARE = '100%';
 
 interface PoolEdit {

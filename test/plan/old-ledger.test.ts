@@ -90,11 +90,15 @@ test('a release that was called off after the backup evicts nobody', () => {
   expect(planFor(state).poolWrites).toBe(0);
 });
 
-test('a pool that is restored with a block that has gone loses it, once the provider would have listed it', () => {
-  const state = { ledger: [], pools: [pool('paid', [CIDR], { granted: [CIDR] })] };
-  expect(planFor(state).actions).toEqual([]);
-  expect(planFor({ ...state, paid: { doubtedAt: NOW - config.orderWindow } }).actions).toEqual(['lose', 'delete']);
-});
+// The pool `lan` has moved to static ranges since.
+test.for(['paid', 'lan'])(
+  '%s, restored with a block that has gone, loses it once a list would have shown it',
+  (name) => {
+    const state = { ledger: [], pools: [pool(name, [CIDR], { granted: [CIDR] })] };
+    expect(planFor(state).actions).toEqual([]);
+    expect(planFor({ ...state, paid: { doubtedAt: NOW - config.orderWindow } }).actions).toEqual(['lose', 'delete']);
+  },
+);
 
 describe('no order is placed while the provider may not list yet', () => {
   const state = { ledger: [], pools: [pool('paid', [CIDR], { granted: [CIDR] })], services: FULL };

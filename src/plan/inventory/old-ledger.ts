@@ -5,7 +5,7 @@ import { once } from '../../core/collections.ts';
 import { begin, isIn } from '../../ledger/lifecycle.ts';
 import { carvedRecord, measure } from '../../ledger/records.ts';
 import { type BlockRecord, type Intent, recordedRanges } from '../../ledger/types.ts';
-import { originOf, providerOf } from '../../providers/state.ts';
+import { originOf, providerOf, type ProviderState } from '../../providers/state.ts';
 import { readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import type { Decided } from '../decisions.ts';
@@ -113,10 +113,17 @@ export function awaitUnrecorded(context: PlanContext, pool: TrackedPool): Decide
  * is recorded as a lost block. As a hand-written entry, it would be offered for ever.
  */
 export function disownUnbacked(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
-  const { object, record, policy, provider } = pool;
+  const { object, record, policy } = pool;
   const granted = object.entries.filter((entry) => object.note?.granted.covers(entry));
-  if (granted.length === 0 || !pool.synced || pool.awaitsTakeOver || !provider.provider.api) return { state: pool };
-  if (context.providers.some((each) => each.provider.api && (!each.listing || each.outage))) return { state: pool };
+  if (granted.length === 0 || !pool.synced || pool.awaitsTakeOver) return { state: pool };
+  const asked = context.providers.filter((each) => each.provider.api);
+  const provider = asked.find((each) => each === pool.provider) ?? asked[0];
+  // `awaitUnrecorded` waits out a lagging list only at the pool's own provider, and by now that may be `static`.
+  const mayHaveIt = ({ listing, outage, doubtedAt }: ProviderState): boolean =>
+    !listing ||
+    outage !== undefined ||
+    (provider !== pool.provider && listing.at < doubtedAt + context.config.orderWindow);
+  if (!provider || asked.some(mayHaveIt)) return { state: pool };
   const known = new RangeSet([...recordedRanges([record]), ...policy.addresses]);
   const unbacked = granted.filter((entry) => !known.overlaps(entry));
   if (unbacked.length === 0) return { state: pool };
