@@ -68,6 +68,8 @@ function planFor({ ledger, pools = [], services = [], observed = undefined, paid
     calls: plan.calls.map(({ type }) => type),
     reasons: plan.conditions.map(({ reason }) => reason),
     blocks: plan.ledger.flatMap(({ name, blocks }) => blocks.map(({ cidr }) => `${name} ${formatRange(cidr!)}`)),
+    entries: plan.ledger.flatMap(({ entries }) => entries.map(formatRange)),
+    writes: JSON.stringify(plan.changes),
     poolWrites: plan.changes.filter(({ pools }) => pools.length > 0).length,
   };
 }
@@ -99,6 +101,29 @@ test.for(['paid', 'lan'])(
     expect(planFor({ ...state, paid: { doubtedAt: NOW - config.orderWindow } }).actions).toEqual(['lose', 'delete']);
   },
 );
+
+test("a provider's entry that the ledger lacks stays noted when static ranges add to its pool", () => {
+  const waiting = {
+    ...service('web'),
+    metadata: { ...service('web').metadata, annotations: { 'metallb.io/address-pool': 'lan' } },
+  };
+  const state = {
+    ledger: [],
+    pools: [pool('lan', [CIDR], { granted: [CIDR] })],
+    services: [...FULL.slice(0, 8), waiting],
+  };
+  const note = JSON.stringify({ lan: { carved: ['10.0.0.0/30'], granted: [CIDR] } });
+  expect(planFor(state).writes).toContain(JSON.stringify(note));
+});
+
+test.for([
+  ['ours if the note has it', { granted: [CIDR] }, [CIDR]],
+  ['hand-written if not', {}, []],
+])('the entry of an adopted block, which the ledger has yet to list, is %s', ([, note, entries]) => {
+  const ledger = [{ ...record('paid', paidRecord({ kind: 'adopted' })), entries: [] }];
+  const state = { ledger, pools: [pool('paid', [CIDR], note)], paid: { listing: undefined } };
+  expect(planFor(state).entries).toEqual(entries);
+});
 
 describe('no order is placed while the provider may not list yet', () => {
   const state = { ledger: [], pools: [pool('paid', [CIDR], { granted: [CIDR] })], services: FULL };

@@ -58,7 +58,10 @@ export function recoverBlocks(context: PlanContext, pool: TrackedPool): Decided<
 
   blocks = [...blocks, ...recovered];
   const synced = calls.length === 0 && (!own.provider.api || hasListed(own, pool.policy.adoptTags));
-  const inPool = blocks.filter(({ kind, state }) => kind !== 'adopted' && (state === 'active' || state === 'draining'));
+  // An entry of an adopted block may be hand-written, unless the pool's note says that we wrote it.
+  const isOurs = ({ kind, cidr }: BlockRecord): boolean =>
+    kind !== 'adopted' || (cidr !== undefined && pool.object.note?.granted.overlaps(cidr) === true);
+  const inPool = blocks.filter((block) => isOurs(block) && (block.state === 'active' || block.state === 'draining'));
   return {
     state: reclaimEntries(withRecord({ ...pool, synced }, { blocks }), inPool),
     calls,
