@@ -75,6 +75,8 @@ export async function neighbours({ runs }: BenchOptions) {
         });
         const stop = new AbortController();
         const health = slowestHealthCheck(poolsync, stop.signal);
+        // Otherwise its failure would hide the one that ended the run.
+        health.catch(() => {});
         const step = await nuisance?.(cluster);
         const noise = (async () => {
           for (let round = 0; step && !stop.signal.aborted; round++) await step(round);
@@ -85,8 +87,10 @@ export async function neighbours({ runs }: BenchOptions) {
           await sleep(2000);
           const createdAt = Date.now();
           times.push(await timeUntilServed(cluster, [name]));
-          const published = poolsync.logs.findLast(({ action, pool }) => action === 'publish' && pool === 'global');
-          growth.push(new Date(published.time).getTime() - createdAt);
+          // The Service can have its address before the log line has come.
+          const publications = () =>
+            poolsync.logs.filter(({ action, pool }) => action === 'publish' && pool === 'global');
+          growth.push(await eventually(() => new Date(publications()[growth.length].time).getTime() - createdAt));
         }
         stop.abort();
         await noise;
