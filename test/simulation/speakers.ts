@@ -119,8 +119,10 @@ export class Speakers {
   }
 
   #followed(): Block[] {
-    const { vendor, adoptable } = this.#world;
-    const blocks = [...this.#world.ourBlocks(), vendor.blocks.get(adoptable ?? '')];
+    const { vendor, adoptable, edits } = this.#world;
+    // A pool on static ranges has no adoptTags, so that block is no longer poolsync's to move.
+    const adopted = edits.provider === 'office' ? undefined : vendor.blocks.get(adoptable ?? '');
+    const blocks = [...this.#world.ourBlocks(), adopted];
     return blocks.filter((block) => block !== undefined).filter(({ cidr }) => this.#announcers.has(cidr!.first));
   }
 
