@@ -6,29 +6,18 @@ export class RangeSet {
   readonly ranges: readonly Range[];
 
   constructor(ranges: Iterable<Range> = []) {
-    const merged: Range[] = [];
-    for (const range of [...ranges].sort((a, b) => compareAddresses(a.first, b.first))) {
-      const previous = merged.at(-1);
-      if (previous === undefined || range.first > previous.last + 1n) merged.push(range);
-      else if (range.last > previous.last) merged[merged.length - 1] = { first: previous.first, last: range.last };
-    }
-    this.ranges = merged;
+    const list = [...ranges];
+    // Most sets are of one block or none, and a pass makes dozens for each pool.
+    this.ranges = list.length > 1 ? merged(list) : list;
   }
 
   static of(addresses: readonly Address[]): RangeSet {
-    // Every pass does this for every Service, and a typed array sorts many times faster than objects.
-    const ipv4 = new Uint32Array(addresses.length);
-    const runs: Range[] = [];
-    let count = 0;
-    for (const address of addresses) {
-      if (familyOf(address) === 4) ipv4[count++] = Number(address);
-      else runs.push(single(address));
-    }
-    const sorted = ipv4.subarray(0, count).sort();
-    for (let start = 0, end = 0; end < count; end++) {
-      const last = sorted[end] as number;
-      if (end + 1 < count && (sorted[end + 1] as number) <= last + 1) continue;
-      runs.push({ first: BigInt(sorted[start] as number), last: BigInt(last) });
+    const { ipv4, ipv6 } = sortedByFamily(addresses);
+    const runs = ipv6.map(single);
+    for (let start = 0, end = 0; end < ipv4.length; end++) {
+      const last = ipv4[end] as number;
+      if (end + 1 < ipv4.length && (ipv4[end + 1] as number) <= last + 1) continue;
+      runs.push({ first: BigInt(ipv4[start] as number), last: BigInt(last) });
       start = end + 1;
     }
     return new RangeSet(runs);
@@ -99,6 +88,40 @@ export class RangeSet {
     }
     return undefined;
   }
+}
+
+function merged(ranges: readonly Range[]): Range[] {
+  const runs: Range[] = [];
+  for (const range of ranges.toSorted((a, b) => compareAddresses(a.first, b.first))) {
+    const previous = runs.at(-1);
+    if (previous === undefined || range.first > previous.last + 1n) runs.push(range);
+    else if (range.last > previous.last) runs[runs.length - 1] = { first: previous.first, last: range.last };
+  }
+  return runs;
+}
+
+/** Every pass sorts the addresses of every Service, and a typed array sorts many times faster than objects. */
+function sortedByFamily(addresses: readonly Address[]): { ipv4: Uint32Array; ipv6: Address[] } {
+  const ipv4 = new Uint32Array(addresses.length);
+  const ipv6: Address[] = [];
+  let count = 0;
+  addresses.forEach((address) => {
+    if (familyOf(address) === 4) ipv4[count++] = Number(address);
+    else ipv6.push(address);
+  });
+  return { ipv4: ipv4.subarray(0, count).sort(), ipv6: ipv6.sort(compareAddresses) };
+}
+
+/** The addresses that are in the list more than once. */
+export function repeatedIn(addresses: readonly Address[]): RangeSet {
+  const { ipv4, ipv6 } = sortedByFamily(addresses);
+  return RangeSet.of([
+    ...Array.from(
+      ipv4.filter((address, index) => address === ipv4[index + 1]),
+      BigInt,
+    ),
+    ...ipv6.filter((address, index) => address === ipv6[index + 1]),
+  ]);
 }
 
 export function areApart(ranges: readonly Range[]): boolean {

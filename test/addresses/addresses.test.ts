@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { endsIn0Or255, familyOf, formatAddress, parseAddress } from '../../src/addresses/address.ts';
-import { count0Or255, formatRange, parseCidr, parseRange, sizeOf, toCidrs } from '../../src/addresses/range.ts';
+import { count0Or255, formatRange, parseCidr, parseRange, single, sizeOf, toCidrs } from '../../src/addresses/range.ts';
 import { indexRanges } from '../../src/addresses/range-index.ts';
-import { RangeSet } from '../../src/addresses/range-set.ts';
+import { RangeSet, repeatedIn } from '../../src/addresses/range-set.ts';
 
 fc.configureGlobal({ seed: 1, numRuns: 300 });
 
@@ -67,6 +67,18 @@ describe('arithmetic agrees with counting one by one', () => {
 
   test('addresses that end in .0 or .255', () =>
     fc.assert(fc.property(range, (each) => count0Or255(each) === BigInt(members([each]).filter(endsIn0Or255).length))));
+
+  test('repeated addresses of both families', () => {
+    const address = fc
+      .tuple(fc.constantFrom('255.255.255.', 'fd00::'), fc.nat(9))
+      .map((parts) => parseAddress(parts.join(''))!);
+    fc.assert(
+      fc.property(fc.array(address), (list) => {
+        const repeated = list.filter((each, index) => list.indexOf(each) < index);
+        expect(members(repeatedIn(list).ranges)).toEqual(members(repeated.map(single)));
+      }),
+    );
+  });
 
   test('sets', () =>
     fc.assert(

@@ -1,7 +1,7 @@
 // What needs a person, other than waiting Services. The earlier phases add the conditions that they meet on their way.
 import { formatAddress } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { gather, once } from '../../core/collections.ts';
+import { once } from '../../core/collections.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { describeRef } from '../../core/object-ref.ts';
 import { type Ledger, nameOf, recordedRanges } from '../../ledger/types.ts';
@@ -93,18 +93,20 @@ export function leftoverCause(name: string): Cause {
 
 function renumberedServices({ observation, now }: PlanContext, ledger: Ledger): Condition[] {
   const ours = once(() => new RangeSet(recordedRanges(ledger)));
-  return gather(observation.services, (service) => {
-    const { held, moved } = service;
-    if (!moved || held.length === 0 || now - moved.at > RENUMBERED_FOR_MS) return [];
-    if (!moved.from.some((address) => ours().has(address) && !held.includes(address))) return [];
-    return [
-      conditionOn(refTo(service), {
-        reason: 'Renumbered',
-        message: `Its address changed from ${moved.from.map(formatAddress).join(',')} to ${held.map(formatAddress).join(',')}. The load balancer can do that just after it first serves a Service.`,
-        fix: 'If it came later and nobody asked for it, look for a tool that overwrites the pool.',
-      }),
-    ];
-  });
+  return observation.services
+    .filter(({ moved }) => moved)
+    .flatMap((service) => {
+      const { held, moved } = service;
+      if (!moved || held.length === 0 || now - moved.at > RENUMBERED_FOR_MS) return [];
+      if (!moved.from.some((address) => ours().has(address) && !held.includes(address))) return [];
+      return [
+        conditionOn(refTo(service), {
+          reason: 'Renumbered',
+          message: `Its address changed from ${moved.from.map(formatAddress).join(',')} to ${held.map(formatAddress).join(',')}. The load balancer can do that just after it first serves a Service.`,
+          fix: 'If it came later and nobody asked for it, look for a tool that overwrites the pool.',
+        }),
+      ];
+    });
 }
 
 function oversizedServices({ observation }: PlanContext): Condition[] {

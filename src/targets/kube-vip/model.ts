@@ -55,9 +55,9 @@ export class KubeVipModel implements Model {
   readonly #kept: RangeSet;
   readonly #failures: AllocatorFailures;
   readonly #unseen: (pool: string, within: Range) => Unseen[];
-  readonly #labelledByNamespace = new Map<string, KubeVipService[]>();
+  readonly #byNamespace = new Map<string, KubeVipService[]>();
   readonly #holders = cached((pool: string) =>
-    pool === GLOBAL ? this.#state.services.filter(isCounted) : (this.#labelledByNamespace.get(pool) ?? []),
+    (pool === GLOBAL ? this.#state.services : (this.#byNamespace.get(pool) ?? [])).filter(isCounted),
   );
   readonly #taken = cached((pool: string) => RangeSet.of(gather(this.#holders(pool), ({ held }) => held)));
   readonly #fingerprint = cached((pool: string) => fingerprint(ownKey(this.#state.configMap, pool)?.value ?? ''));
@@ -67,10 +67,8 @@ export class KubeVipModel implements Model {
     this.#state = state;
     this.#managed = new Set(policies.filter(({ retire }) => retire !== true).map(({ name }) => name));
     this.#kept = RangeSet.of(policies.flatMap(({ keep }) => keep));
-    this.#unseen = indexUnseen(state.services);
-    for (const service of state.services) {
-      if (isCounted(service)) append(this.#labelledByNamespace, service.namespace, service);
-    }
+    for (const service of state.services) append(this.#byNamespace, service.namespace, service);
+    this.#unseen = indexUnseen(state.services, this.#byNamespace);
     this.#failures = new AllocatorFailures(state.configMap, state.services);
   }
 

@@ -1,20 +1,20 @@
 // Two Services on one address and port. Neither kube-vip nor its allocator checks a fixed address, so both are announced,
 // and one gets the other's traffic. On different ports they merely share the address.
 import { type Address, formatAddress, isUnspecified } from '../../addresses/address.ts';
-import { append, perObject } from '../../core/collections.ts';
+import { repeatedIn } from '../../addresses/range-set.ts';
+import { append, gather, perObject } from '../../core/collections.ts';
 import { type Condition, conditionOn } from '../../core/condition.ts';
 import { idOf, occupiedBy, refTo } from '../service.ts';
 import type { KubeVipService } from './service.ts';
 
 export const portClashes = perObject((services: readonly KubeVipService[]): Condition[] => {
+  const shared = repeatedIn(gather(services, exposedBy));
+  if (shared.ranges.length === 0) return [];
   const users = new Map<Address, KubeVipService[]>();
   for (const service of services)
-    for (const address of exposedBy(service)) if (!isUnspecified(address)) append(users, address, service);
-
-  const conditions: Condition[] = [];
-  for (const [address, sharers] of users)
-    if (sharers.length > 1) for (const condition of clashesOn(address, sharers)) conditions.push(condition);
-  return conditions;
+    for (const address of exposedBy(service))
+      if (shared.has(address) && !isUnspecified(address)) append(users, address, service);
+  return gather([...users], ([address, sharers]) => [...clashesOn(address, sharers)]);
 });
 
 function exposedBy(service: KubeVipService): readonly Address[] {

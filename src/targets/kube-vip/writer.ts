@@ -67,7 +67,9 @@ function newValues(configMap: ConfigMapRecord, publication: Publication): [strin
   if (home.entries.some(({ range }) => !range)) return [];
 
   // If somebody adds cidr-shop, it hides range-shop. Our entries move to the new key, and must leave the hidden one.
-  const hidden = [...configMap.keys.values()].filter((key) => key.pool === pool && key !== home);
+  const hidden = [`cidr-${pool}`, `range-${pool}`].flatMap((each) =>
+    each === home.key ? [] : (configMap.keys.get(each) ?? []),
+  );
   return [home, ...hidden].flatMap((key): [string, string | null][] => {
     const wanted = key === home ? publication : { ...publication, entries: [] };
     const entries = editEntries(key.entries, wanted, (range) => format(key, range));
