@@ -8,6 +8,8 @@ export function keepHeapSmall(): void {
   setFlagsFromString('--optimize-for-size');
   // For so small a young generation, waking other threads costs more than they save.
   setFlagsFromString('--no-parallel-scavenge');
+  // Inlining doubles what the optimizing compiler's threads spend in a burst, and passes are no faster for it.
+  setFlagsFromString('--no-turbo-inlining');
   // axios looks at this when it loads, and the mere look makes Node load all of its fetch. Nothing here sends a form.
   Reflect.deleteProperty(globalThis, 'FormData');
 }

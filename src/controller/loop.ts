@@ -6,7 +6,7 @@ const SHORTEST_GAP_MS = 10;
 /** Planning takes at most a tenth of a core, however fast Services change. */
 const REST_PER_WORK = 9;
 /** A stream of changes, as in a burst, is looked at less often: this much later for each change a second beyond a few. */
-const PATIENCE = { fewPerSecond: 15, perChangeMs: 10, longestMs: 250 };
+const PATIENCE = { fewPerSecond: 15, perChangeMs: 5, longestMs: 500 };
 /** A timer cannot be set for ever. */
 const LONGEST_SLEEP_MS = 60_000;
 

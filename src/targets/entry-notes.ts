@@ -22,10 +22,21 @@ const ranges = z
   .transform((texts) => new RangeSet(texts.flatMap((text) => parseRange(text) ?? [])));
 const stored = z.record(z.string(), z.object({ carved: ranges, granted: ranges }));
 
+/** The text that each was read from. */
+const sources = new WeakMap<EntryNotes, string>();
+
 /** Notes that cannot be read count as none. */
-export function readNotes(annotations: Readonly<Record<string, string>> | undefined): EntryNotes {
+export function readNotes(
+  annotations: Readonly<Record<string, string>> | undefined,
+  previous?: EntryNotes,
+): EntryNotes {
+  const text = annotations?.[ENTRY_NOTES] ?? '{}';
+  // MetalLB writes a pool's status for each address that it gives out, so the same notes come again and again.
+  if (previous && sources.get(previous) === text) return previous;
   try {
-    return new Map(Object.entries(stored.parse(JSON.parse(annotations?.[ENTRY_NOTES] ?? '{}'))));
+    const notes = new Map(Object.entries(stored.parse(JSON.parse(text))));
+    sources.set(notes, text);
+    return notes;
   } catch {
     return new Map();
   }

@@ -109,13 +109,13 @@ export function poolResource(namespace: string): Resource<PoolRecord> {
   return {
     ...POOL,
     namespace,
-    read: (object: KubeObject & { spec?: PoolSpec }) => ({
+    read: (object: KubeObject & { spec?: PoolSpec }, previous) => ({
       ...identityOf(object),
       labels: object.metadata?.labels ?? {},
       annotations: ourAnnotations(object.metadata?.annotations),
       appliedLabels: object.metadata?.annotations?.[APPLIED_LABELS]?.split(',') ?? [],
       hasAnnotations: object.metadata?.annotations !== undefined,
-      notes: readNotes(object.metadata?.annotations),
+      notes: readNotes(object.metadata?.annotations, previous?.notes),
       appliedAnnotations: appliedAnnotations(object.metadata?.annotations),
       gitOpsTool: gitOpsToolOf(object),
       entries: (object.spec?.addresses ?? []).map((text) => ({ text, range: parseEntry(text) })),
