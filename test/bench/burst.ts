@@ -99,6 +99,7 @@ export const burst =
         ...(target === 'metallb' && {
           'its pool edits replayed, without poolsync': () => withoutPoolsync(() => replay(cluster, lastEdits)),
           [`poolsync, minFree ${SHARE}`]: elastic({ minFree: SHARE }),
+          'those edits replayed': () => withoutPoolsync(() => replay(cluster, lastEdits)),
         }),
       });
     });

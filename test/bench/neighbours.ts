@@ -61,6 +61,38 @@ async function slowestHealthCheck(poolsync: Poolsync, stop: AbortSignal) {
   return slowest;
 }
 
+async function slowestNewService(
+  cluster: Cluster,
+  nuisance?: Nuisance,
+  onServed?: (createdAt: number) => Promise<void>,
+) {
+  const step = await nuisance?.(cluster);
+  const stop = new AbortController();
+  const noise = (async () => {
+    for (let round = 0; step && !stop.signal.aborted; round++) await step(round);
+  })();
+  const times: number[] = [];
+  for (const name of names(NEW_SERVICES)) {
+    // Far enough apart for kube-vip's rate limit.
+    await sleep(2000);
+    const createdAt = Date.now();
+    times.push(await timeUntilServed(cluster, [name]));
+    await onServed?.(createdAt);
+  }
+  stop.abort();
+  await noise;
+  return Math.max(...times);
+}
+
+/** What those Services cost in MetalLB alone. */
+async function besideRestlessWithoutPoolsync(cluster: Cluster) {
+  await cluster.createPool('global', ['10.1.0.0/24']);
+  await cluster.createPool('noisy', ['10.0.0.0/16'], { spec: { autoAssign: false } });
+  const slowest = await slowestNewService(cluster, restless);
+  await cluster.reset();
+  return { 'slowest new Service ms': slowest };
+}
+
 export async function neighbours({ runs }: BenchOptions) {
   for (const target of ['metallb', 'kube-vip'] as const) {
     await onCluster(target, (cluster) => {
@@ -77,25 +109,16 @@ export async function neighbours({ runs }: BenchOptions) {
         const health = slowestHealthCheck(poolsync, stop.signal);
         // Otherwise its failure would hide the one that ended the run.
         health.catch(() => {});
-        const step = await nuisance?.(cluster);
-        const noise = (async () => {
-          for (let round = 0; step && !stop.signal.aborted; round++) await step(round);
-        })();
-        const [times, growth]: [number[], number[]] = [[], []];
-        for (const name of names(NEW_SERVICES)) {
-          // Far enough apart for kube-vip's rate limit.
-          await sleep(2000);
-          const createdAt = Date.now();
-          times.push(await timeUntilServed(cluster, [name]));
+        const growth: number[] = [];
+        const publications = () =>
+          poolsync.logs.filter(({ action, pool }) => action === 'publish' && pool === 'global');
+        const slowest = await slowestNewService(cluster, nuisance, async (createdAt) => {
           // The Service can have its address before the log line has come.
-          const publications = () =>
-            poolsync.logs.filter(({ action, pool }) => action === 'publish' && pool === 'global');
           growth.push(await eventually(() => new Date(publications()[growth.length].time).getTime() - createdAt));
-        }
+        });
         stop.abort();
-        await noise;
         const sample = {
-          'slowest new Service ms': Math.max(...times),
+          'slowest new Service ms': slowest,
           // The rest of that time is the allocator's.
           'slowest growth of its pool ms': Math.max(...growth),
           'slowest /healthz ms': await health,
@@ -108,7 +131,10 @@ export async function neighbours({ runs }: BenchOptions) {
         usual: beside(),
         'one that lists 13,000 addresses': beside(hoarders(1)),
         '18 of those': beside(hoarders(18)),
-        ...(target === 'metallb' && { '125 that keep changing their fixed address': beside(restless) }),
+        ...(target === 'metallb' && {
+          '125 that keep changing their fixed address': beside(restless),
+          'the same on pools bought in advance, without poolsync': () => besideRestlessWithoutPoolsync(cluster),
+        }),
       });
     });
   }

@@ -91,11 +91,13 @@ export const PLANNING_CASES: Record<string, PlanningCase> = {
     scene: (count) => ({
       target: 'kube-vip',
       pools: times(count, (n) => ({ name: `team-${n}`, blocks: [blockAt(64 * n, 64)] })),
+      // By namespace, as the API server lists them and the cache keeps them.
       services: times(48 * count, (n) => {
-        const held = ip(64 * (n % count) + 1 + Math.floor(n / count));
+        const team = Math.floor(n / 48);
+        const held = ip(64 * team + 1 + (n % 48));
         const annotations = { 'kube-vip.io/loadbalancerIPs': held };
         return service(n, {
-          namespace: `team-${n % count}`,
+          namespace: `team-${team}`,
           annotations,
           labels: { implementation: 'kube-vip' },
           held,

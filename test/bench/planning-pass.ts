@@ -7,8 +7,8 @@ const SAMPLES = 9;
 const LEAST_WARM_UP_PASSES = 5;
 /** Until then the compiler is still at work, which would flatter the ratio by slowing the small size most. */
 const WARM_UP_MS = 1500;
-/** CPU time is counted coarsely, so a sample is the mean of as many passes as fill this. */
-const SAMPLE_MS = 30;
+/** A sample is the mean of as many passes as fill this, so that at either size it includes full garbage collections. */
+const SAMPLE_MS = 200;
 
 const cpuMs = ({ user, system } = process.cpuUsage()) => (user + system) / 1000;
 
