@@ -23,7 +23,7 @@ export const single =
       async function oneByOne(): Promise<Sample> {
         const times: number[] = [];
         for (const name of names(SINGLES_PER_RUN + 1)) {
-          await sleep(target === 'metallb' ? 1000 : 2000);
+          await sleep(target === 'metallb' ? 1000 : 2500);
           times.push(await timeUntilServed(cluster, [name]));
         }
         await cluster.reset();

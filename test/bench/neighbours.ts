@@ -74,7 +74,7 @@ async function slowestNewService(
   const times: number[] = [];
   for (const name of names(NEW_SERVICES)) {
     // Far enough apart for kube-vip's rate limit.
-    await sleep(2000);
+    await sleep(2500);
     const createdAt = Date.now();
     times.push(await timeUntilServed(cluster, [name]));
     await onServed?.(createdAt);
