@@ -1,5 +1,6 @@
 // Installs the last commit outside the checkout, as a user would. release.check.ts does so from the tarball.
-import { afterAll, beforeAll, beforeEach, test } from 'vitest';
+import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import packageJson from '../../package.json' with { type: 'json' };
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { repositoryPath } from '../support/manifests.ts';
 import { scratchDir } from '../support/processes.ts';
@@ -21,6 +22,11 @@ const ROUTES = {
     return ['./clone'];
   },
 };
+
+// While npm unpacks them, the second npm that it starts to build a git URL replaces the same folder, and one may fail.
+test('the package has no dependencies, since the bundle holds its libraries', () => {
+  expect(packageJson).not.toHaveProperty('dependencies');
+});
 
 test.for(Object.entries(ROUTES))('installed from %s, poolsync supplies a Service', async ([, prepare], context) => {
   const scratch = scratchDir('package');

@@ -114,7 +114,7 @@ test.runIf(process.env.BASE_IMAGE)(
       (await ask('oras', 'discover', '--format=json', image)).match(/(?<="artifactType": ")[^"]+/g)!.sort(),
     ).toEqual(['application/spdx+json', 'application/spdx+json', 'application/vnd.in-toto+json']);
     const libraries = JSON.parse(read('out/files/poolsync-arm64.spdx.json')).packages.map(({ name }: Json) => name);
-    expect(libraries).toEqual(expect.arrayContaining(Object.keys(packageJson.dependencies)));
+    expect(libraries).toEqual(expect.arrayContaining(['@kubernetes/client-node', 'axios', 'pino', 'yaml', 'zod']));
     expect(JSON.parse(read('out/files/poolsync.provenance.json')).subject[0].digest.sha256).toBe(digest.slice(7));
     expect(imageIn(objectsIn(await ask('helm', 'template', `oci://${host}/team/charts/poolsync`)))).toBe(image);
     expect(read('bin/gh.log').split('\n')).toEqual(expect.arrayContaining([TAG, join(folder, 'out/files/SHA256SUMS')]));
