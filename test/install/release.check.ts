@@ -14,6 +14,21 @@ import { installAndRun } from './npm.ts';
 import * as pod from './pod.ts';
 
 const { version } = packageJson;
+const BUNDLED_LIBRARIES = [
+  '@kubernetes/client-node',
+  'axios',
+  'axios-retry',
+  'commander',
+  'cron',
+  'ipaddr.js',
+  'luxon',
+  'parse-duration',
+  'pino',
+  'pino-pretty',
+  'prom-client',
+  'yaml',
+  'zod',
+];
 const TAG = `v${version}`;
 
 function newFolder() {
@@ -114,7 +129,7 @@ test.runIf(process.env.BASE_IMAGE)(
       (await ask('oras', 'discover', '--format=json', image)).match(/(?<="artifactType": ")[^"]+/g)!.sort(),
     ).toEqual(['application/spdx+json', 'application/spdx+json', 'application/vnd.in-toto+json']);
     const libraries = JSON.parse(read('out/files/poolsync-arm64.spdx.json')).packages.map(({ name }: Json) => name);
-    expect(libraries).toEqual(expect.arrayContaining(['@kubernetes/client-node', 'axios', 'pino', 'yaml', 'zod']));
+    expect(libraries).toEqual(expect.arrayContaining(BUNDLED_LIBRARIES));
     expect(JSON.parse(read('out/files/poolsync.provenance.json')).subject[0].digest.sha256).toBe(digest.slice(7));
     expect(imageIn(objectsIn(await ask('helm', 'template', `oci://${host}/team/charts/poolsync`)))).toBe(image);
     expect(read('bin/gh.log').split('\n')).toEqual(expect.arrayContaining([TAG, join(folder, 'out/files/SHA256SUMS')]));
