@@ -17,6 +17,7 @@ import {
 /** kube-vip-cloud-provider serves about 1.25 Services a second. */
 const BURST = { metallb: 1000, 'kube-vip': 30 };
 const SHARE = '100%';
+/** Measured in the same run, since a machine's speed drifts between runs. */
 const OTHER_BUILD = process.env.BENCH_AGAINST;
 
 interface PoolEdit {
@@ -33,17 +34,6 @@ async function recordEdits({ api, namespace }: Cluster) {
     edits.push({ afterMs: performance.now() - startedAt, addresses: pool.spec.addresses });
   });
   return { edits, stop: watch.stop };
-}
-
-/** Measures another build of poolsync in the same run, since a machine's speed drifts between runs. */
-async function withBuild(path: string, measure: () => Promise<Sample>) {
-  const own = process.env.POOLSYNC_BIN ?? '';
-  process.env.POOLSYNC_BIN = path;
-  try {
-    return await measure();
-  } finally {
-    process.env.POOLSYNC_BIN = own;
-  }
 }
 
 async function replay(cluster: Cluster, edits: PoolEdit[]) {
@@ -80,8 +70,8 @@ export const burst =
         return sample;
       }
 
-      const elastic = (pool: object) => async (): Promise<Sample> => {
-        const { metal, poolsync } = await startElastic(cluster, pool);
+      const elastic = (pool: object, build?: string) => async (): Promise<Sample> => {
+        const { metal, poolsync } = await startElastic(cluster, pool, {}, build);
         let recording: Awaited<ReturnType<typeof recordEdits>> | undefined;
         const record = async () => (recording = await recordEdits(cluster));
         const cpuBefore = cpuMsOf(poolsync.pid);
@@ -113,6 +103,6 @@ export const burst =
           [`poolsync, minFree ${SHARE}`]: elastic({ minFree: SHARE }),
           'those edits replayed': () => withoutPoolsync(() => replay(cluster, lastEdits)),
         }),
-        ...(OTHER_BUILD && { [OTHER_BUILD]: () => withBuild(OTHER_BUILD, elastic({})) }),
+        ...(OTHER_BUILD && { [OTHER_BUILD]: elastic({}, OTHER_BUILD) }),
       });
     });

@@ -72,7 +72,7 @@ export async function timeUntilServed(cluster: Cluster, services: string[]) {
 }
 
 /** poolsync on a simulator of its own, with the default settings but for the cap and `pool`. */
-export async function startElastic(cluster: Cluster, pool: object = {}, more: object = {}) {
+export async function startElastic(cluster: Cluster, pool: object = {}, more: object = {}, build?: string) {
   const metal = await startEquinixMetal({ latencyMs: PROVIDER_LATENCY_MS });
   const name = cluster.target === 'metallb' ? 'main' : 'global';
   const config = {
@@ -80,7 +80,7 @@ export async function startElastic(cluster: Cluster, pool: object = {}, more: ob
     pools: [{ name, provider: 'metal', maxAddresses: 20_000, ...pool }],
     ...more,
   };
-  const poolsync = await cluster.poolsync(config, { env: metal.env });
+  const poolsync = await cluster.poolsync(config, { env: metal.env, build });
   // Otherwise the benchmark would wait a quarter of an hour for addresses that never come.
   void poolsync.exited.then(({ code, stderr }) => assert(!code, `poolsync ended: ${stderr}`));
   while (!(await poolsync.get('/metrics')).body.includes('poolsync_provider_last_sync_timestamp_seconds{')) {

@@ -165,11 +165,11 @@ async function equip(controlPlane: ControlPlane, options: ClusterOptions) {
   }
 
   /** Starts any command against this cluster without waiting for it. The config's `target` is filled in. */
-  function spawn(args: string[], { config, env, stdin, as = 'poolsync' }: RunOptions = {}) {
+  function spawn(args: string[], { config, env, as = 'poolsync', ...more }: RunOptions = {}) {
     const program = startPoolsync(args, {
       config: config && withTarget(config),
       env: { KUBECONFIG: kubeconfigs[as], ...env },
-      stdin,
+      ...more,
     });
     const { setConfig } = program;
     program.setConfig = (next) => setConfig(withTarget(next));

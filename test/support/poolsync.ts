@@ -17,6 +17,8 @@ export interface PoolsyncOptions {
   /** The whole environment but for PATH, HOME and KUBECONFIG; the last two lead to an empty folder. */
   env?: Record<string, string | undefined>;
   stdin?: string;
+  /** Another build than this checkout's. */
+  build?: string;
 }
 
 export function programPath() {
@@ -35,8 +37,8 @@ function parseLogLine(line: string): Json[] {
 
 export type Poolsync = ReturnType<typeof startPoolsync>;
 
-export function startPoolsync(args: string[] = ['run'], { config, env, stdin }: PoolsyncOptions = {}) {
-  const path = programPath();
+export function startPoolsync(args: string[] = ['run'], { config, env, stdin, build }: PoolsyncOptions = {}) {
+  const path = build ?? programPath();
   const home = scratchDir('home');
   const configFile = join(home.path, 'config.yaml');
 
