@@ -35,15 +35,39 @@ export type RangeLookup = Pick<RangeSet, 'has' | 'covers' | 'overlaps' | 'inside
 
 /** For a set that would be costly to build whole. `partsNear` gives at least those of its parts that overlap a range. */
 export function lookupBy(partsNear: (range: Range) => readonly Range[]): RangeLookup {
-  const near = (range: Range): RangeSet => {
-    const parts = partsNear(range);
+  return new PartialSet(partsNear);
+}
+
+/** A class, since a pass keeps several for each pool, and closures for each method would take more memory. */
+class PartialSet implements RangeLookup {
+  readonly #partsNear: (range: Range) => readonly Range[];
+
+  constructor(partsNear: (range: Range) => readonly Range[]) {
+    this.#partsNear = partsNear;
+  }
+
+  has(address: Address): boolean {
+    return this.overlaps(single(address));
+  }
+
+  covers(range: Range): boolean {
+    return this.#near(range).covers(range);
+  }
+
+  overlaps(range: Range): boolean {
+    return this.#near(range).overlaps(range);
+  }
+
+  inside(range: Range): Range[] {
+    return this.#near(range).inside(range);
+  }
+
+  outside(range: Range): Range[] {
+    return this.#near(range).outside(range);
+  }
+
+  #near(range: Range): RangeSet {
+    const parts = this.#partsNear(range);
     return parts.length > 0 ? new RangeSet(parts) : EMPTY;
-  };
-  return {
-    has: (address) => near(single(address)).has(address),
-    covers: (range) => near(range).covers(range),
-    overlaps: (range) => near(range).overlaps(range),
-    inside: (range) => near(range).inside(range),
-    outside: (range) => near(range).outside(range),
-  };
+  }
 }

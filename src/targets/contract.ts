@@ -209,11 +209,16 @@ export interface Demand {
   /** Services whose fixed addresses are in a pool and free, so that only the allocator has yet to act. */
   readonly readyFixed: readonly ReadyFixedRequest[];
   /** Services that wait for a reason which more addresses would not cure. */
-  readonly stuck: readonly (Cause & { readonly service: Service })[];
+  readonly stuck: readonly StuckService[];
   /** Free addresses of the pool, less those in `without`. */
   free(pool: string, family: Family, without?: RangeSet): number;
   /** The ports taken on each address in use that a Service of this sharing group may join. */
   joinable(pool: string, family: Family, group: string): readonly ReadonlySet<string>[];
+}
+
+export interface StuckService {
+  readonly service: Service;
+  readonly cause: Cause;
 }
 
 /** A Service that waits for any address. */

@@ -1,5 +1,4 @@
 // All that a pass has to tell. Events, the metrics and the published status are each made from this alone.
-import { extended } from '../../core/collections.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import type { Observation, Target } from '../../targets/contract.ts';
 import { refTo, type Service } from '../../targets/service.ts';
@@ -31,6 +30,6 @@ export function haltedBy(condition: Condition, target: Target, { services }: Obs
 
 /** `isPassing`: whatever its reason, this wait should end by itself in a moment. */
 export function waiting(service: Service, cause: Cause, isPassing = false): Waiting {
-  const condition = conditionOn(refTo(service), cause);
-  return extended(condition, { service, severity: isPassing ? 'info' : condition.severity });
+  const { reason, message, fix, severity, scope } = conditionOn(refTo(service), cause);
+  return { reason, message, fix, severity: isPassing ? 'info' : severity, scope, service };
 }

@@ -32,7 +32,7 @@ export function explainWaiting(
     return pool && delayOf(context, pool);
   });
 
-  const withRoomIn = (pool: string): Cause => live.overdue.get(pool) ?? awaitingAllocator(pool);
+  const withRoomIn = cached((pool: string): Cause => live.overdue.get(pool) ?? awaitingAllocator(pool));
 
   // A fixed address may yet turn up in a block that a provider has not been asked about.
   const isUnsure = [...pools.values()].some(
@@ -71,7 +71,7 @@ export function explainWaiting(
   const others = otherClasses(context.config.target, context.observation.services, context.now);
   const overdueAt = others.map((each) => each.overdueAt);
   const state = [
-    ...demand.stuck.map((stuck) => waiting(stuck.service, stuck)),
+    ...demand.stuck.map(({ service, cause }) => waiting(service, cause)),
     ...forClaims,
     ...forPublication,
     ...forAnyAddress,

@@ -13,6 +13,7 @@ import type {
   PoolPolicy,
   Publication,
   QueueStep,
+  StuckService,
   AnyAddressRequest,
 } from '../contract.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
@@ -137,13 +138,13 @@ export class KubeVipModel implements Model {
         joinable(GLOBAL, 4, '').some((taken) => sharing.ports.every((port) => !taken.has(port))));
 
     const anyAddress: AnyAddressRequest[] = [];
-    const stuck: Demand['stuck'][number][] = [];
+    const stuck: StuckService[] = [];
     for (const service of this.#state.services) {
       if (!service.request) continue;
       const pool = this.#poolOf(service);
       const lasting = this.#lastingFailure(pool);
       if (lasting) {
-        stuck.push({ service, ...lasting });
+        stuck.push({ service, cause: lasting });
         continue;
       }
       const hasKey = pool === GLOBAL || ownKey(this.#state.configMap, pool) !== undefined || hasAddresses(pool);

@@ -4,7 +4,7 @@ import type { Range } from '../../addresses/range.ts';
 import { indexRanges } from '../../addresses/range-index.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { append, gather } from '../../core/collections.ts';
-import type { ReadyFixedRequest, FixedRequest, Demand, AnyAddressRequest } from '../contract.ts';
+import type { ReadyFixedRequest, FixedRequest, Demand, AnyAddressRequest, StuckService } from '../contract.ts';
 import type { Cause } from '../../core/condition.ts';
 import { countAddresses } from '../entry-list.ts';
 import { automaticChoices, isAvoided, type PoolChoice, type PoolRules } from './eligibility.ts';
@@ -16,6 +16,8 @@ export interface LaidOutPool extends PoolRules {
   readonly ranges: readonly Range[];
 }
 
+type HandledService = MetalLbService & { readonly request: Request };
+
 /** `pools` are sorted by preference, and include declared ones that have no address yet. */
 export function demandOf(services: readonly MetalLbService[], pools: readonly LaidOutPool[]): Demand {
   return new MetalLbDemand(services, pools);
@@ -26,7 +28,7 @@ class MetalLbDemand implements Demand {
   readonly fixed: FixedRequest[] = [];
   readonly shown: FixedRequest[] = [];
   readonly readyFixed: ReadyFixedRequest[] = [];
-  readonly stuck: (Cause & { service: MetalLbService })[] = [];
+  readonly stuck: StuckService[] = [];
 
   readonly #pools: readonly LaidOutPool[];
   readonly #byName: ReadonlyMap<string, LaidOutPool>;
@@ -48,16 +50,15 @@ class MetalLbDemand implements Demand {
     this.#poolAt = indexRanges(pools.flatMap((pool) => pool.ranges.map((range) => [range, pool] as const)));
 
     const settled: MetalLbService[] = [];
-    const waiting: [MetalLbService, Request][] = [];
+    const waiting: HandledService[] = [];
     for (const service of services) {
-      const { request } = service;
-      if (!request) for (const address of service.held) this.#ignoredHolders.set(address, service);
-      else if (this.#keepsAddresses(service, request)) settled.push(service);
-      else waiting.push([service, request]);
+      if (!isHandled(service)) for (const address of service.held) this.#ignoredHolders.set(address, service);
+      else if (this.#keepsAddresses(service, service.request)) settled.push(service);
+      else waiting.push(service);
     }
 
     const taken: Address[] = [];
-    const asked = new Set(gather(waiting, ([, { fixed }]) => fixed ?? []));
+    const asked = new Set(gather(waiting, ({ request }) => request.fixed ?? []));
     const isAnyWaiting = waiting.length > 0 || settled.some(lacksSecondFamily);
     for (const service of settled) {
       for (const address of service.held) {
@@ -68,14 +69,11 @@ class MetalLbDemand implements Demand {
     }
     // Services whose fixed addresses are all in a pool go first. If A asks for 192.0.2.1, which is in a pool, and B for
     // 192.0.2.1 and 2001:db8::1, which is not, then A gets the address and nothing is ordered for B.
-    const needsNewAddress = ([, { fixed }]: [MetalLbService, Request]): boolean =>
-      fixed?.some((address) => !this.#poolAt(address)) ?? false;
-    for (const [service, request] of [
-      ...waiting.filter((each) => !needsNewAddress(each)),
-      ...waiting.filter(needsNewAddress),
-    ]) {
-      const cause = whyInvalid(service, request) ?? this.#classify(service, request);
-      if (cause) this.stuck.push({ service, ...cause });
+    const needsNewAddress = ({ request }: HandledService): boolean =>
+      request.fixed?.some((address) => !this.#poolAt(address)) ?? false;
+    for (const service of [...waiting.filter((each) => !needsNewAddress(each)), ...waiting.filter(needsNewAddress)]) {
+      const cause = whyInvalid(service, service.request) ?? this.#classify(service, service.request);
+      if (cause) this.stuck.push({ service, cause });
     }
     this.#taken = RangeSet.of(taken.concat(this.readyFixed.flatMap(({ addresses }) => addresses)));
   }
@@ -202,6 +200,10 @@ class MetalLbDemand implements Demand {
     this.#askedOf.set(address, holders);
     return holders.whyNotJoin(service);
   }
+}
+
+function isHandled(service: MetalLbService): service is HandledService {
+  return service.request !== undefined;
 }
 
 function lacksSecondFamily({ held, families, request }: MetalLbService): boolean {
