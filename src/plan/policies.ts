@@ -2,7 +2,7 @@
 import { ALLOW_GITOPS, annotationFor, PROVIDER_ANNOTATION, readAnnotations } from '../config/annotations.ts';
 import type { Config } from '../config/config.ts';
 import { validatePool, withDefaults } from '../config/pool.ts';
-import { extended } from '../core/collections.ts';
+import { extended, perObject } from '../core/collections.ts';
 import type { PoolInput } from '../core/pool-settings.ts';
 import type { Ledger } from '../ledger/types.ts';
 import type { ProviderState } from '../providers/state.ts';
@@ -26,16 +26,19 @@ export function resolvePolicies(
 ): Policies {
   const managed: PoolPolicy[] = [];
   const disabled = new Map<string, Cause>();
-  for (const name of new Set([...config.pools.map((pool) => pool.name), ...observation.annotated.toSorted()])) {
-    const outcome = resolve(name, config, observation, ledger, states);
+  const configured = new Map(config.pools.map((pool) => [pool.name, pool]));
+  for (const name of new Set([...configured.keys(), ...observation.annotated.toSorted()])) {
+    const outcome = resolve(name, configured.get(name), config, observation, ledger, states);
     if (outcome && 'reason' in outcome) disabled.set(name, outcome);
     else if (outcome) managed.push(outcome);
   }
   return { managed, disabled };
 }
 
-export function isManaged({ managed }: Policies, pool: string): boolean {
-  return managed.some(({ name }) => name === pool);
+const managedNames = perObject(({ managed }: Policies) => new Set(managed.map(({ name }) => name)));
+
+export function isManaged(policies: Policies, pool: string): boolean {
+  return managedNames(policies).has(pool);
 }
 
 export function isLeftover(policies: Policies, pool: string): boolean {
@@ -44,13 +47,13 @@ export function isLeftover(policies: Policies, pool: string): boolean {
 
 function resolve(
   name: string,
+  configured: Config['pools'][number] | undefined,
   config: Config,
   observation: Observation,
   ledger: Ledger,
   states: readonly ProviderState[],
 ): PoolPolicy | Cause | undefined {
   const object = observation.pool(name);
-  const configured = config.pools.find((pool) => pool.name === name);
   const { settings, allowGitOps, errors } = readAnnotations(object.annotations);
   const badAnnotation = (messages: readonly string[]): Cause => ({
     reason: 'BadAnnotation',

@@ -112,7 +112,7 @@ export function place(requests: readonly AnyAddressRequest[], demand: Demand, co
 }
 
 function kindOf({ needs, families, sharing }: AnyAddressRequest): string {
-  return [needs, families, sharing?.group, sharing?.ports].join(' ');
+  return `${needs} ${families.join()} ${sharing ? `${sharing.group} ${sharing.ports.join()}` : ''}`;
 }
 
 /** Those with the least choice go first, so that the others can use what is ordered for them. */

@@ -27,6 +27,9 @@ export interface PoolLimits extends SizeLimits {
   readonly providerRoom: number;
 }
 
+/** Every pool asks, and the answer takes a look at every pool. */
+const roomInLedger = perObject((inventory: Inventory) => Math.max(0, roomIn(recordsIn(inventory))));
+
 export function sizeLimits(context: PlanContext, inventory: Inventory, pool: Pool, family: Family): PoolLimits {
   const { offer, blockSize, maxBlockSize, maxAddresses } = pool.policy;
   const { smallestBlock, largestBlock } = blockSizes(offer, family);
@@ -43,7 +46,7 @@ export function sizeLimits(context: PlanContext, inventory: Inventory, pool: Poo
     reservedPerBlock: offer.reservedPerBlock,
     room: Math.max(0, Math.min(providerRoom, maxAddresses - billedAddresses(pool.record, family))),
     providerRoom,
-    mostBlocks: Math.max(0, roomIn(recordsIn(inventory))),
+    mostBlocks: roomInLedger(inventory),
   };
 }
 

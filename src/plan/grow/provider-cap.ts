@@ -1,7 +1,7 @@
 // A provider's maxAddresses, which caps all its pools together.
 import { type Family, familyOf } from '../../addresses/address.ts';
 import { sizeOf } from '../../addresses/range.ts';
-import { sum } from '../../core/collections.ts';
+import { cached, perObject, sum } from '../../core/collections.ts';
 import { isBilled } from '../../ledger/types.ts';
 import { providerOf, type ProviderState } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
@@ -9,13 +9,29 @@ import { type Inventory, recordsIn } from '../pool.ts';
 
 /** How many more addresses may be ordered from the provider. Blocks of disabled and leftover pools count too. */
 export function roomAtProvider(
-  { providers, cluster }: PlanContext,
+  context: PlanContext,
   inventory: Inventory,
   provider: ProviderState,
   family: Family,
 ): number {
   const { maxAddresses = Infinity } = provider.provider;
   if (maxAddresses === Infinity) return Infinity;
+  return Math.max(0, maxAddresses - billedBy(context)(inventory)(provider)(family));
+}
+
+/** Each of a provider's pools asks, and the answer takes a look at every block. */
+const billedBy = perObject((context: PlanContext) =>
+  perObject((inventory: Inventory) =>
+    cached((provider: ProviderState) => cached((family: Family) => countBilled(context, inventory, provider, family))),
+  ),
+);
+
+function countBilled(
+  { providers, cluster }: PlanContext,
+  inventory: Inventory,
+  provider: ProviderState,
+  family: Family,
+): number {
   const records = recordsIn(inventory);
   const blocks = records.flatMap((record) => record.blocks);
   const intents = records.flatMap((record) => record.intents);
@@ -29,5 +45,5 @@ export function roomAtProvider(
     const isOurs = block?.owner?.cluster === cluster.id && !ids.has(block.id) && !orders.has(block.owner.order);
     return isOurs && block.cidr && familyOf(block.cidr.first) === family ? Number(sizeOf(block.cidr)) : [];
   });
-  return Math.max(0, maxAddresses - sum(recorded.map(({ size }) => size)) - sum(unrecorded));
+  return sum(recorded.map(({ size }) => size)) + sum(unrecorded);
 }

@@ -1,7 +1,7 @@
 // Which pools MetalLB lets a Service use, and in what order it tries them.
 import type { V1LabelSelector } from '@kubernetes/client-node';
 import { type Address, endsIn0Or255 } from '../../addresses/address.ts';
-import { extended } from '../../core/collections.ts';
+import { append, extended } from '../../core/collections.ts';
 import type { AnyAddressRequest } from '../contract.ts';
 import type { Labels, NamespaceRecord, PoolShape } from './objects.ts';
 import type { MetalLbService } from './service.ts';
@@ -23,6 +23,8 @@ export function matches(selector: V1LabelSelector, labels: Labels = {}): boolean
 export interface PoolRules extends PoolShape {
   /** Whether serviceAllocation lets the Service hold an address of this pool. */
   admits(service: MetalLbService): boolean;
+  /** The only namespaces that it admits. Empty if any will do. */
+  readonly namespaces: ReadonlySet<string>;
   /** Whether MetalLB ever picks this pool for a Service that names neither pool nor address. */
   readonly automatic: boolean;
 }
@@ -34,6 +36,7 @@ export function rulesOf(shape: PoolShape, allNamespaces: readonly NamespaceRecor
   // When the namespace selectors match no namespace, MetalLB lets any Service name the pool, but never picks it itself.
   const isUnreachable = namespaceSelectors.length > 0 && allowed.size === 0 && serviceSelectors.length === 0;
   return extended(shape, {
+    namespaces: allowed,
     automatic: shape.autoAssign && !isUnreachable,
     admits: ({ namespace, request }: MetalLbService) =>
       (allowed.size === 0 || allowed.has(namespace)) &&
@@ -61,12 +64,13 @@ export function automaticChoices(pools: readonly PoolRules[]): (service: MetalLb
   const automatic = pools.filter((pool) => pool.automatic);
   const selective = automatic.filter(({ serviceAllocation }) => serviceAllocation?.serviceSelectors?.length);
   const choices = new Map<string, PoolChoice>();
+  const candidatesIn = indexByNamespace(automatic);
   const isByNamespace = automatic.some(({ serviceAllocation }) => serviceAllocation);
   return (service) => {
     const key = `${isByNamespace ? service.namespace : ''} ${selective.map((pool) => Number(pool.admits(service))).join('')}`;
     const known = choices.get(key);
     if (known) return known;
-    const eligible = automatic.filter((pool) => pool.admits(service));
+    const eligible = candidatesIn(service.namespace).filter((pool) => pool.admits(service));
     const tiers = [true, false].map((isPinned) =>
       eligible.filter((pool) => (pool.serviceAllocation !== undefined) === isPinned).map(({ name }) => name),
     );
@@ -74,6 +78,18 @@ export function automaticChoices(pools: readonly PoolRules[]): (service: MetalLb
     choices.set(key, choice);
     return choice;
   };
+}
+
+/** Finds the pools that are open to a namespace, in their order. With a pool for each team, none need look at them all. */
+function indexByNamespace(pools: readonly PoolRules[]): (namespace: string) => PoolRules[] {
+  const open: number[] = [];
+  const reserved = new Map<string, number[]>();
+  for (const [index, { namespaces }] of pools.entries()) {
+    if (namespaces.size === 0) open.push(index);
+    for (const namespace of namespaces) append(reserved, namespace, index);
+  }
+  return (namespace) =>
+    [...open, ...(reserved.get(namespace) ?? [])].sort((a, b) => a - b).map((index) => pools[index] as PoolRules);
 }
 
 export function isAvoided(pool: PoolShape, address: Address): boolean {
