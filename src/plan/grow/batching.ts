@@ -11,14 +11,26 @@ import { carveBlocks, freeSpace, placeOrder } from './orders.ts';
 import { sizeOrders } from './sizing.ts';
 import type { Supply } from './supply.ts';
 
-// After each edit of a pool, MetalLB writes the status of every Service that it has served already, one at a time. So
-// the later in a burst an edit comes, the more it costs: after one early batch, the rest waits for the burst to end.
+/** The least time between the batches of a burst. It grows, so that a long burst does not take an order a second. */
 const FIRST_GAP_MS = 500;
+const GAP_GROWTH = 1.2;
 const LONGEST_GAP_MS = 8000;
+/** A batch is put off while the pool's room is more than this share of what is missing. */
+const LOW_ROOM = 1 / 4;
+/** A batch leaves out blocks smaller than this share of its largest. They become part of a larger one later. */
+const LEAST_PART = 1 / 4;
 
-/** A burst is over when no Service has come for this long. A long one may falter for a moment without being over. */
-function quietMs(window: BatchWindow | undefined): number {
-  return window && window.gapMs > FIRST_GAP_MS ? 250 : 150;
+/** A burst is over when no Service has come for this long. One that has had a batch may falter without being over. */
+const QUIET_MS = { atFirst: 150, afterBatch: 250 };
+
+/**
+ * After each edit of a pool, MetalLB writes the status of every Service that it has served already, one at a time. So an
+ * edit is only worth its cost when the allocator is about to run out: with 100 free addresses for 300 waiting Services,
+ * 200 more would get none of them served sooner.
+ */
+function nextBatchAt({ at, gapMs }: BatchWindow, short: readonly Balance[]): number {
+  const isRunningOut = short.some(({ free, incoming, shortfall }) => free + incoming <= shortfall * LOW_ROOM);
+  return at + (isRunningOut ? gapMs : LONGEST_GAP_MS);
 }
 
 export function orderShortfalls(
@@ -44,14 +56,15 @@ export function orderShortfalls(
     if (withDisplaced.has(name) && !context.isFresh) return { state: inventory, needsRelist: true };
 
     const window = batchWindows.get(name);
-    const quietAt = (newest.get(name) ?? 0) + quietMs(window);
-    const isCrowd = short.some(({ shortfall, incoming }) => shortfall > 1 || incoming > 0);
+    const isAfterBatch = window !== undefined && window.gapMs > FIRST_GAP_MS;
+    const quietAt = (newest.get(name) ?? 0) + (isAfterBatch ? QUIET_MS.afterBatch : QUIET_MS.atFirst);
+    const isCrowd = isAfterBatch || short.some(({ shortfall, incoming }) => shortfall > 1 || incoming > 0);
     const isBurst = window !== undefined && isCrowd && quietAt > now;
-    const dueAt = isBurst ? Math.min(quietAt, window.at + window.gapMs) : now;
+    const dueAt = isBurst ? Math.min(quietAt, nextBatchAt(window, short)) : now;
     if (dueAt > now) return { state: inventory, ...shortWait([dueAt], now) };
 
     const orders = orderFamilies(context, inventory, name, families, isBurst);
-    const gapMs = isBurst ? LONGEST_GAP_MS : FIRST_GAP_MS;
+    const gapMs = isBurst ? Math.min(LONGEST_GAP_MS, Math.round(window.gapMs * GAP_GROWTH)) : FIRST_GAP_MS;
     if (orders.actions?.length) batchWindows.set(name, { at: now, gapMs });
     return orders;
   });
@@ -84,8 +97,9 @@ function orderFamily(
   if (shortfall <= 0) return { state: start };
   const pool = poolIn(start, name);
   const limits = sizeLimits(context, start, pool, family);
-  // In a burst the odd remainder waits, to become part of a larger block.
-  const sizes = sizeOrders(shortfall, limits).filter((size, _, [largest]) => !isBurst || size === largest);
+  const sizes = sizeOrders(shortfall, limits).filter(
+    (size, _, [largest = 0]) => !isBurst || size >= largest * LEAST_PART,
+  );
   const reason = reasonFor(pool, balance);
 
   const carved = pool.provider.provider.carve?.({

@@ -1,12 +1,13 @@
 import { expect, test } from 'vitest';
+import { formatAddress } from '../../../src/addresses/address.ts';
 import { formatRange } from '../../../src/addresses/range.ts';
 import { readConfig } from '../../../src/config/config.ts';
 import { planInMemory } from '../in-memory.ts';
 
 const STEP_MS = 50;
 
-/** Plans every step while Services arrive at these times. Returns the sizes ordered, by time. */
-function ordersFor(arrivals: number[], settings = {}) {
+/** Plans every step while Services arrive at these times, and the allocator serves so many. Returns the sizes ordered, by time. */
+function ordersFor(arrivals: number[], settings = {}, servedPerStep = 0) {
   const config = readConfig(
     { providers: { lan: { ranges: '10.0.0.0/16' } }, pools: [{ name: 'main', provider: 'lan', ...settings }] },
     'test',
@@ -14,6 +15,7 @@ function ordersFor(arrivals: number[], settings = {}) {
   );
   const orders: Record<number, number[]> = {};
   let last;
+  let served = 0;
   for (let now = 0; now <= arrivals.at(-1)! + 1000; now += STEP_MS) {
     const ledger = last?.ledger ?? [];
     const addresses = ledger[0]?.entries.map(formatRange);
@@ -21,9 +23,14 @@ function ordersFor(arrivals: number[], settings = {}) {
       metadata: { name: 'main', labels: { 'app.kubernetes.io/managed-by': 'poolsync' } },
       spec: { addresses },
     };
+    const inPool = (ledger[0]?.entries ?? []).flatMap(({ first, last }) =>
+      Array.from({ length: Number(last - first) + 1 }, (_, n) => formatAddress(first + BigInt(n))),
+    );
+    served = Math.min(served + servedPerStep, inPool.length, arrivals.filter((at) => at < now).length);
     const service = (n: number) => ({
       metadata: { namespace: 'default', name: `web-${n}`, uid: `web-${n}` },
       spec: { type: 'LoadBalancer', clusterIPs: ['10.96.0.9'] },
+      status: { loadBalancer: { ingress: n < served ? [{ ip: inPool[n] }] : [] } },
     });
     const records = (resource) => {
       if (resource.plural === 'ipaddresspools') return addresses ? [resource.read(pool, undefined, 0)] : [];
@@ -37,9 +44,29 @@ function ordersFor(arrivals: number[], settings = {}) {
   return orders;
 }
 
-test('a burst is answered at once, then in a batch after 0.5 s and every 8 s, and its remainder when it ends', () => {
-  const onePer40Ms = Array.from({ length: 250 }, (_, n) => n * 40);
-  expect(ordersFor(onePer40Ms)).toEqual({ 0: [4], 500: [8], 8500: [128], 10250: [64, 32, 16] });
+const onePer40Ms = Array.from({ length: 125 }, (_, n) => n * 40);
+
+test('a burst is answered at once, then in batches ever further apart', () => {
+  // The gaps are 500, 600, 720, 864 and 1037 ms, each rounded up to a step.
+  expect(ordersFor(onePer40Ms, {}, 50)).toEqual({
+    0: [4],
+    500: [8, 4],
+    1100: [8, 4],
+    1850: [16, 4],
+    2750: [16, 8],
+    3800: [16, 8],
+    5050: [32],
+  });
+});
+
+test('a batch is put off while the allocator has yet to use what there is', () => {
+  // It serves nobody here, so each batch comes when four times as many addresses are missing as are free.
+  expect(ordersFor(onePer40Ms)).toEqual({ 0: [4], 800: [16, 4], 4800: [64, 32], 5250: [8] });
+});
+
+test('however much room there is, a batch is put off for 8 s at most', () => {
+  const longer = Array.from({ length: 340 }, (_, n) => n * 40);
+  expect(Object.keys(ordersFor(longer)).slice(2, 4)).toEqual(['4800', '12800']);
 });
 
 test('a lone Service on a full pool does not wait for the last order to be long ago', () => {
