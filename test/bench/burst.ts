@@ -6,12 +6,13 @@ import {
   buyInAdvance,
   compare,
   cpuMsOf,
+  median,
   metricOf,
   names,
   onCluster,
   type Sample,
   startElastic,
-  timeUntilServed,
+  timesUntilServed,
 } from './measure.ts';
 
 /** kube-vip-cloud-provider serves about 1.25 Services a second. */
@@ -53,8 +54,8 @@ async function timedBurst(cluster: Cluster, services: string[], meanwhile?: () =
     return [...counts].reduce((sum, [, count]) => sum + Number(count), 0);
   };
   const before = await statusWrites();
-  const [ms] = await Promise.all([timeUntilServed(cluster, services), meanwhile?.()]);
-  return { ms, 'status writes': (await statusWrites()) - before };
+  const [times] = await Promise.all([timesUntilServed(cluster, services), meanwhile?.()]);
+  return { ms: times.at(-1)!, 'half served ms': median(times), 'status writes': (await statusWrites()) - before };
 }
 
 export const burst =

@@ -51,20 +51,29 @@ export async function inBulk<T>(items: T[], work: (item: T) => Promise<unknown>)
 
 /** Milliseconds from the first create until a watch has shown an address on every one of them. */
 export async function timeUntilServed(cluster: Cluster, services: string[]) {
+  return (await timesUntilServed(cluster, services)).at(-1)!;
+}
+
+/** The same for each of them, in the order in which they were served. */
+export async function timesUntilServed(cluster: Cluster, services: string[]) {
   const waiting = new Set(services);
+  const servedAt: number[] = [];
   let onServed = () => {};
   const watch = await cluster.api.watch('/api/v1/services', (service) => {
     if (service && cluster.addressesIn(service).length > 0 && waiting.delete(service.metadata.name)) onServed();
   });
   let deadline: NodeJS.Timeout | undefined;
-  const served = new Promise<number>((resolve, reject) => {
-    onServed = () => waiting.size === 0 && resolve(performance.now());
+  const served = new Promise<void>((resolve, reject) => {
+    onServed = () => {
+      servedAt.push(performance.now());
+      if (waiting.size === 0) resolve();
+    };
     deadline = setTimeout(() => reject(new Error(`${waiting.size} Services got no address`)), 900_000);
   });
   const startedAt = performance.now();
   try {
-    const [servedAt] = await Promise.all([served, inBulk(services, (name) => cluster.createService(name))]);
-    return servedAt - startedAt;
+    await Promise.all([served, inBulk(services, (name) => cluster.createService(name))]);
+    return servedAt.map((at) => at - startedAt);
   } finally {
     clearTimeout(deadline);
     watch.stop();
