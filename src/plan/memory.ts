@@ -20,9 +20,10 @@ export interface Memory {
 export interface Claim {
   readonly cidr: Range;
   readonly namespace: string;
+  readonly at: number;
 }
 
-/** When a pool last ordered, and how long it then waits while Services keep coming. */
+/** When a pool last ordered, and how long it then waits at least while Services keep coming. */
 export interface BatchWindow {
   readonly at: number;
   readonly gapMs: number;

@@ -136,7 +136,8 @@ describe('Services that keep changing their fixed address', () => {
         loadBalancerIP: `10.1.${round}.${2 * n + 1}`,
       });
     }
-    await site.pass(2);
+    // Long enough for the next batch of such a namespace.
+    await site.pass(6);
   }
 
   test('are held up, while another namespace gets its own, until their old blocks are released', async () => {

@@ -9,6 +9,9 @@ import { type Inventory, type Pool, recordsIn } from '../pool.ts';
 
 const MOST_ABANDONED = 256;
 const MOST_ABANDONED_IF_BILLED = 16;
+/** Every new block is an edit of a pool, which keeps MetalLB from everybody's Services for a moment. So these come in batches. */
+const PACED_FROM_ABANDONED = 16;
+const PACE_MS = 5000;
 /** Places in the ledger that no Service's fixed address may take. */
 const LEDGER_RESERVE = 100;
 
@@ -17,14 +20,23 @@ export class ClaimLimits {
   readonly claims: Claim[] = [];
   /** By namespace: the blocks that were got for it, and that no Service uses. */
   readonly #abandoned = new Map<string, number>();
+  /** By namespace: when an earlier pass last got a block for it. */
+  readonly #lastClaimAt = new Map<string, number>();
 
   constructor({ memory, mentioned }: PlanContext, inventory: Inventory) {
     if (!memory?.claims.length) return;
     const recorded = new RangeSet(recordedRanges(recordsIn(inventory)));
     this.claims = memory.claims.filter(({ cidr }) => recorded.overlaps(cidr));
-    for (const { cidr, namespace } of this.claims) {
+    for (const { cidr, namespace, at } of this.claims) {
+      this.#lastClaimAt.set(namespace, at);
       if (!mentioned.overlaps(cidr)) this.#abandoned.set(namespace, (this.#abandoned.get(namespace) ?? 0) + 1);
     }
+  }
+
+  /** When the next blocks may be got for this namespace. */
+  dueAt(namespace: string): number {
+    const isPaced = (this.#abandoned.get(namespace) ?? 0) >= PACED_FROM_ABANDONED;
+    return isPaced ? (this.#lastClaimAt.get(namespace) ?? -Infinity) + PACE_MS : -Infinity;
   }
 
   /** `ledgerRoom` is how many more blocks fit. */

@@ -164,12 +164,20 @@ class Round {
       }
       if (outcome) blocks.push(outcome);
     }
+    const { now } = this.#context;
+    const isShown = addresses.some((each) => this.#shown.has(each));
+    // A Service that shows the address already would be renumbered while it waits.
+    const dueAt = service && !isShown && blocks.length > 0 ? this.#limits.dueAt(service.namespace) : now;
+    if (dueAt > now) {
+      this.#decisions.push(shortWait([dueAt], now));
+      return undefined;
+    }
     const reason = service
-      ? `${idOf(service)} ${addresses.some((each) => this.#shown.has(each)) ? 'already shows' : 'asks for'} it`
+      ? `${idOf(service)} ${isShown ? 'already shows' : 'asks for'} it`
       : 'it is listed under keep';
     for (const cidr of pool.synced ? blocks : []) {
       if (!acquired.acquire(pool, { cidr, reason })) break;
-      if (service) this.#limits.claims.push({ cidr, namespace: service.namespace });
+      if (service) this.#limits.claims.push({ cidr, namespace: service.namespace, at: now });
     }
     return undefined;
   }
