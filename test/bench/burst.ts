@@ -1,6 +1,9 @@
 // Many Services at once: an elastic pool against one bought in advance, on the same allocator.
+import assert from 'node:assert/strict';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cluster } from '../support/cluster.ts';
+import { startProcess } from '../support/processes.ts';
 import {
   type BenchOptions,
   buyInAdvance,
@@ -71,6 +74,18 @@ export const burst =
         return sample;
       }
 
+      async function replayBesideWatcher(): Promise<Sample> {
+        const script = join(import.meta.dirname, 'watch-only.js');
+        const watcher = startProcess(process.execPath, [script, cluster.poolsyncKubeconfig]);
+        await watcher.until('watch', () => assert.match(watcher.output(), /HTTP 200/));
+        const cpuBefore = cpuMsOf(watcher.child.pid!);
+        const timed = await timedBurst(cluster, services, () => replay(cluster, lastEdits));
+        const cpu = cpuMsOf(watcher.child.pid!) - cpuBefore;
+        await watcher.stop();
+        await cluster.reset();
+        return { ...timed, 'CPU ms': cpu };
+      }
+
       const elastic = (pool: object, build?: string) => async (): Promise<Sample> => {
         const { metal, poolsync } = await startElastic(cluster, pool, {}, build);
         let recording: Awaited<ReturnType<typeof recordEdits>> | undefined;
@@ -101,6 +116,7 @@ export const burst =
         poolsync: elastic({}),
         ...(target === 'metallb' && {
           'its pool edits replayed, without poolsync': () => withoutPoolsync(() => replay(cluster, lastEdits)),
+          'the same, beside a process that only parses the watch': replayBesideWatcher,
           [`poolsync, minFree ${SHARE}`]: elastic({ minFree: SHARE }),
           'those edits replayed': () => withoutPoolsync(() => replay(cluster, lastEdits)),
         }),
