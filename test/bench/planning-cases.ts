@@ -20,6 +20,8 @@ interface Scene {
 export interface PlanningCase {
   title: string;
   size: number;
+  /** A third size, which tells work that grows too fast from a small case that merely fits the processor's cache. */
+  largest?: number;
   scene(size: number): Scene;
   /** What the pass came to, and what that must be, so that no figure is of a pass that skipped its work. */
   outcome(plan: Plan, size: number): [actual: number, expected: number];
@@ -47,6 +49,7 @@ function service(index: number, { namespace = 'default', annotations, labels, po
 const cappedPools = (title: string, isReserved: boolean): PlanningCase => ({
   title,
   size: 20,
+  largest: 1000,
   scene: (count) => ({
     pools: times(count, (n) => ({
       name: `team-${n}`,
@@ -88,6 +91,7 @@ export const PLANNING_CASES: Record<string, PlanningCase> = {
   namespaces: {
     title: 'kube-vip namespace pools of 48 Services',
     size: 20,
+    largest: 1000,
     scene: (count) => ({
       target: 'kube-vip',
       pools: times(count, (n) => ({ name: `team-${n}`, blocks: [blockAt(64 * n, 64)] })),
@@ -111,6 +115,7 @@ export const PLANNING_CASES: Record<string, PlanningCase> = {
   sharing: {
     title: 'Services on one fixed address, half with the wrong key',
     size: 500,
+    largest: 25_000,
     scene: (count) => ({
       pools: [{ name: 'main', blocks: [blockAt(4, 4)] }],
       services: times(count, (n) => {

@@ -19,8 +19,7 @@ function meanPassMs(leastPasses: number, leastMs: number) {
   return (cpuMs() - startedAt) / passes;
 }
 
-// Tells the planner's own growth from that of collecting garbage in a small heap.
-if (!process.env.BENCH_DEFAULT_HEAP) keepHeapSmall();
+keepHeapSmall();
 const [{ scene, outcome }, size] = [PLANNING_CASES[process.argv[2]!]!, Number(process.argv[3])];
 const pass = preparePass(scene(size));
 assert.equal(...outcome(pass(), size));

@@ -21,10 +21,11 @@ export async function planning({ runs }: BenchOptions) {
     return { 'CPU ms': median(JSON.parse(stdout)) };
   };
   try {
-    for (const [name, { title, size }] of Object.entries(PLANNING_CASES)) {
+    for (const [name, { title, size, largest }] of Object.entries(PLANNING_CASES)) {
       await compare(`One planning pass: ${title}`, runs, {
         [size]: contender(name, size),
         [10 * size]: contender(name, 10 * size),
+        ...(largest && { [largest]: contender(name, largest) }),
       });
     }
   } finally {
