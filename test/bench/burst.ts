@@ -61,6 +61,12 @@ async function timedBurst(cluster: Cluster, services: string[], meanwhile?: () =
   return { ms: times.at(-1)!, 'half served ms': median(times), 'status writes': (await statusWrites()) - before };
 }
 
+async function withCpuOf(pid: number, measure: () => Promise<Sample>): Promise<Sample> {
+  const before = cpuMsOf(pid);
+  const sample = await measure();
+  return { ...sample, 'CPU ms': cpuMsOf(pid) - before };
+}
+
 export const burst =
   (target: 'metallb' | 'kube-vip') =>
   ({ runs }: BenchOptions) =>
@@ -78,28 +84,27 @@ export const burst =
         const script = join(import.meta.dirname, 'watch-only.js');
         const watcher = startProcess(process.execPath, [script, cluster.poolsyncKubeconfig]);
         await watcher.until('watch', () => assert.match(watcher.output(), /HTTP 200/));
-        const cpuBefore = cpuMsOf(watcher.child.pid!);
-        const timed = await timedBurst(cluster, services, () => replay(cluster, lastEdits));
-        const cpu = cpuMsOf(watcher.child.pid!) - cpuBefore;
+        const sample = await withCpuOf(watcher.child.pid!, () =>
+          timedBurst(cluster, services, () => replay(cluster, lastEdits)),
+        );
         await watcher.stop();
         await cluster.reset();
-        return { ...timed, 'CPU ms': cpu };
+        return sample;
       }
 
       const elastic = (pool: object, build?: string) => async (): Promise<Sample> => {
         const { metal, poolsync } = await startElastic(cluster, pool, {}, build);
         let recording: Awaited<ReturnType<typeof recordEdits>> | undefined;
         const record = async () => (recording = await recordEdits(cluster));
-        const cpuBefore = cpuMsOf(poolsync.pid);
-        const timed = await timedBurst(cluster, services, target === 'metallb' ? record : undefined);
-        const cpu = cpuMsOf(poolsync.pid) - cpuBefore;
+        const timed = await withCpuOf(poolsync.pid, () =>
+          timedBurst(cluster, services, target === 'metallb' ? record : undefined),
+        );
         recording?.stop();
         lastEdits = recording?.edits ?? [];
         await sleep(1000);
         const isPoolWrite = ({ resource, name }) => resource === 'ipaddresspools' || name === 'kubevip';
         const sample = {
           ...timed,
-          'CPU ms': cpu,
           passes: await metricOf(poolsync, 'pass_duration_seconds_count'),
           orders: metal.requests.filter(({ isCreate }) => isCreate).length,
           'pool writes': (await cluster.writes()).filter(isPoolWrite).length,
