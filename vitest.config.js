@@ -10,5 +10,7 @@ export default defineConfig({
     hookTimeout: 120_000,
     // Each end-to-end file runs an API server of its own.
     maxWorkers: 2,
+    // The servers outnumber the cores, so more threads in each would only spend CPU on looking for work.
+    env: { GOMAXPROCS: '1' },
   },
 });

@@ -12,7 +12,7 @@ import { scratchDir, startProcess, type Process } from './processes.ts';
 import { freePort } from './wait.ts';
 
 /** Go then collects garbage less often, which trades memory for the CPU that tests are short of. */
-const THRIFTY = { env: { GOGC: '400' } };
+const THRIFTY = { env: { GOGC: '400', GOMAXPROCS: process.env.GOMAXPROCS } };
 
 export type ControlPlane = Awaited<ReturnType<typeof launch>>;
 
@@ -101,9 +101,9 @@ async function launch({ singleStack = false }) {
       `--initial-advertise-peer-urls=${peerUrl}`,
       `--initial-cluster=default=${peerUrl}`,
       '--unsafe-no-fsync',
-      // A lone member still waits out an election.
-      '--heartbeat-interval=10',
-      '--election-timeout=100',
+      // A lone member still waits out an election. Shorter times than these keep it busy with its own heartbeat.
+      '--heartbeat-interval=50',
+      '--election-timeout=250',
     ],
     THRIFTY,
   );
