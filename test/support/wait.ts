@@ -4,20 +4,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 export { sleep };
 
-/** Tests are short of CPU, so they look less often as a wait goes on. Benchmarks time their waits, so they do not. */
-const LONGEST_PAUSE_MS = process.env.VITEST ? 200 : 0;
-
 /** Calls `attempt` until it stops throwing, and returns its result. Past the deadline its last error is thrown. */
 export async function eventually<T>(attempt: () => T | Promise<T>, { timeoutMs = 15_000, intervalMs = 25 } = {}) {
-  const began = Date.now();
-  const deadline = began + timeoutMs;
+  const deadline = Date.now() + timeoutMs;
   for (;;) {
     try {
       return await attempt();
     } catch (error) {
       if (Date.now() >= deadline) throw error;
     }
-    await sleep(Math.max(intervalMs, Math.min(LONGEST_PAUSE_MS, (Date.now() - began) / 4)));
+    await sleep(intervalMs);
   }
 }
 
