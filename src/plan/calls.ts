@@ -1,34 +1,52 @@
 // When a provider may be called.
 import type { ProviderCall, ProviderState } from '../providers/state.ts';
-import type { PlanContext } from './context.ts';
-import { type Decided, inTurn } from './decisions.ts';
-import type { Inventory } from './pool.ts';
+import type { PlanContext, PlanInput } from './context.ts';
+import type { Collector, Decided } from './decisions.ts';
 
 const MOST_CALLS_AT_ONCE = 8;
 export const LONGEST_POLL_MS = 30_000;
 
-/** The earliest time for a call about `subject`. Infinity while it depends on a reply, which starts a pass anyway. */
-export function nextCallAt({ planned }: Inventory, provider: ProviderState, subject: string): number {
-  if (provider.outage || provider.busy.has(subject)) return Infinity;
-  const own = planned.filter((call) => call.provider === provider.name);
-  const isFull = provider.busy.size + own.length >= MOST_CALLS_AT_ONCE;
-  if (isFull || own.some((call) => call.subject === subject)) return Infinity;
-  return provider.backoffs.get(subject)?.until ?? 0;
+/** The calls of one pass. */
+export class Calls {
+  readonly #made: ProviderCall[] = [];
+  readonly #input: Pick<PlanInput, 'providers' | 'now'>;
+  readonly #decide: Collector;
+
+  constructor(input: Pick<PlanInput, 'providers' | 'now'>, decide: Collector) {
+    this.#input = input;
+    this.#decide = decide;
+  }
+
+  get made(): readonly ProviderCall[] {
+    return this.#made;
+  }
+
+  /** Whether a call about `subject` may be made now. If not, a pass is due when its backoff ends, or a reply comes. */
+  mayCall(provider: ProviderState, subject: string): boolean {
+    if (provider.outage || provider.busy.has(subject)) return false;
+    const own = this.#made.filter((call) => call.provider === provider.name);
+    const isFull = provider.busy.size + own.length >= MOST_CALLS_AT_ONCE;
+    if (isFull || own.some((call) => call.subject === subject)) return false;
+    const dueAt = provider.backoffs.get(subject)?.until ?? 0;
+    this.#decide.requeue(dueAt);
+    return dueAt <= this.#input.now;
+  }
+
+  make(call: ProviderCall): void {
+    this.#made.push(call);
+  }
+
+  /** Makes the call if its turn has come. Otherwise the next pass asks again. */
+  request(call: ProviderCall): void {
+    const provider = this.#input.providers.find(({ name }) => name === call.provider) as ProviderState;
+    if (this.mayCall(provider, call.subject)) this.make(call);
+  }
 }
 
-export function withCall(inventory: Inventory, call: ProviderCall): Decided<Inventory> {
-  return { state: { ...inventory, planned: [...inventory.planned, call] }, calls: [call] };
-}
-
-/** Of the calls that a step would like to make, keeps those whose turn has come. The next pass asks for the rest again. */
-export function admitCalls({ providers, now }: PlanContext, wished: Decided<Inventory>): Decided<Inventory> {
-  const admitted = inTurn(wished.calls ?? [], wished.state, (inventory, call) => {
-    const provider = providers.find(({ name }) => name === call.provider) as ProviderState;
-    const at = nextCallAt(inventory, provider, call.subject);
-    return at > now ? { state: inventory, requeueAt: at } : withCall(inventory, call);
-  });
-  const requeueAt = Math.min(wished.requeueAt ?? Infinity, admitted.requeueAt ?? Infinity);
-  return { ...wished, state: admitted.state, calls: admitted.calls, requeueAt };
+/** Of the calls that a step would like to make, keeps those whose turn has come. */
+export function admitCalls<State>({ calls }: PlanContext, wished: Decided<State>): Decided<State> {
+  for (const call of wished.calls ?? []) calls.request(call);
+  return { ...wished, calls: [] };
 }
 
 export function readCall(provider: ProviderState, id: string): ProviderCall {

@@ -1,4 +1,4 @@
-// What every phase of a pass may read, and none changes.
+// What every phase of a pass may read, and where it puts what it decides.
 import { FAMILIES, type Family } from '../addresses/address.ts';
 import type { Range } from '../addresses/range.ts';
 import { indexOverlaps } from '../addresses/range-index.ts';
@@ -12,6 +12,8 @@ import type { Ledger } from '../ledger/types.ts';
 import type { ProviderState } from '../providers/state.ts';
 import type { Model, Observation } from '../targets/contract.ts';
 import { occupiedBy, type Service } from '../targets/service.ts';
+import { Calls } from './calls.ts';
+import { Collector } from './decisions.ts';
 import type { Memory } from './memory.ts';
 import { type Policies, resolvePolicies } from './policies.ts';
 
@@ -44,6 +46,8 @@ export interface PlanInput {
 }
 
 export interface PlanContext extends PlanInput {
+  readonly decide: Collector;
+  readonly calls: Calls;
   readonly policies: Policies;
   /** The cluster's families, the primary one first. */
   readonly families: readonly Family[];
@@ -62,7 +66,10 @@ export function contextOf(input: PlanInput): PlanContext {
   const { config, observation, cluster } = input;
   const policies = resolvePolicies(config, observation, input.ledger, input.providers);
   const families = familiesOf(observation, cluster.families);
+  const decide = new Collector(input);
   return Object.assign(new ServiceAddresses(observation.services), input, {
+    decide,
+    calls: new Calls(input, decide),
     policies,
     families,
     model: observation.model(policies.managed, families, input.refusals),

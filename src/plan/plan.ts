@@ -7,7 +7,7 @@ import type { Ledger } from '../ledger/types.ts';
 import type { Change } from '../targets/contract.ts';
 import type { Service } from '../targets/service.ts';
 import { contextOf, type PlanInput } from './context.ts';
-import { type Decisions, merge } from './decisions.ts';
+import { collect, type Decisions, merge } from './decisions.ts';
 import { readDemand } from './demand/queue.ts';
 import { grow } from './grow/grow.ts';
 import { takeInventory } from './inventory/inventory.ts';
@@ -43,9 +43,8 @@ export function plan(input: PlanInput): Plan {
   const context = contextOf(input);
 
   // 1. What we hold.
-  const found = takeInventory(context);
-  const held = putBackUsedBlocks(context, found.state);
-  const listings = scheduleListings(context, held.state);
+  const found = collect(context, takeInventory(context));
+  const held = putBackUsedBlocks(context, found);
 
   // 2. Who waits.
   const demand = readDemand(context);
@@ -66,7 +65,18 @@ export function plan(input: PlanInput): Plan {
   // 6. What people should know.
   const conditions = findConditions(context, inventory, published.publications);
   const waiting = explainWaiting(context, inventory, live, growth);
-  const decisions = merge([found, held, demand, drained, grown, shrunk, published, listings, { conditions }, waiting]);
+  const decisions = merge([
+    context.decide.finish(context.calls.made),
+    held,
+    demand,
+    drained,
+    grown,
+    shrunk,
+    published,
+    scheduleListings(context, held.state),
+    { conditions },
+    waiting,
+  ]);
   const ledger = nextLedger(context, inventory);
   const rest: Omit<Plan, keyof Decisions> & Pick<Plan, 'conditions'> = {
     ledger,

@@ -7,7 +7,7 @@ import type { Action } from '../core/action.ts';
 import { type Cause, type Condition, conditionOn } from '../core/condition.ts';
 import { type BlockRecord, type Ledger, nameOf, type PoolRecord, recordedRanges } from '../ledger/types.ts';
 import type { Owner } from '../providers/contract.ts';
-import type { ProviderCall, ProviderState } from '../providers/state.ts';
+import type { ProviderState } from '../providers/state.ts';
 import type { PoolObject, PoolPolicy } from '../targets/contract.ts';
 import type { PlanContext } from './context.ts';
 import { andThen, type Decided, forEach } from './decisions.ts';
@@ -71,8 +71,6 @@ export interface Inventory {
   readonly pools: ReadonlyMap<string, Pool>;
   /** The records of pools that are disabled or no longer configured. */
   readonly unmanaged: Ledger;
-  /** The calls of this pass so far, which count against each provider's limit. */
-  readonly planned: readonly ProviderCall[];
 }
 
 export function poolIn({ pools }: Inventory, name: string): Pool {
@@ -110,6 +108,18 @@ export function updateBlocks<P extends TrackedPool>(
     const isSame = blocks.length === before.length && blocks.every((block, index) => block === before[index]);
     return { state: isSame ? pool : withRecord(pool, { blocks }) };
   });
+}
+
+/** Replaces each block of the pool by what `step` returns. Undefined takes it out of the ledger. */
+export function mapBlocks<P extends TrackedPool>(pool: P, step: (block: BlockRecord) => BlockRecord | undefined): P {
+  const before = pool.record.blocks;
+  const blocks = before.map(step).filter((block) => block !== undefined);
+  const isSame = blocks.length === before.length && blocks.every((block, index) => block === before[index]);
+  return isSame ? pool : withRecord(pool, { blocks });
+}
+
+export function mapPools(inventory: Inventory, step: (pool: Pool) => Pool): Inventory {
+  return { ...inventory, pools: new Map([...inventory.pools].map(([name, pool]) => [name, step(pool)])) };
 }
 
 /** Runs `step` on every pool. */

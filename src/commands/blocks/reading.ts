@@ -12,7 +12,7 @@ export async function readSnapshot({ observer }: Inspection, providers: readonly
   const input = { ...observer.planInput(), providers };
   for (;;) {
     const snapshot = takeSnapshot(input);
-    const reads = snapshot.inventory.planned;
+    const reads = snapshot.context.calls.made;
     if (reads.length === 0) return snapshot;
     await Promise.all(reads.map((call) => workerFor(call, providers).call(call)));
   }

@@ -6,7 +6,7 @@ import type { Work } from '../../controller/applier.ts';
 import { enter, isIn, remove } from '../../ledger/lifecycle.ts';
 import { addressesOf, stateOf } from '../../ledger/records.ts';
 import { type BlockRecord, holdsAnything, type Ledger } from '../../ledger/types.ts';
-import { readCall, withCall } from '../../plan/calls.ts';
+import { readCall } from '../../plan/calls.ts';
 import type { PlanContext } from '../../plan/context.ts';
 import { type Decided, merge } from '../../plan/decisions.ts';
 import { isLeftover, isManaged } from '../../plan/policies.ts';
@@ -64,6 +64,7 @@ export function releaseStep(snapshot: Snapshot, job: ReleaseJob): ReleaseStep {
     ? []
     : refusals(items, { cluster: cluster.id, providers, snapshot, controller: job.controller });
 
+  const reads = context.calls.made.length;
   const byPool = new Map<string, Progress[]>();
   const outcomes = new Map<string, Outcome>();
   let { inventory } = snapshot;
@@ -82,7 +83,10 @@ export function releaseStep(snapshot: Snapshot, job: ReleaseJob): ReleaseStep {
     }
   }
 
-  const { calls, actions, requeueAt } = merge([...byPool.values()].flat());
+  const { calls, actions, requeueAt } = merge([
+    context.decide.finish(context.calls.made.slice(reads)),
+    ...[...byPool.values()].flat(),
+  ]);
   const changes = changesFor({ context, inventory }, byPool);
   for (const item of items) {
     const [listedIn] = poolsListing(context, item.cidr);
@@ -163,7 +167,7 @@ function putBack(
   const observed = provider?.observed.get(record.id);
   // After a try at releasing it, only a direct read shows what is left of it.
   if (provider && (!observed || (observed.block && !observed.direct)))
-    return withCall(inventory, readCall(provider, record.id));
+    return { state: inventory, calls: [readCall(provider, record.id)] };
   const shown = !observed ? 'active' : observed.block ? stateOf(observed.block) : 'gone';
   const found = shown === 'active' && record.rejected !== undefined ? 'denied' : shown;
   const state = replaceBlock(inventory, pool.name, record, enter(record, found, context.now));

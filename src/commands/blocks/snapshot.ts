@@ -14,7 +14,7 @@ import type { PoolPolicy } from '../../targets/contract.ts';
 
 export interface Snapshot {
   readonly context: PlanContext;
-  /** Its `planned` calls are the reads that would complete the picture. */
+  /** The calls of its context are the reads that would complete the picture. */
   readonly inventory: Inventory;
 }
 

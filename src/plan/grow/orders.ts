@@ -7,7 +7,6 @@ import type { Action } from '../../core/action.ts';
 import { carvedRecord, measure } from '../../ledger/records.ts';
 import type { Order } from '../../providers/contract.ts';
 import { originOf } from '../../providers/state.ts';
-import { nextCallAt, withCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import type { Decided } from '../decisions.ts';
 import { retiredRanges } from '../fit.ts';
@@ -33,8 +32,7 @@ export function placeOrder(context: PlanContext, inventory: Inventory, request: 
   const { what, need, canShrink, reason } = request;
   const pool = poolIn(inventory, request.pool);
   const { provider, record } = pool;
-  const dueAt = nextCallAt(inventory, provider, need);
-  if (dueAt > context.now) return { state: inventory, requeueAt: dueAt };
+  if (!context.calls.mayCall(provider, need)) return { state: inventory };
 
   const id = context.newOrderId();
   const intent = { order: id, ...originOf(provider), since: context.now, ...what };
@@ -44,8 +42,9 @@ export function placeOrder(context: PlanContext, inventory: Inventory, request: 
   const order = { ...what, owner: { ...ownerOf(context, pool), order: id }, avoid };
   const intended = withPool(inventory, withRecord(pool, { intents: [...record.intents, intent] }));
   const addresses = `${what.size} IPv${what.family} ${what.size === 1 ? 'address' : 'addresses'}`;
+  context.calls.make({ type: 'order', provider: provider.name, subject: id, order, need, canShrink });
   return {
-    ...withCall(intended, { type: 'order', provider: provider.name, subject: id, order, need, canShrink }),
+    state: intended,
     actions: [orderAction(pool, what.at ? formatRange(what.at) : addresses, reason)],
   };
 }

@@ -54,5 +54,5 @@ export function inventoryOf(
   const sorted = checked.state.map(
     (pool) => [pool.name, extended(pool, { entries: entriesOf(context, pool) })] as const,
   );
-  return admitCalls(context, { ...checked, state: { pools: new Map(sorted), unmanaged, planned: [] } });
+  return admitCalls(context, { ...checked, state: { pools: new Map(sorted), unmanaged } });
 }

@@ -3,7 +3,6 @@ import { formatDuration } from '../../core/durations.ts';
 import { enter, isIn, remove } from '../../ledger/lifecycle.ts';
 import type { BlockRecord } from '../../ledger/types.ts';
 import { providerOf } from '../../providers/state.ts';
-import { nextCallAt, withCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import { type Decided, inTurn } from '../decisions.ts';
 import { blockAction, type Inventory, ownerOf, poolIn, replaceBlock } from '../pool.ts';
@@ -44,8 +43,7 @@ export function releaseAfterGrace(
   if (isHeldBack) return { state: waiting };
 
   const provider = block.kind === 'carved' ? undefined : providerOf(block, context.providers);
-  const dueAt = provider ? nextCallAt(inventory, provider, block.id) : now;
-  if (dueAt > now) return { state: waiting, requeueAt: dueAt };
+  if (provider && !context.calls.mayCall(provider, block.id)) return { state: waiting };
   if (!context.isFresh) return { state: waiting, needsRelist: true };
 
   const reason = `unused for ${formatDuration(graceMs)} after leaving the pool`;
@@ -55,13 +53,9 @@ export function releaseAfterGrace(
   }
   // The state is entered anew on every try, so that each is preceded by a conditional write of the ledger.
   const releasing = replaceBlock(inventory, name, block, enter(block, 'releasing', now));
+  context.calls.make({ type: 'release', provider: provider.name, subject: block.id, owner: ownerOf(context, pool) });
   return {
-    ...withCall(releasing, {
-      type: 'release',
-      provider: provider.name,
-      subject: block.id,
-      owner: ownerOf(context, pool),
-    }),
+    state: releasing,
     actions: isIn(block, 'withdrawn') ? [blockAction('release', pool, block, reason)] : [],
   };
 }
