@@ -2,9 +2,9 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
+import { reasonsPage } from '../scripts/reasons-page.ts';
 import { ALLOW_GITOPS, annotationFor } from '../src/config/annotations.ts';
 import { ANNOTATABLE } from '../src/config/pool.ts';
-import { REASONS } from '../src/core/reasons.ts';
 
 const ROOT = join(import.meta.dirname, '..');
 const read = (path: string) => readFileSync(join(ROOT, path), 'utf8');
@@ -36,8 +36,8 @@ test.for(providers.additionalProperties.allOf.map(({ then }) => [then.properties
   },
 );
 
-test('every cause is described', () => {
-  expect(missingFrom('docs/operating.md', Object.keys(REASONS))).toEqual([]);
+test('the list of reasons is current: if not, `npm run schema`', async () => {
+  expect({ [join(ROOT, 'docs/reasons.md')]: read('docs/reasons.md') }).toEqual(await reasonsPage());
 });
 
 test('every link within the project leads somewhere', () => {

@@ -3,7 +3,7 @@
 import type { Config } from '../config/config.ts';
 import { backoffMs } from '../core/backoff.ts';
 import { messageOf } from '../core/errors.ts';
-import { STANDARD_FIXES } from '../core/reasons.ts';
+import { REASONS, type ReasonWithFix } from '../core/reasons.ts';
 import {
   isOwnedBy,
   type ProviderCall,
@@ -21,7 +21,7 @@ const LASTING = { firstMs: 2000, longestMs: 300_000 };
 const DETACH_POLL = { firstMs: 250, longestMs: 30_000 };
 const FORGET_AFTER_MS = 600_000;
 
-const FAULTS: Record<Fault, { reason: keyof typeof STANDARD_FIXES; says: string }> = {
+const FAULTS: Record<Fault, { reason: ReasonWithFix; says: string }> = {
   unavailable: { reason: 'ProviderFailing', says: 'is failing' },
   unclear: { reason: 'ProviderFailing', says: 'is failing' },
   credentials: { reason: 'ProviderCredentials', says: 'does not accept its credentials' },
@@ -164,7 +164,7 @@ export class ProviderWorker implements ProviderState {
       this.backoffs.set(id, {
         reason: 'Detaching',
         message: `Block ${id} is being detached before its release.`,
-        fix: STANDARD_FIXES.Ordering,
+        fix: REASONS.Ordering.fix,
         until,
       });
       this.observed.delete(id);
@@ -284,7 +284,7 @@ export class ProviderWorker implements ProviderState {
     return {
       reason,
       message: `Provider ${this.name} ${says}: ${error.message}`,
-      fix: STANDARD_FIXES[reason],
+      fix: REASONS[reason].fix,
       until: this.#runtime.now() + waitMs,
     };
   }

@@ -1,7 +1,7 @@
 // Which of the applier's writes are failing, and when each may be tried again.
 import { backoffMs } from '../core/backoff.ts';
 import { messageOf } from '../core/errors.ts';
-import { STANDARD_FIXES } from '../core/reasons.ts';
+import { REASONS } from '../core/reasons.ts';
 import { KubeError } from '../kube/cluster.ts';
 import type { Change } from '../targets/contract.ts';
 import type { Cause, Condition } from '../core/condition.ts';
@@ -81,7 +81,7 @@ export class Retries {
       refusal ??
       (isConflict && count <= QUIET_CONFLICTS
         ? undefined
-        : { reason: 'WriteFailed', message: messageOf(error), fix: STANDARD_FIXES.WriteFailed });
+        : { reason: 'WriteFailed', message: messageOf(error), fix: REASONS.WriteFailed.fix });
     const waitMs = Math.max(
       retryAfterMs,
       backoffMs(count, RETRY, () => this.#runtime.random()),

@@ -1,6 +1,7 @@
 // The one shape in which a problem travels, from wherever it is found to Events, `status`, `doctor` and the metrics.
 import type { ObjectRef } from './object-ref.ts';
-import { type Reason, REASONS, type Severity } from './reasons.ts';
+import { factsOf, type Reason } from './reasons.ts';
+import type { Severity } from './reasons/group.ts';
 
 export interface Condition {
   /** What code and alerts go by. */
@@ -18,7 +19,7 @@ export interface Condition {
 export type Cause = Pick<Condition, 'reason' | 'message' | 'fix'>;
 
 export function conditionOn(scope: ObjectRef, { reason, message, fix }: Cause): Condition {
-  return { reason, message, fix, severity: REASONS[reason], scope };
+  return { reason, message, fix, severity: factsOf(reason).severity, scope };
 }
 
 /** The message and the fix as one text, for an Event or a table cell. */
@@ -27,10 +28,10 @@ export function textOf({ message, fix }: Cause): string {
 }
 
 export function isProviderFault(reason: Reason): boolean {
-  return ['ProviderFailing', 'ProviderCredentials', 'ProviderRefused', 'ProviderExhausted'].includes(reason);
+  return factsOf(reason).isProviderFault ?? false;
 }
 
-/** Equal for as long as one problem lasts. A provider may word one fault differently each time. */
+/** Equal for as long as one problem lasts. */
 export function identityOf(condition: Condition): string {
   const { scope, reason } = condition;
   const object = scope.kind === 'Service' ? scope.uid : `${scope.kind}/${scope.name}`;

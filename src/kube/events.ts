@@ -31,17 +31,17 @@ export interface EventApi {
 export async function storeEvent(api: EventApi, occurrence: Occurrence, now: number): Promise<number> {
   const { event, key, count, coveredForMs } = occurrence;
   const at = placeOf(event.scope, key);
-  const stored = await api.get(pathOf(EVENT, at.namespace, at.name)).catch(unless(403));
-  if (stored) {
-    const storedAt = Date.parse(stored.lastTimestamp ?? '');
-    if (Math.abs(now - storedAt) < (coveredForMs ?? 0)) return storedAt;
-    const body = { count: (stored.count ?? 1) + count, lastTimestamp: timeOf(now), message: messageOf(event) };
-    if (await succeeds(api.write({ ...at, verb: 'merge', body }), 403, 404)) return now;
-  } else if ((await succeeds(api.write(creation(occurrence, key, now)), 409)) || coveredForMs !== undefined) {
+  const stored = await api.get(pathOf(EVENT, at.namespace, at.name));
+  if (!stored) {
+    // With 409, another replica has just told of the same.
+    await succeeds(api.write(creation(occurrence, now)), 409);
     return now;
   }
-  // The roles of release 0.1.0 allow only `create`, so there a repeat becomes an Event of its own.
-  await api.write(creation(occurrence, `${key} ${now} ${performance.now()}`, now));
+  const storedAt = Date.parse(stored.lastTimestamp ?? '');
+  if (Math.abs(now - storedAt) < (coveredForMs ?? 0)) return storedAt;
+  const body = { count: (stored.count ?? 1) + count, lastTimestamp: timeOf(now), message: messageOf(event) };
+  // With 404, it has expired since it was read.
+  if (!(await succeeds(api.write({ ...at, verb: 'merge', body }), 404))) await api.write(creation(occurrence, now));
   return now;
 }
 
@@ -52,7 +52,7 @@ function placeOf(scope: ObjectRef, key: string): Pick<Write, 'kind' | 'namespace
   return { kind: EVENT, namespace: scope.namespace || 'default', name };
 }
 
-function creation({ event, count }: Occurrence, key: string, now: number): Write {
+function creation({ event, key, count }: Occurrence, now: number): Write {
   const at = placeOf(event.scope, key);
   const body = {
     metadata: { name: at.name, namespace: at.namespace, labels: OUR_LABEL },
@@ -77,14 +77,13 @@ function timeOf(now: number): string {
   return new Date(now).toISOString();
 }
 
-/** False if the request is answered with one of these statuses. */
-async function succeeds(request: Promise<unknown>, ...statuses: number[]): Promise<boolean> {
-  return (await request.then(() => true, unless(...statuses))) ?? false;
-}
-
-function unless(...statuses: number[]): (error: unknown) => undefined {
-  return (error) => {
-    if (error instanceof KubeError && statuses.includes(error.status ?? 0)) return undefined;
+/** False if the request is answered with this status. */
+async function succeeds(request: Promise<unknown>, status: number): Promise<boolean> {
+  try {
+    await request;
+    return true;
+  } catch (error) {
+    if (error instanceof KubeError && error.status === status) return false;
     throw error;
-  };
+  }
 }

@@ -8,7 +8,7 @@ import type { Ledger } from '../ledger/types.ts';
 import type { ProviderState } from '../providers/state.ts';
 import type { Observation, PoolObject, PoolPolicy } from '../targets/contract.ts';
 import type { Cause } from '../core/condition.ts';
-import { STANDARD_FIXES } from '../core/reasons.ts';
+import { REASONS } from '../core/reasons.ts';
 import { whyNotTakeOver } from './take-over.ts';
 
 export interface Policies {
@@ -58,7 +58,7 @@ function resolve(
   const badAnnotation = (messages: readonly string[]): Cause => ({
     reason: 'BadAnnotation',
     message: `Pool ${name} is disabled, and keeps its addresses, until this is corrected: ${messages.join('; ')}`,
-    fix: STANDARD_FIXES.BadAnnotation,
+    fix: REASONS.BadAnnotation.fix,
   });
   if (errors.length > 0) return badAnnotation(errors);
 

@@ -1,6 +1,6 @@
 // Provokes every reason on a real API server, and checks that Events, `status`, `doctor` and the metrics agree on it.
 // The controller is the built program. The commands run in this process, with only a kubeconfig unless a scene says more.
-import { readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { stringify } from 'yaml';
@@ -34,12 +34,6 @@ test('every reason has a scene', () => {
   expect(Object.keys(REASONS).filter((reason) => !provoked.includes(reason as Reason))).toEqual([]);
 });
 
-test('every reason has an entry in the manual', () => {
-  const manual = readFileSync(join(import.meta.dirname, '../../docs/operating.md'), 'utf8');
-  const entries = manual.match(/^\|[^|]+\|/gm)!.join();
-  expect(Object.keys(REASONS).filter((reason) => !entries.includes(`\`${reason}\``))).toEqual([]);
-});
-
 const tally = (causes: string[]) =>
   Object.fromEntries(causes.map((cause) => [cause, causes.filter((each) => each === cause).length]));
 
@@ -56,7 +50,7 @@ async function expectAgreement(cluster: Cluster, setup: Setup, reasons: Reason[]
     reasons.filter((reason) => !shown.some(({ cause }) => cause === reason)),
     seen,
   ).toEqual([]);
-  const lasting = shown.filter(({ cause }) => REASONS[cause as Reason] !== 'info');
+  const lasting = shown.filter(({ cause }) => REASONS[cause as Reason]?.severity !== 'info');
 
   if (controller) {
     const { body } = await controller.get('/metrics');
@@ -69,7 +63,7 @@ async function expectAgreement(cluster: Cluster, setup: Setup, reasons: Reason[]
     }));
     for (const { object, cause, message } of lasting)
       expect(events).toContainEqual(expect.objectContaining({ object, type: 'Warning', reason: cause, message }));
-    expect(events.filter(({ reason }) => REASONS[reason as Reason] === 'info')).toEqual([]);
+    expect(events.filter(({ reason }) => REASONS[reason as Reason]?.severity === 'info')).toEqual([]);
   }
 
   const { checks, summary } = await diagnose(setup, undefined);
@@ -81,7 +75,8 @@ async function expectAgreement(cluster: Cluster, setup: Setup, reasons: Reason[]
       reasonOf(finding.message) === cause && finding.fix && `${finding.message} ${finding.fix}`.endsWith(message);
     expect(findings.some(isSame), `${message}\n${JSON.stringify(findings, undefined, 1)}`).toBe(true);
   }
-  if (lasting.some(({ cause }) => REASONS[cause as Reason] === 'error')) expect(summary.failed).toBeGreaterThan(0);
+  if (lasting.some(({ cause }) => REASONS[cause as Reason]?.severity === 'error'))
+    expect(summary.failed).toBeGreaterThan(0);
 }
 
 describe.for(SCENES)('on %s', ([, options, scenes]) => {

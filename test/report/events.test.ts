@@ -69,29 +69,3 @@ test('like orders are counted, and those past the rate limit are added later', a
   expect([await after(0, NOTHING), await after(6, NOTHING)]).toEqual([[25], [100]]);
   expect(await cluster.writes()).toHaveLength(26);
 });
-
-test('with only the right to create Events, a repeat is an Event of its own', async () => {
-  const metadata = { name: 'creator', namespace: 'default' };
-  const apiGroup = 'rbac.authorization.k8s.io';
-  await cluster.api.apply(
-    { apiVersion: 'v1', kind: 'ServiceAccount', metadata },
-    {
-      apiVersion: `${apiGroup}/v1`,
-      kind: 'Role',
-      metadata,
-      rules: [{ apiGroups: [''], resources: ['events'], verbs: ['create'] }],
-    },
-    {
-      apiVersion: `${apiGroup}/v1`,
-      kind: 'RoleBinding',
-      metadata,
-      roleRef: { apiGroup, kind: 'Role', name: 'creator' },
-      subjects: [{ kind: 'ServiceAccount', ...metadata }],
-    },
-  );
-  const kubeconfig = await cluster.kubeconfigFor('default', 'creator');
-  const { recorder, after } = start(kubeconfig);
-  expect([await after(0), await start(kubeconfig).after(1), await after(30)]).toEqual([[1], [1], [1, 1]]);
-  for (let count = 0; count < 3; count++) recorder.acted(ORDER);
-  expect(await after(0)).toHaveLength(5);
-});

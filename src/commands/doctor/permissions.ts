@@ -25,8 +25,7 @@ export function requiredPermissions(config: Config, configOrigin: string): Permi
     ...may(['get', 'list', 'watch', 'patch', 'create'], CONFIG_MAP, target.namespace, LEDGER_NAME),
     ...may(['list', 'watch', 'patch'], statusResource(target.namespace), target.namespace, STATUS_NAME),
     ...(leaderElection ? may(['get', 'create', 'patch'], LEASE, target.namespace, LEASE_NAME) : []),
-    ...may(['create'], EVENT),
-    ...may(['get', 'patch'], { ...EVENT, wantedTo: 'count repeated Events' }),
+    ...may(['create', 'get', 'patch'], EVENT),
     ...(configName ? may(['get'], CONFIG_MAP, configNamespace, configName) : []),
     ...target.permissions,
   ];

@@ -4,7 +4,7 @@ import { overlaps } from '../../addresses/range.ts';
 import { perObject } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import { blockSizes } from '../../core/offer.ts';
-import { STANDARD_FIXES } from '../../core/reasons.ts';
+import { REASONS } from '../../core/reasons.ts';
 import { billedAddresses, LEDGER_CAPACITY, nameOf, roomIn } from '../../ledger/types.ts';
 import type { Backoff } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
@@ -159,7 +159,7 @@ export function undecidedReservation({ name, record }: Pool): Cause | undefined 
     ? {
         reason: 'AwaitingApproval',
         message: `Reservation ${block.id} for pool ${name} is pending approval at ${block.provider}. Nothing more is ordered until it is decided.`,
-        fix: STANDARD_FIXES.AwaitingApproval,
+        fix: REASONS.AwaitingApproval.fix,
       }
     : {
         reason: 'OrderDenied',

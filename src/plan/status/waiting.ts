@@ -2,7 +2,7 @@
 import { RangeSet } from '../../addresses/range-set.ts';
 import { cached } from '../../core/collections.ts';
 import { type Cause, textOf } from '../../core/condition.ts';
-import { STANDARD_FIXES } from '../../core/reasons.ts';
+import { REASONS } from '../../core/reasons.ts';
 import type { PlanContext } from '../context.ts';
 import { type Decided, requeueAtFirst } from '../decisions.ts';
 import type { LiveDemand } from '../demand/queue.ts';
@@ -17,7 +17,7 @@ const MOST_CAUSES = 3;
 export const ORDERING: Cause = {
   reason: 'Ordering',
   message: 'An address is being obtained for it.',
-  fix: STANDARD_FIXES.Ordering,
+  fix: REASONS.Ordering.fix,
 };
 
 export function explainWaiting(

@@ -3,7 +3,7 @@ import type { Family } from '../../addresses/address.ts';
 import { cached } from '../../core/collections.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { quote } from '../../core/quote.ts';
-import { STANDARD_FIXES } from '../../core/reasons.ts';
+import { REASONS } from '../../core/reasons.ts';
 import { idOf, refTo } from '../service.ts';
 import { type ConfigMapRecord, ownKey, type PoolKey, usesDhcp } from './config-map.ts';
 import { isTrapped, KUBE_VIP_ADDRESSES, type KubeVipService } from './service.ts';
@@ -31,7 +31,7 @@ export class AllocatorFailures {
     const key = ownKey(this.#configMap, pool);
     if (!key || !usesDhcp(key, family)) return this.malformedValue(pool);
     const message = `${key.key} holds the DHCP value 0.0.0.0/32, which adding to it would turn off.`;
-    return { reason: 'Dhcp', message, fix: STANDARD_FIXES.Dhcp };
+    return { reason: 'Dhcp', message, fix: REASONS.Dhcp.fix };
   }
 
   /** One for each Service whose annotation a person has to correct. */
