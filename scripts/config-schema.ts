@@ -3,8 +3,7 @@ import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { format, resolveConfig } from 'prettier';
 import * as z from 'zod';
-import { configSection } from '../src/config/config.ts';
-import { commonProviderSection } from '../src/config/provider.ts';
+import { commonProviderSection, configSection } from '../src/config/config.ts';
 import { PROVIDER_TYPES } from '../src/providers/registry.ts';
 import { TARGET_TYPES } from '../src/targets/registry.ts';
 

@@ -3,7 +3,7 @@ import type { ListRequest } from '../commands/blocks/list.ts';
 import type { ReleaseRequest } from '../commands/blocks/release.ts';
 import type { TakeOverRequest } from '../commands/blocks/take-over.ts';
 import type { CommonOptions } from '../commands/inspection.ts';
-import type { RunOptions } from '../controller/options.ts';
+import type { RunOptions } from '../controller/controller.ts';
 
 export interface ReportOptions extends CommonOptions {
   readonly output: 'table' | 'json';

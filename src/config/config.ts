@@ -1,15 +1,24 @@
 import * as z from 'zod';
 import { messageOf } from '../core/errors.ts';
+import type { PoolInput } from '../core/pool-settings.ts';
 import type { Environment, Provider } from '../providers/contract.ts';
 import { PROVIDER_TYPES } from '../providers/registry.ts';
-import { isSchedule } from './schedule.ts';
+import { check, type Checked, type KeyPath, type Problem, refuse } from '../schema/validate.ts';
+import {
+  duration,
+  flag,
+  isMapping,
+  listOf,
+  parsed,
+  section,
+  text,
+  unknownName,
+  wholeNumber,
+} from '../schema/values.ts';
 import type { Target } from '../targets/contract.ts';
 import { ADDRESS_ANNOTATIONS, TARGET_TYPES } from '../targets/registry.ts';
-import type { PoolInput } from '../core/pool-settings.ts';
 import { poolSection, type PoolSurroundings, validatePool } from './pool.ts';
-import { commonProviderSection, splitProviderSection } from './provider.ts';
-import { check, type Checked, type KeyPath, type Problem, refuse } from '../schema/validate.ts';
-import { duration, flag, isMapping, listOf, parsed, section, text, unknownName } from '../schema/values.ts';
+import { isSchedule } from './schedule.ts';
 
 export interface Config {
   readonly target: Target;
@@ -143,4 +152,19 @@ function create<Type extends { type: string; settings: z.ZodType }, Built>(
   } catch (error) {
     return { problems: [{ path, message: messageOf(error) }] };
   }
+}
+
+/** The settings that every provider has, whatever its type. */
+export const commonProviderSection = section({
+  maxAddresses: wholeNumber(0, 2 ** 32)
+    .optional()
+    .describe('Cap on what all its pools together order, per family; no annotation raises it'),
+});
+
+/** A misspelling such as max-addresses goes with the common keys, whose section can then name the right spelling. */
+function splitProviderSection(given: unknown): { common: unknown; own: unknown } {
+  if (!isMapping(given)) return { common: {}, own: given };
+  const part = (isCommon: boolean): unknown =>
+    Object.fromEntries(Object.entries(given).filter(([key]) => /^max[-_ ]?addresses$/i.test(key) === isCommon));
+  return { common: part(true), own: part(false) };
 }

@@ -24,13 +24,22 @@ import { EventRecorder } from '../report/event-recorder.ts';
 import type { Reporter } from '../report/reporter.ts';
 import type { Metrics } from '../report/metrics.ts';
 import { onSchedule } from '../config/schedule.ts';
-import type { RunOptions } from './options.ts';
 
 const LEADERSHIP_CHECK_MS = 100;
 /** How long a clean exit waits for calls and Events under way. What is cut off is found again by its tags. */
 const DRAIN_MS = 1000;
 /** Longer than a dead leader's Lease lasts. */
 const ONCE_PATIENCE_MS = 20_000;
+
+/** How the controller runs, as the flags of `poolsync run` set it. */
+export interface RunOptions {
+  /** Settle what can be settled, then exit. */
+  readonly once?: boolean;
+  /** Never exit on an error: stop acting and try again. */
+  readonly sidecar?: boolean;
+  /** Log what would be done, and write nothing. */
+  readonly dryRun?: boolean;
+}
 
 export interface ControllerParts {
   readonly config: Config;

@@ -12,8 +12,7 @@ import type { KubeClient } from '../kube/client.ts';
 import { Metrics } from '../report/metrics.ts';
 import { serve } from '../report/server.ts';
 import { ConfigInForce } from './config-in-force.ts';
-import { Controller } from './controller.ts';
-import type { RunOptions } from './options.ts';
+import { Controller, type RunOptions } from './controller.ts';
 import { requireAccess } from './preflight.ts';
 
 const CONFIG_POLL_MS = 2000;

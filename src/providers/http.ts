@@ -1,11 +1,11 @@
-import { Agent as HttpAgent } from 'node:http';
-import { Agent as HttpsAgent } from 'node:https';
+import http, { type ClientRequest, type IncomingMessage, type RequestOptions } from 'node:http';
+import https from 'node:https';
+import { TLSSocket } from 'node:tls';
 import axios, { type AxiosError, type AxiosInstance, type AxiosResponse } from 'axios';
 import axiosRetry from 'axios-retry';
 import type * as z from 'zod';
 import { backoffMs } from '../core/backoff.ts';
 import { messageOf } from '../core/errors.ts';
-import { Connection } from './connection.ts';
 import { type Fault, ProviderError } from './contract.ts';
 import { LARGEST_REPLY_BYTES, LONGEST_ERROR_BODY, PagedList, whyTooDense } from './reply-limits.ts';
 
@@ -181,12 +181,28 @@ export class HttpClient {
   }
 }
 
+/** A transport for one axios call, which sees whether the request can have left this process. */
+class Connection {
+  /** False while there is no name, connection, proxy's tunnel or TLS handshake. Until then nothing is sent. */
+  wasOpen = false;
+
+  request(options: RequestOptions, onResponse: (response: IncomingMessage) => void): ClientRequest {
+    const isSecure = options.protocol === 'https:';
+    this.wasOpen = false;
+    return (isSecure ? https : http).request(options, onResponse).once('socket', (socket) => {
+      // A proxy's refusal of a tunnel is played back on a plain socket, as if the provider had answered.
+      this.wasOpen = isSecure ? socket instanceof TLSSocket && Boolean(socket.getPeerFinished()) : !socket.connecting;
+      if (!this.wasOpen) socket.once(isSecure ? 'secureConnect' : 'connect', () => (this.wasOpen = true));
+    });
+  }
+}
+
 function createAxios(ca: string | undefined): AxiosInstance {
   // Idle connections close before a server's usual 5 s, since a write sent on a dying one has an unclear outcome.
   const reuse = { keepAlive: true, timeout: 4000 };
   const instance = axios.create({
-    httpAgent: new HttpAgent(reuse),
-    httpsAgent: new HttpsAgent({ ...reuse, ca }),
+    httpAgent: new http.Agent(reuse),
+    httpsAgent: new https.Agent({ ...reuse, ca }),
     headers: { Accept: 'application/json', 'User-Agent': 'poolsync' },
     paramsSerializer: { indexes: null },
     responseType: 'text',

@@ -20,7 +20,7 @@ import { type Cause, type Condition, conditionOn } from '../../core/condition.ts
 import { countAddresses, PLENTY, rangesOf } from '../entry-list.ts';
 import { nameSome } from '../service.ts';
 import { MOST_ADDRESSES } from '../service-limits.ts';
-import { mismatchConditions, unprotectedConditions } from './clashes.ts';
+import { mismatchConditions, portClashes, unprotectedConditions } from './clashes.ts';
 import {
   afterTrimming,
   allowsSharing,
@@ -33,7 +33,6 @@ import {
 import { AllocatorFailures, blockedBy } from './failures.ts';
 import { fingerprint, nudgeFor } from './nudge.ts';
 import { scheduleNudges } from './nudge-timing.ts';
-import { portClashes } from './port-clashes.ts';
 import { isTrapped, KUBE_VIP_ADDRESSES, type KubeVipService, type Request } from './service.ts';
 import { indexUnseen, type Unseen } from './unseen.ts';
 import { configMapChanges } from './writer.ts';

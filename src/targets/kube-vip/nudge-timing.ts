@@ -14,7 +14,7 @@ const LONGEST_HOLD_MS = 1500;
 /** Stands for the mark of a stuck Service, which is read once the Service is free to go. */
 const ANY_MARK = '*';
 
-interface Debt {
+interface PendingNudge {
   /** The Service is owed a nudge for as long as its nudge has this mark. */
   readonly owedMark?: string;
   /** When the Service last became due for an urgent nudge. */
@@ -33,7 +33,7 @@ interface Activity {
 
 interface NudgeMemory extends Activity {
   /** By UID, for every waiting Service. */
-  readonly debts: ReadonlyMap<string, Debt>;
+  readonly pendingNudges: ReadonlyMap<string, PendingNudge>;
 }
 
 /** `mentioned` is of the Services that the allocator serves or counts. Changes to the others keep it no busier. */
@@ -48,31 +48,35 @@ export function scheduleNudges(step: QueueStep, mentioned: RangeSet, remembered:
     observation.services.some(({ uid, held }) => hadNoRoom.has(uid) && !queue.readySince.has(uid) && held.length > 0);
   const isAlone = [...queue.readySince.values()].filter((at) => at !== undefined).length <= 1;
 
-  const debts = new Map<string, Debt>(demand.stuck.map(({ service }) => [service.uid, { owedMark: ANY_MARK }]));
+  const pendingNudges = new Map<string, PendingNudge>(
+    demand.stuck.map(({ service }) => [service.uid, { owedMark: ANY_MARK }]),
+  );
   const changes: Change[] = [];
   let [requeueAt, isUnderWay] = [Infinity, false];
   for (const { service, nudge } of demand.anyAddress) {
     const readySince = queue.readySince.get(service.uid);
     if (!nudge || readySince === undefined) {
-      debts.set(service.uid, { owedMark: nudge?.mark });
+      pendingNudges.set(service.uid, { owedMark: nudge?.mark });
       continue;
     }
-    const earlier = before?.debts.get(service.uid);
+    const earlier = before?.pendingNudges.get(service.uid);
     // The first try at a newcomer may have come just before the room did.
     const mayHaveMissed = before ? !earlier && now < activity.gainedAt + QUICK_TRY_MS : !nudge.current;
     // Urgent nudges are paced, since an allocator that finds no room where poolsync does brings the urgency straight back.
     const urgeAt = nudge.urgent ? (earlier?.urgedAt ?? -Infinity) + patienceMs : Infinity;
-    const debt =
-      urgeAt <= now ? { owedMark: nudge.mark, urgedAt: now } : debtOf(nudge, earlier, mayHaveMissed || isOvertaken);
-    debts.set(service.uid, debt);
+    const pending =
+      urgeAt <= now
+        ? { owedMark: nudge.mark, urgedAt: now }
+        : pendingNudgeOf(nudge, earlier, mayHaveMissed || isOvertaken);
+    pendingNudges.set(service.uid, pending);
     if (urgeAt > now) requeueAt = Math.min(requeueAt, urgeAt);
-    if (debt.owedMark !== nudge.mark) continue;
+    if (pending.owedMark !== nudge.mark) continue;
 
     const dueAt = isAlone ? loneNudgeTime(service, readySince, activity) : service.seenAt + QUICK_TRY_MS;
     if (nudge.urgent || dueAt <= now) changes.push(nudge.change(now));
     else [requeueAt, isUnderWay] = [Math.min(requeueAt, dueAt), true];
   }
-  const memory: NudgeMemory = { ...activity, debts };
+  const memory: NudgeMemory = { ...activity, pendingNudges };
   return { changes, memory, requeueAt, isUnderWay };
 }
 
@@ -96,7 +100,7 @@ function activityOf(
   };
 }
 
-function debtOf(nudge: Nudge, { owedMark, urgedAt }: Debt = {}, isOwed = false): Debt {
+function pendingNudgeOf(nudge: Nudge, { owedMark, urgedAt }: PendingNudge = {}, isOwed = false): PendingNudge {
   return { owedMark: isOwed || owedMark === ANY_MARK ? nudge.mark : owedMark, urgedAt };
 }
 

@@ -1,4 +1,5 @@
-import type { ClusterView } from '../../kube/cluster.ts';
+import type { PoolInput } from '../../core/pool-settings.ts';
+import { type ClusterView, MANAGED_BY, OUR_LABEL } from '../../kube/cluster.ts';
 import { may } from '../../kube/permissions.ts';
 import { choice, objectName, section, text } from '../../schema/values.ts';
 import type { Observation, Target, TargetType } from '../contract.ts';
@@ -8,10 +9,17 @@ import { announcedProbe } from './announced.ts';
 import { metalLbAnnouncers } from './announcers.ts';
 import { metalLbChecks } from './checks.ts';
 import { MetalLbModel } from './model.ts';
-import { advertisementResource, NAMESPACES, poolResource } from './objects.ts';
-import { POOL_KEYS } from './pool-settings.ts';
+import {
+  ADVERTISEMENT_KINDS,
+  type AdvertisementRecord,
+  advertisementResource,
+  NAMESPACES,
+  type PoolRecord,
+  poolResource,
+} from './objects.ts';
+import { POOL_KEYS, type PoolKeys } from './pool-settings.ts';
 import { serviceResource } from './service.ts';
-import { lostByTakeOver } from './take-over.ts';
+import { selects } from './speaker-rules.ts';
 import { type BgpMode, speakerResources } from './speakers.ts';
 import { type MetalLbState, poolRef } from './state.ts';
 import { NO_NOTES, notesResource } from './undo.ts';
@@ -103,4 +111,32 @@ function observe(state: MetalLbState): Observation {
     },
     model: (policies, families, refusals) => new MetalLbModel(state, policies, families, refusals),
   };
+}
+
+/**
+ * What an IPAddressPool would lose if the config ruled it from now on. A setting that the config gives another value is
+ * no loss: somebody has chosen that.
+ */
+function lostByTakeOver(
+  pool: PoolInput & PoolKeys,
+  live: PoolRecord,
+  advertisements: readonly AdvertisementRecord[],
+): string[] {
+  const allocation = Object.entries(live.serviceAllocation ?? {})
+    .filter(([key]) => !Object.hasOwn(pool.serviceAllocation ?? {}, key))
+    .filter(([, value]) => (Array.isArray(value) ? value.length > 0 : value !== 0))
+    .map(([key, value]) => `serviceAllocation.${key}: ${JSON.stringify(value)}`);
+  const relabelled = { ...live, labels: { ...live.labels, ...pool.labels, ...OUR_LABEL } };
+  const unselected = advertisements
+    .filter((each) => selects(each, live) && !selects(each, relabelled))
+    .map(
+      ({ protocol, name }) =>
+        `the label by which ${ADVERTISEMENT_KINDS[protocol].kind} ${name} selects it (${MANAGED_BY} cannot stay, so select the pool by name)`,
+    );
+  return [
+    ...(!live.autoAssign && pool.autoAssign === undefined ? ['autoAssign: false'] : []),
+    ...(live.avoidBuggyIPs && pool.avoidBuggyIPs === undefined ? ['avoidBuggyIPs: true'] : []),
+    ...allocation,
+    ...unselected,
+  ];
 }
