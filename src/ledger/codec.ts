@@ -1,67 +1,85 @@
-// The ledger as JSON text. docs/ledger.md describes the format.
+// The ledger as JSON text. docs/ledger.md describes the format. A new field needs one line here, which serves both ways.
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
-import { formatRange, parseRange } from '../addresses/range.ts';
+import { formatRange, parseRange, type Range } from '../addresses/range.ts';
 import { wallClockLead } from '../core/clock.ts';
 import { extended } from '../core/collections.ts';
-import { type Cause, textOf } from '../core/condition.ts';
-import { type Reason, standardFixFor } from '../core/reasons.ts';
 import type { Origin } from '../providers/state.ts';
 import { keyPath } from '../schema/validate.ts';
 import { begin, BLOCK_STATES } from './lifecycle.ts';
-import { BLOCK_KINDS, emptyRecord, type Ledger, type PoolRecord } from './types.ts';
+import { FORMAT, migrate } from './migrations.ts';
+import { BLOCK_KINDS, type BlockRecord, emptyRecord, type Intent, type Ledger, type PoolRecord } from './types.ts';
 
-const NEWEST_VERSION = 2;
+/** Makes the compiler ask for a line for every field of `Record`. */
+type FieldsOf<Record> = { [Field in Exclude<keyof Record, keyof Origin>]-?: z.ZodType } & { origin?: z.ZodType };
 
-const range = z.string().transform((text, context) => {
-  const parsed = parseRange(text);
-  if (!parsed) context.addIssue('is no address range');
-  return parsed ?? z.NEVER;
+const range = z.codec(z.string(), z.custom<Range>(), {
+  decode: (text, { issues }) => {
+    const parsed = parseRange(text);
+    if (!parsed) issues.push({ code: 'custom', input: text, message: 'is no address range' });
+    return parsed ?? z.NEVER;
+  },
+  encode: formatRange,
 });
-const time = z.iso.datetime().transform((text) => Date.parse(text) - wallClockLead());
-const granted = { origin: z.int().min(0), since: time, family: z.literal([4, 6]), size: z.number().min(0) };
 
-/** Format 2 only adds to format 1, so one schema reads both. */
+const time = z.codec(z.iso.datetime(), z.custom<number>(), {
+  decode: (text) => Date.parse(text) - wallClockLead(),
+  encode: (ms) => new Date(ms + wallClockLead()).toISOString(),
+});
+
+/** Left out when false. */
+const flag = z.codec(z.literal(true).optional(), z.custom<boolean>(), {
+  decode: (value) => value === true,
+  encode: (value) => value || undefined,
+});
+
+/** Left out when empty. */
+function list<Item extends z.ZodType>(item: Item): z.ZodType<readonly z.output<Item>[]> {
+  return z.codec(z.array(item).optional(), z.custom<readonly z.output<Item>[]>(), {
+    decode: (items) => items ?? [],
+    encode: (items) => (items.length > 0 ? [...items] : undefined),
+  });
+}
+
+/** `origin` is an index into `origins`, since a source is long and most blocks share one. */
+const ordered = { origin: z.int().min(0), since: time, family: z.literal([4, 6]), size: z.number().min(0) };
+
+const intent = z.strictObject({ order: z.string(), ...ordered, at: range.optional() } satisfies FieldsOf<Intent>);
+
+const block = z.strictObject({
+  id: z.string(),
+  kind: z.enum(BLOCK_KINDS),
+  state: z.enum(BLOCK_STATES),
+  ...ordered,
+  cidr: range.optional(),
+  usable: z.array(range).readonly().optional(),
+  order: z.string().optional(),
+  tokenHash: z.string().optional(),
+  timer: time.optional(),
+  at: range.optional(),
+  rejected: z.string().optional(),
+} satisfies FieldsOf<BlockRecord>);
+
+const pool = z.strictObject({
+  name: z.string(),
+  entries: z.array(range).readonly(),
+  addresses: list(range),
+  blocks: z.array(block),
+  intents: z.array(intent),
+  created: flag,
+  leftover: flag,
+  reservedSince: time.optional(),
+} satisfies FieldsOf<PoolRecord>);
+
 const stored = z.strictObject({
-  version: z.literal([1, NEWEST_VERSION]),
+  version: z.literal(FORMAT),
   origins: z.array(z.strictObject({ provider: z.string(), source: z.string() })),
-  pools: z.array(
-    z.strictObject({
-      name: z.string(),
-      entries: z.array(range),
-      addresses: z.array(range).default([]),
-      blocks: z.array(
-        z.strictObject({
-          id: z.string(),
-          ...granted,
-          kind: z.enum(BLOCK_KINDS),
-          state: z.enum(BLOCK_STATES),
-          cidr: range.optional(),
-          usable: z.array(range).optional(),
-          order: z.string().optional(),
-          tokenHash: z.string().optional(),
-          timer: time.optional(),
-          at: range.optional(),
-          rejected: z.string().optional(),
-        }),
-      ),
-      intents: z.array(z.strictObject({ order: z.string(), ...granted, at: range.optional() })),
-      created: z.literal(true).optional(),
-      leftover: z.literal(true).optional(),
-      reservedSince: time.optional(),
-      trouble: z
-        .strictObject({ reason: z.string().transform((text) => text as Reason), message: z.string() })
-        .optional(),
-    }),
-  ),
+  pools: z.array(pool),
 });
 
 /** Throws an Error that says what is wrong with it. */
 export function decodeLedger(text: string): Ledger {
-  const document: unknown = JSON.parse(text);
-  const { version } = z.object({ version: z.number() }).safeParse(document).data ?? {};
-  if (version !== undefined && version > NEWEST_VERSION) throw new NewerLedger(`has format version ${version}`);
-  const result = stored.safeParse(document);
+  const result = stored.safeParse(migrate(JSON.parse(text)));
   if (!result.success) {
     const [issue] = result.error.issues;
     throw new Error(`${keyPath(issue?.path ?? [])}: ${issue?.message ?? ''}`);
@@ -72,77 +90,38 @@ export function decodeLedger(text: string): Ledger {
     if (!found) throw new Error(`origin ${origin} is not listed`);
     return extended(rest, found);
   };
-  return pools.map(({ trouble, ...pool }): PoolRecord => ({
-    ...emptyRecord(pool.name),
-    ...pool,
-    intents: pool.intents.map(withOrigin),
-    blocks: pool.blocks.map(({ state, since, timer, ...block }) =>
-      begin({ usable: block.cidr ? [block.cidr] : [], ...withOrigin(block) }, state, since, timer),
+  return pools.map((record): PoolRecord => ({
+    ...emptyRecord(record.name),
+    ...record,
+    intents: record.intents.map(withOrigin),
+    blocks: record.blocks.map(({ state, since, timer, usable, ...fields }) =>
+      begin({ ...withOrigin(fields), usable: usable ?? wholeOf(fields) }, state, since, timer),
     ),
-    lastFailure: trouble && { ...trouble, fix: standardFixFor(trouble.reason) },
   }));
 }
-
-export class NewerLedger extends Error {}
 
 export function encodeLedger(ledger: Ledger): string {
   const origins: Origin[] = [];
-  const originOf = ({ provider, source }: Origin): number => {
+  const withIndex = <T extends Origin>({
+    provider,
+    source,
+    ...rest
+  }: T): Omit<T, keyof Origin> & { origin: number } => {
     const index = origins.findIndex((each) => each.provider === provider && each.source === source);
-    return index >= 0 ? index : origins.push({ provider, source }) - 1;
+    return extended(rest, { origin: index >= 0 ? index : origins.push({ provider, source }) - 1 });
   };
-  const iso = (ms: number | undefined): string | undefined =>
-    ms === undefined ? undefined : new Date(ms + wallClockLead()).toISOString();
   const pools = ledger.map((record) => ({
-    name: record.name,
-    entries: record.entries.map(formatRange),
-    addresses: record.addresses.length > 0 ? record.addresses.map(formatRange) : undefined,
-    blocks: record.blocks.map((block) => ({
-      id: block.id,
-      origin: originOf(block),
-      kind: block.kind,
-      state: block.state,
-      since: iso(block.since),
-      family: block.family,
-      size: block.size,
-      cidr: block.cidr && formatRange(block.cidr),
-      usable: isDeepStrictEqual(block.usable, block.cidr ? [block.cidr] : [])
-        ? undefined
-        : block.usable.map(formatRange),
-      order: block.order,
-      tokenHash: block.tokenHash,
-      timer: iso(block.timer),
-      at: block.at && formatRange(block.at),
-      rejected: block.rejected,
+    ...record,
+    blocks: record.blocks.map((each) => ({
+      ...withIndex(each),
+      usable: isDeepStrictEqual(each.usable, wholeOf(each)) ? undefined : each.usable,
     })),
-    intents: record.intents.map((intent) => ({
-      order: intent.order,
-      origin: originOf(intent),
-      since: iso(intent.since),
-      family: intent.family,
-      size: intent.size,
-      at: intent.at && formatRange(intent.at),
-    })),
-    created: record.created || undefined,
-    leftover: record.leftover || undefined,
-    reservedSince: iso(record.reservedSince),
-    trouble: record.lastFailure && troubleOf(record.lastFailure),
+    intents: record.intents.map(withIndex),
   }));
-  return JSON.stringify({ version: ledger.some(needsFormat2) ? 2 : 1, origins, pools });
+  return JSON.stringify(stored.encode({ version: FORMAT, origins, pools }));
 }
 
-/** Format 1 is written as long as it will do, so that an earlier release can be run again. */
-function needsFormat2({ blocks, addresses }: PoolRecord): boolean {
-  return (
-    addresses.length > 0 ||
-    blocks.some(
-      ({ state, at, rejected, tokenHash }) => state === 'draining' || (at ?? rejected ?? tokenHash) !== undefined,
-    )
-  );
-}
-
-/** The format has no field for the fix. A standard one follows from the reason, and any other joins the message. */
-function troubleOf(cause: Cause): { reason: Reason; message: string } {
-  const { reason, message, fix } = cause;
-  return { reason, message: fix === standardFixFor(reason) ? message : textOf(cause) };
+/** What is usable of a block, unless the ledger says otherwise. */
+function wholeOf({ cidr }: { cidr?: Range }): Range[] {
+  return cidr ? [cidr] : [];
 }

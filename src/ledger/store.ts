@@ -5,7 +5,8 @@ import { type Cause, type Condition, conditionOn, textOf } from '../core/conditi
 import { messageOf } from '../core/errors.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
 import { CONFIG_MAP, OUR_LABEL, type Resource, type Write } from '../kube/cluster.ts';
-import { decodeLedger, encodeLedger, NewerLedger } from './codec.ts';
+import { decodeLedger, encodeLedger } from './codec.ts';
+import { NewerLedger } from './migrations.ts';
 import { holdsAnything, type Ledger } from './types.ts';
 
 export const LEDGER_NAME = 'poolsync-ledger';

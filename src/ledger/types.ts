@@ -2,7 +2,6 @@
 import type { Family } from '../addresses/address.ts';
 import { formatRange, type Range } from '../addresses/range.ts';
 import { sum } from '../core/collections.ts';
-import type { Cause } from '../core/condition.ts';
 import type { Origin } from '../providers/state.ts';
 import type { BlockState, Staged } from './lifecycle.ts';
 
@@ -55,14 +54,12 @@ export interface PoolRecord {
   readonly leftover: boolean;
   /** Since when the pool has been closed to other Services, so that a fixed address reaches its owner. */
   readonly reservedSince: number | undefined;
-  /** What last kept the pool from growing, for commands that cannot ask the provider. */
-  readonly lastFailure: Cause | undefined;
 }
 
 export type Ledger = readonly PoolRecord[];
 
 export function emptyRecord(name: string): PoolRecord {
-  const flags = { created: false, leftover: false, reservedSince: undefined, lastFailure: undefined };
+  const flags = { created: false, leftover: false, reservedSince: undefined };
   return { name, blocks: [], intents: [], entries: [], addresses: [], ...flags };
 }
 

@@ -221,7 +221,7 @@ describe('Equinix Metal', () => {
     await cluster.createService('web');
     await arrived;
     const { version, pools } = await ledger();
-    expect(version).toBe(1);
+    expect(version).toBe(3);
     expect(metal.orders()[0]!.body.tags).toContain(`order=${pools[0].intents[0].order}`);
     release();
     await served('web');

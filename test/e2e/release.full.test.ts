@@ -305,7 +305,7 @@ describe('the ledger', () => {
 
   test.for([
     ['is corrupt', '{"version":1,'],
-    ['from a newer poolsync', '{"version":3}'],
+    ['from a newer poolsync', '{"version":4}'],
   ])('one that %s stops all changes and is never overwritten', async ([fault, text]) => {
     await cluster.setConfigMap({ 'ledger.json': text }, { name: LEDGER });
     await cluster.createService('web');

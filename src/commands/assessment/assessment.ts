@@ -88,12 +88,8 @@ function ownProblems(inspection: Inspection, plan: Plan, isTimed: boolean): Prob
   return { conditions, waiting: waits };
 }
 
-function notesIn(
-  { name, lastFailure, leftover }: PoolRecord,
-  observation: Observation,
-  isStandIn: boolean,
-): Condition[] {
-  const causes = [lastFailure, isStandIn && leftover ? leftoverCause(name) : undefined];
+function notesIn({ name, leftover }: PoolRecord, observation: Observation, isStandIn: boolean): Condition[] {
+  const causes = [isStandIn && leftover ? leftoverCause(name) : undefined];
   return causes.flatMap((cause) => (cause ? conditionOn(observation.pool(name).ref, cause) : []));
 }
 

@@ -1,6 +1,8 @@
 // Records blocks that no open order accounts for: our own, found again, and those that others reserved.
 import { isDeepStrictEqual } from 'node:util';
 import { RangeSet } from '../../addresses/range-set.ts';
+import { once } from '../../core/collections.ts';
+import { ofAnotherInstall } from '../../ledger/migrations.ts';
 import { measure, recordOf } from '../../ledger/records.ts';
 import { type BlockRecord, type Ledger, recordedRanges, roomIn } from '../../ledger/types.ts';
 import type { Block } from '../../providers/contract.ts';
@@ -20,7 +22,6 @@ import { andThen, type Decided, inTurn } from '../decisions.ts';
 import { isRetired } from '../fit.ts';
 import { blockAction, ownerOf, poolCondition, type TrackedPool, withRecord } from '../pool.ts';
 import { unrecordedCarvings } from './old-ledger.ts';
-import { mayBeAnotherInstalls } from './unmarked.ts';
 import { rejection, vettedRecord } from './vetting.ts';
 
 const RECENT_MS = 10_000;
@@ -30,7 +31,7 @@ export function recoverBlocks(context: PlanContext, pool: TrackedPool): Decided<
   const { provider: own, record } = pool;
   const owner = ownerOf(context, pool);
   const known = new Set(record.blocks.map(({ source, id }) => `${source} ${id}`));
-  const isAnotherInstalls = mayBeAnotherInstalls(context, pool);
+  const anothers = once(() => blocksOfAnotherInstall(context, pool));
   const recovered: BlockRecord[] = [];
   const calls: ProviderCall[] = [];
   let { blocks } = record;
@@ -48,7 +49,7 @@ export function recoverBlocks(context: PlanContext, pool: TrackedPool): Decided<
         blocks = withNewOrigin(context, blocks, twin, block, provider);
         continue;
       }
-      if (isAnotherInstalls(block)) continue;
+      if (anothers().includes(block)) continue;
       known.add(`${source} ${block.id}`);
       if (!isConfirmed(context, observed)) calls.push(readCall(provider, block.id));
       else recovered.push(vettedRecord(context, provider, block, { family: offer.families[0] ?? 4, size: 0 }));
@@ -67,6 +68,19 @@ export function recoverBlocks(context: PlanContext, pool: TrackedPool): Decided<
     calls,
     actions: recovered.map((block) => blockAction('recover', pool, block, 'it is ours, and was not in the ledger')),
   };
+}
+
+function blocksOfAnotherInstall(context: PlanContext, pool: TrackedPool): Block[] {
+  const strangers = context.providers
+    .flatMap(({ observed }) => [...observed.values()].flatMap(({ block }) => block ?? []))
+    .filter((block) => isOwnedBy(block, ownerOf(context, pool)))
+    .filter(({ id }) => !pool.record.blocks.some((each) => each.id === id))
+    .filter(({ cidr }) => !cidr || context.listingsNear(cidr).length === 0);
+  return ofAnotherInstall(strangers, () => {
+    const ours = context.config.target.settings.loadBalancerClass ?? '';
+    const others = context.observation.services.filter(({ loadBalancerClass = ours }) => loadBalancerClass !== ours);
+    return RangeSet.of(others.flatMap(({ held }) => held));
+  });
 }
 
 /** Where a block matches the `adoptTags` of several pools, the first gets it. */

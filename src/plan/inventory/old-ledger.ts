@@ -3,6 +3,7 @@ import { formatRange, type Range, toCidrs } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { once } from '../../core/collections.ts';
 import { begin, isIn } from '../../ledger/lifecycle.ts';
+import { carvedWithoutNote } from '../../ledger/migrations.ts';
 import { carvedRecord, measure } from '../../ledger/records.ts';
 import { type BlockRecord, type Intent, recordedRanges } from '../../ledger/types.ts';
 import { originOf, providerOf, type ProviderState } from '../../providers/state.ts';
@@ -18,7 +19,7 @@ const JUST_FOUND_MS = 10_000;
 /** Carved blocks have no tags. Those that the ledger lacks are known by the note on the pool object. */
 export function unrecordedCarvings(context: PlanContext, pool: TrackedPool): BlockRecord[] {
   const { object, record, provider: own } = pool;
-  const carved = object.note?.carved ?? carvedByOlderRelease(context, pool);
+  const carved = object.note?.carved ?? (context.ledger ? undefined : carvedWithoutNote(object, own.provider));
   const entries = object.entries.filter((entry) => carved?.covers(entry));
   if (entries.length === 0) return [];
   const recorded = new RangeSet([...recordedRanges([record]), ...record.addresses, ...pool.policy.addresses]);
@@ -27,11 +28,6 @@ export function unrecordedCarvings(context: PlanContext, pool: TrackedPool): Blo
     .flatMap((entry) => recorded.outside(entry))
     .flatMap(toCidrs)
     .map((cidr) => ({ ...carvedRecord(cidr, carver ?? own, context.now), ...(!carver && { source: '' }) }));
-}
-
-/** 0.1.0 left no note. With the ledger lost, the entries of a pool that it created are the only trace. */
-function carvedByOlderRelease({ ledger }: PlanContext, { object, provider }: TrackedPool): RangeSet | undefined {
-  return ledger === undefined && object.ours && !provider.provider.api ? provider.provider.offer.space : undefined;
 }
 
 /** Forgets the blocks that have been handed back since the ledger was written, where no provider will say so. */

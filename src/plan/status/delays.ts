@@ -10,14 +10,8 @@ import { unreadableBlock } from '../inventory/unreadable.ts';
 import type { Pool } from '../pool.ts';
 
 export function delayOf(context: PlanContext, pool: Pool): Cause | undefined {
-  // A command that has not asked the provider goes by what the controller last recorded.
-  const isUninformed = context.memory === undefined && !pool.provider.listing;
   return (
-    context.ledgerFailure ??
-    undecidedReservation(pool) ??
-    failedStep(context, pool) ??
-    unreadableBlock(context, pool) ??
-    (isUninformed ? pool.record.lastFailure : undefined)
+    context.ledgerFailure ?? undecidedReservation(pool) ?? failedStep(context, pool) ?? unreadableBlock(context, pool)
   );
 }
 
