@@ -27,8 +27,3 @@ export function factsOf(reason: Reason): ReasonFacts {
 }
 
 export type ReasonWithFix = { [R in Reason]: (typeof REASONS)[R] extends { fix: string } ? R : never }[Reason];
-
-export const standardFixFor = (reason: Reason): string => factsOf(reason).fix ?? '';
-export const STANDARD_FIXES = Object.fromEntries(
-  Object.keys(REASONS).map((reason) => [reason, standardFixFor(reason as Reason)]),
-) as Record<ReasonWithFix, string>;

@@ -1,6 +1,6 @@
 // Why an address is not at the node that announces it.
 import type { Cause } from '../../core/condition.ts';
-import { STANDARD_FIXES } from '../../core/reasons.ts';
+import { REASONS } from '../../core/reasons.ts';
 import { quote } from '../../core/quote.ts';
 import type { Failure } from './route.ts';
 
@@ -18,7 +18,7 @@ export function moveFailed(address: string, { fault, message }: Failure): Cause 
   return {
     reason: 'MoveFailed',
     message: `${address} cannot follow the node that announces it: ${message}`,
-    fix: STANDARD_FIXES[reason],
+    fix: REASONS[reason].fix,
   };
 }
 

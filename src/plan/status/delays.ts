@@ -1,7 +1,7 @@
 // What holds up the addresses that a pool is counting on. Without such a cause, an order is simply under way.
 import { formatRange } from '../../addresses/range.ts';
 import type { Cause } from '../../core/condition.ts';
-import { STANDARD_FIXES } from '../../core/reasons.ts';
+import { REASONS } from '../../core/reasons.ts';
 import type { Intent } from '../../ledger/types.ts';
 import { providerOf, type ProviderState } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
@@ -24,7 +24,7 @@ export function failedStep(context: PlanContext, pool: Pool): Cause | undefined 
     return {
       reason: 'OrderUnclear',
       message: `Provider ${asked.name} gave no clear answer to an order for pool ${name}. poolsync looks for that block during orderWindow before it orders again.`,
-      fix: STANDARD_FIXES.OrderUnclear,
+      fix: REASONS.OrderUnclear.fix,
     };
   }
   const unattached = record.blocks.find(({ id, state }) => state === 'unattached' && provider.backoffs.has(id));
