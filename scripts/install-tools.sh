@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what `npm run test:install` needs, and any further conda-forge packages, and prints the folder for the PATH.
+# Installs what `npm run test:real -- install` needs, and any further conda-forge packages, and prints the folder for the PATH.
 # Needs micromamba and Debian's or Ubuntu's package lists.
 set -euo pipefail
 folder=$(realpath -m "${1:?usage: $0 FOLDER [PACKAGE...]}")

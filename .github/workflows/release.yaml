@@ -21,13 +21,13 @@ jobs:
     env:
       REGISTRY: ghcr.io/${{ github.repository_owner }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v7
         with:
           node-version: 24
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
       - run: sudo apt-get update -qq && scripts/install-tools.sh "$RUNNER_TEMP/tools" oras syft >>"$GITHUB_PATH"
       - run: scripts/release/image.sh "$GITHUB_REF_NAME" "$REGISTRY" "$RUNNER_TEMP/release"
       - run: scripts/release/files.sh "$GITHUB_REF_NAME" "$REGISTRY" "$RUNNER_TEMP/release"

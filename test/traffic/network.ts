@@ -22,7 +22,10 @@ export type Node = Awaited<ReturnType<Network['addNode']>>;
 
 export function startNetwork(controlPlane: Pick<ControlPlane, 'url'>) {
   const { HOST_NETWORK } = process.env;
-  assert(HOST_NETWORK && HOST_NETWORK !== readlinkSync('/proc/self/ns/net'), 'start this with npm run test:traffic');
+  assert(
+    HOST_NETWORK && HOST_NETWORK !== readlinkSync('/proc/self/ns/net'),
+    'start this with npm run test:real -- traffic',
+  );
   const scratch = scratchDir('network');
   const programs: Process[] = [];
   const start: typeof startProcess = (...args) => programs[programs.push(startProcess(...args)) - 1]!;

@@ -1,4 +1,4 @@
-// npm run test:traffic -- [vitest's arguments]
+// npm run test:real -- traffic [vitest's arguments]
 // Starts the suite in a new, nameless network namespace. The kernel removes it, with all its links, routes and rules,
 // when its last process ends, so the host's network is never touched and a failure leaves nothing behind.
 import { spawnSync } from 'node:child_process';
