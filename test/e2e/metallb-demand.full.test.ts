@@ -1,16 +1,15 @@
-// poolsync orders exactly what MetalLB lacks, and explains every Service that it cannot help.
+// poolsync orders exactly what MetalLB lacks, and explains every Service that it cannot help. These cases need
+// Events, a provider's API or a real allocator's timing; the others are in test/plan/metallb-demand.test.ts.
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { startPhoenixNap } from '../support/providers/phoenixnap.ts';
 import { eventually, sleep } from '../support/wait.ts';
 import {
-  aMoment,
   asking,
   cluster,
   createAll,
   entries,
   expectEntries,
   LAN,
-  LAN_IPV4,
   lanConfig,
   numbered,
   runOnce,
@@ -35,16 +34,6 @@ describe('growth', () => {
     await eventually(async () =>
       expect((await cluster.advertisements('l2')).map(({ spec }) => spec)).toEqual([{ ipAddressPools: ['main'] }]),
     );
-  });
-
-  test('a full /30 and a fifth Service', async () => {
-    await createAll(numbered(4));
-    await cluster.poolsync(lanConfig());
-    await served(...numbered(4));
-    expect(await entries()).toEqual(['192.0.2.0/30']);
-    await serve('fifth');
-    await aMoment();
-    expect(await entries()).toEqual(['192.0.2.0/30', '192.0.2.4/30']);
   });
 
   test('a full /30 and a fifth Service, but the provider refuses', async () => {
@@ -92,58 +81,6 @@ describe('growth', () => {
   });
 });
 
-describe('sharing', () => {
-  test('fifty Services with one sharing key and distinct ports', async () => {
-    const names = numbered(50);
-    await createAll(names.slice(0, 25), (index) => asking({ key: 'k', ports: [1000 + index] }));
-    await cluster.poolsync({ ...lanConfig([{ blockSize: 1, releaseAfter: '0s' }]), releaseGrace: '1s' });
-    await createAll(names.slice(25), (index) => asking({ key: 'k', ports: [2000 + index] }));
-    expect(await served(...names)).toEqual(['192.0.2.0']);
-
-    await Promise.all(names.slice(1).map(cluster.deleteService));
-    await aMoment();
-    expect(await entries()).toEqual(['192.0.2.0/32']);
-    await cluster.deleteService(names[0]!);
-    await eventually(async () => expect(await poolNames()).toEqual([]));
-  });
-
-  test('TCP/53 and UDP/53 with one key and one fixed address', async () => {
-    await createAll(['tcp', 'udp'], (n) => asking({ key: 'dns', ip: '192.0.2.53', ports: [n ? '53/UDP' : 53] }));
-    await runOnce(lanConfig([{}, { name: 'other' }]));
-    expect(await served('tcp', 'udp')).toEqual(['192.0.2.53']);
-    expect([await poolNames(), await entries()]).toEqual([['main'], ['192.0.2.53/32']]);
-  });
-
-  test('one key and the same port twice', async () => {
-    await createAll(['a', 'b'], () => asking({ key: 'k' }));
-    await runOnce(EXACT);
-    expect(await served('a', 'b')).toHaveLength(2);
-    expect(await entries()).toEqual(['192.0.2.0/31']);
-  });
-
-  test('under the Local traffic policy only Services with one selector share', async () => {
-    const local = (app: string) => ({ externalTrafficPolicy: 'Local', selector: { app } });
-    const specs = [local('a'), local('a'), local('b'), { selector: { app: 'a' } }, { selector: { app: 'b' } }];
-    await createAll(numbered(5), (index) => asking({ key: 'k', ports: [80 + index], spec: specs[index] }));
-    await runOnce(EXACT);
-    expect(await served(...numbered(5))).toHaveLength(3);
-    expect(await entries()).toEqual(['192.0.2.0/31', '192.0.2.2/32']);
-  });
-
-  test('the legacy prefix counts, unless the current one is present, even empty', async () => {
-    const legacy = { 'metallb.universe.tf/allow-shared-ip': 'k' };
-    await cluster.createService('current', asking({ key: 'k', ports: [80] }));
-    await cluster.createService('legacy', asking({ annotations: legacy, ports: [81] }));
-    await cluster.createService('hidden', asking({ annotations: legacy, key: '', ports: [82] }));
-    const annotations = { 'metallb.universe.tf/loadBalancerIPs': '192.0.2.99' };
-    await cluster.createService('both', asking({ annotations, ip: '192.0.2.77' }));
-    await runOnce(EXACT);
-    expect(await served('current', 'legacy')).toHaveLength(1);
-    expect(await served('current', 'hidden')).toHaveLength(2);
-    expect(await entries()).toEqual(['192.0.2.0/31', '192.0.2.77/32']);
-  });
-});
-
 describe('fixed addresses', () => {
   test("A pins X, B takes any, both wait, and X's block is not yet published", async () => {
     await createAll(numbered(6, 'b'));
@@ -172,59 +109,6 @@ describe('fixed addresses', () => {
     expect([await served('a', 'b'), await entries()]).toEqual([['192.0.2.9'], ['192.0.2.9/32']]);
   });
 
-  test('A pins an address that B holds and cannot share', async () => {
-    await cluster.poolsync(EXACT);
-    const [ip] = await serve('b', asking({ key: 'k' }));
-    await cluster.createService('a', asking({ ip }));
-    await cluster.createService('same-port', asking({ ip, key: 'k' }));
-    const spec = { externalTrafficPolicy: 'Local', selector: { app: 'a' } };
-    await cluster.createService('local', asking({ ip, key: 'k', ports: [81], spec }));
-    expect(await warning('a', 'AddressTaken')).toMatch(/default\/b.*allow-shared-ip/);
-    expect(await warning('same-port', 'AddressTaken')).toMatch(/default\/b.*TCP\/80/);
-    expect(await warning('local', 'AddressTaken')).toMatch(/default\/b.*externalTrafficPolicy/);
-    expect(await entries()).toEqual(['192.0.2.0/32']);
-  });
-
-  test('A pins an address that no provider of the pool can give', async () => {
-    const metal = await useMetal();
-    await cluster.createService('outside', asking({ ip: '203.0.113.7' }));
-    await cluster.createService('excluded', asking({ ip: '192.0.2.1' }));
-    await cluster.createService('wrong-provider', asking({ ip: '192.0.2.2', pool: 'main' }));
-    const providers = { metal: metal.settings, lan: { ...LAN, exclude: ['192.0.2.1'] } };
-    await runOnce({ providers, pools: [...metal.config.pools, { name: 'local', provider: 'lan' }] }, metal.env);
-    expect(await warning('outside', 'AddressUnobtainable')).toContain('203.0.113.7');
-    await warning('excluded', 'AddressUnobtainable');
-    await warning('wrong-provider', 'AddressUnobtainable');
-    expect([metal.orders(), await poolNames()]).toEqual([[], []]);
-  });
-
-  test('address-pool: a with a fixed address of pool b, or spec.loadBalancerIP together with the annotation', async () => {
-    await cluster.createPool('b', ['10.0.0.0/30']);
-    await cluster.createService('crossed', asking({ pool: 'a', ip: '10.0.0.1' }));
-    await cluster.createService('twice', asking({ ip: '192.0.2.7', spec: { loadBalancerIP: '192.0.2.7' } }));
-    await cluster.createService('malformed', asking({ ip: '192.0.2.8,' }));
-    await cluster.createService('half', asking({ ip: '192.0.2.9', policy: 'PreferDualStack' }));
-    await cluster.createService('mistyped', asking({ pool: 'A' }));
-    await runOnce(lanConfig([{ name: 'a' }]));
-    expect(await warning('crossed', 'Misconfigured')).toMatch(/names the pool a.*lies in b/);
-    expect(await warning('twice', 'Misconfigured')).toContain('spec.loadBalancerIP');
-    expect(await warning('malformed', 'Misconfigured')).toContain('"192.0.2.8,"');
-    expect(await warning('half', 'Misconfigured')).toContain('one IPv4 and one IPv6');
-    expect(await warning('mistyped', 'UnknownPool')).toContain('"A"');
-    expect(await poolNames()).toEqual(['b']);
-  });
-
-  test('a Service pulls nothing into a pool that it may not use', async () => {
-    await cluster.createService('pinned', asking({ ip: '192.0.2.7' }));
-    await cluster.createService('named', asking({ pool: 'main' }));
-    await cluster.createService('any');
-    await runOnce(lanConfig([{ serviceAllocation: { namespaces: ['kube-system'] } }]));
-    await warning('pinned', 'AddressUnobtainable');
-    await warning('named', 'PoolNotAllowed');
-    await warning('any', 'NoEligiblePool');
-    expect(await poolNames()).toEqual([]);
-  });
-
   test("keep holds an address across its Service's deletion and return", async () => {
     const pool = { keep: ['192.0.2.202'], autoAssign: false, releaseAfter: '0s' };
     await cluster.poolsync({ ...lanConfig([pool]), releaseGrace: '1s' });
@@ -238,18 +122,6 @@ describe('fixed addresses', () => {
 });
 
 describe('the choice of pool', () => {
-  test('an unmanaged pool is used before anything is ordered, but only where MetalLB would use it', async () => {
-    await cluster.createPool('open', ['10.0.0.0/32']);
-    await cluster.createPool('manual', ['10.0.1.0/30'], { spec: { autoAssign: false } });
-    await cluster.createPool('fenced', ['10.0.2.0/30'], { spec: { serviceAllocation: { namespaces: ['other'] } } });
-    await cluster.poolsync(EXACT);
-    expect([await serve('first'), await entries()]).toEqual([['10.0.0.0'], undefined]);
-    expect(await serve('second')).toEqual(['192.0.2.0']);
-    await cluster.createService('third', asking({ pool: 'open' }));
-    await warning('third', 'PoolUnmanaged');
-    expect(await entries()).toEqual(['192.0.2.0/32']);
-  });
-
   test('pools grow by priority, then config order, then name, each when the one before is capped', async () => {
     const one = { blockSize: 1, maxAddresses: 1 };
     const annotations = { 'poolsync.io/provider': 'lan', 'poolsync.io/max-addresses': '1' };
@@ -318,50 +190,6 @@ describe('dual stack', () => {
     await cluster.poolsync(lanConfig([]));
     expect(await serve('web', { policy: 'RequireDualStack' })).toEqual(['10.0.0.0', 'fd00:17::']);
     expect(await entries('own')).toEqual(['10.0.0.0/30', 'fd00:17::/126']);
-  });
-
-  test('RequireDualStack orders no IPv4 where IPv6 cannot be had', async () => {
-    const metal = await useMetal();
-    await cluster.createPool('ipv6-only', ['fd00:6::/64']);
-    await cluster.createService('web', { policy: 'RequireDualStack' });
-    await runOnce(metal.config, metal.env);
-    expect(await warning('web', 'FamilyUnavailable')).toContain('IPv6');
-    expect(metal.orders()).toEqual([]);
-  });
-
-  test('PreferDualStack, and the provider has no IPv6', async () => {
-    await cluster.poolsync(lanConfig([{ blockSize: 1 }], LAN_IPV4));
-    expect(await serve('web', { policy: 'PreferDualStack', families: ['IPv6', 'IPv4'] })).toEqual(['192.0.2.0']);
-    await aMoment();
-    expect(await entries()).toEqual(['192.0.2.0/32']);
-    expect((await cluster.events()).filter(({ type }) => type === 'Warning')).toEqual([]);
-  });
-
-  test('a PreferDualStack Service keeps its address when its pool gains IPv6', async () => {
-    await cluster.createService('web', { policy: 'PreferDualStack' });
-    await runOnce(lanConfig([{}], LAN_IPV4));
-    await served('web');
-    await runOnce(lanConfig());
-    expect(await cluster.waitForAddresses('web', { count: 2 })).toEqual(['192.0.2.0', 'fd00:17::']);
-  });
-
-  test('an IPv6 Service and a fixed pair get only what they lack, and a /64 counts as plenty', async () => {
-    await cluster.createPool('huge', ['fd00:6::/64'], {
-      annotations: { 'poolsync.io/provider': 'lan' },
-      spec: { autoAssign: false },
-    });
-    await cluster.createService('roomy', asking({ pool: 'huge', families: ['IPv6'] }));
-    await cluster.createService('six', { families: ['IPv6'] });
-    await cluster.createService('pair', asking({ ip: 'FD00:17:0::0035, 192.0.2.53', policy: 'RequireDualStack' }));
-    await runOnce(lanConfig());
-    expect((await served('roomy', 'six', 'pair')).sort()).toEqual([
-      '192.0.2.53',
-      'fd00:17::',
-      'fd00:17::35',
-      'fd00:6::',
-    ]);
-    expect((await entries()).sort()).toEqual(['192.0.2.53/32', 'fd00:17::/126', 'fd00:17::35/128']);
-    expect(await entries('huge')).toEqual(['fd00:6::/64']);
   });
 });
 

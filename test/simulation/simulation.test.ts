@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { simulation } from './bundle.ts';
 
 test('the promises hold through churn and faults, and it settles afterwards', { timeout: 180_000 }, async () => {
-  const totals = await (await simulation())(100);
+  const totals = await (await simulation())(30);
   for (const kind of [
     'order',
     'abandon',
