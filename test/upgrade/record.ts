@@ -1,23 +1,21 @@
 // npx tsx test/upgrade/record.ts CHECKOUT NAME
-// Runs the release that is built in CHECKOUT, and saves what it wrote and the rights that it had in fixtures/NAME.
+// Runs the release that is built in CHECKOUT, and saves what it wrote in fixtures/NAME.
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import type { Json } from '../support/api.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
-import { isAboutRights, objectsIn } from '../support/manifests.ts';
 import { startEquinixMetal, type EquinixMetalSimulator } from '../support/providers/equinix-metal.ts';
 import { eventually } from '../support/wait.ts';
-import { clusterIdOf, FIXTURES, ledgerOf, replaceRights, serve, type Snapshot } from './snapshot.ts';
+import { clusterIdOf, FIXTURES, ledgerOf, serve, type Snapshot } from './snapshot.ts';
 
 const [checkout, name] = process.argv.slice(2);
 assert(checkout && name, 'Usage: npx tsx test/upgrade/record.ts CHECKOUT NAME');
 process.env.POOLSYNC_BIN = join(checkout, 'dist/poolsync.js');
 
-/** Leaves a block of every kind, in use, and one idle block. Returns the config. */
-async function play(cluster: Cluster, metal: EquinixMetalSimulator, kubeconfig: string) {
+/** Leaves a block of every kind, in use, one that drains and one that is idle. Returns the config. */
+async function play(cluster: Cluster, metal: EquinixMetalSimulator) {
   const isMetalLb = cluster.target === 'metallb';
   const annotations = { 'poolsync.io/provider': 'lan', 'poolsync.io/block-size': '2' };
   if (isMetalLb) await cluster.createPool('global', ['203.0.113.7/32'], { annotations });
@@ -28,24 +26,29 @@ async function play(cluster: Cluster, metal: EquinixMetalSimulator, kubeconfig: 
   const config = {
     providers: { lan: { type: 'static', ranges: ['192.0.2.16/28'] }, metal: metal.settings },
     pools: [
-      { name: 'blog', provider: 'lan', minFree: 1 },
+      { name: 'blog', provider: 'lan', minFree: 1, addresses: ['203.0.113.32/32'] },
       { name: 'shop', provider: 'metal', minFree: 1, blockSize: 2, ...bgp },
       { name: 'partner', provider: 'metal', adoptTags: ['k8s-lb'], maxAddresses: 0 },
+      { name: 'moved', provider: 'lan' },
     ],
   };
-  const poolsync = await cluster.poolsync(config, { env: { ...metal.env, KUBECONFIG: kubeconfig } });
+  const poolsync = await cluster.poolsync(config, { env: metal.env, as: 'admin' });
   await eventually(async () => {
     const keys = Object.keys((await cluster.configMap())?.data ?? {});
     assert.equal((isMetalLb ? await cluster.pools() : keys).length, 4);
   });
-  for (const service of ['global/dns', 'global/mail', 'blog/web', 'partner/api', 'shop/web', 'shop/sale'])
+  for (const service of ['global/dns', 'global/mail', 'blog/web', 'partner/api', 'moved/web', 'shop/web', 'shop/sale'])
     await serve(cluster, ...(service.split('/') as [string, string]));
 
   // minFree orders a second block for the shop, which is idle once the sale is over.
-  const shopBlocks = async () => (await ledgerOf(cluster)).pools.find((pool: Json) => pool.name === 'shop').blocks;
-  await eventually(async () => assert.equal((await shopBlocks()).length, 2));
+  const blocksOf = async (name: string) =>
+    (await ledgerOf(cluster)).pools.find((pool: Json) => pool.name === name).blocks;
+  await eventually(async () => assert.equal((await blocksOf('shop')).length, 2));
+  config.pools.at(-1)!.provider = 'metal';
+  poolsync.setConfig(config);
+  await eventually(async () => assert.equal((await blocksOf('moved'))[0].state, 'draining'));
   await cluster.deleteService('shop/sale');
-  await eventually(async () => assert((await shopBlocks())[1].timer));
+  await eventually(async () => assert((await blocksOf('shop'))[1].timer));
   assert.equal((await poolsync.stop()).code, 0);
   return config;
 }
@@ -82,13 +85,12 @@ async function objectsOf({ api, target }: Cluster) {
 }
 
 mkdirSync(join(FIXTURES, name), { recursive: true });
+copyFileSync(join(checkout, 'manifests/helm/poolsync/values.yaml'), join(FIXTURES, name, 'helm-values.yaml'));
 for (const target of ['metallb', 'kube-vip'] as const) {
   const cluster = await startCluster({ target });
   const metal = await startEquinixMetal();
   try {
-    const manifests = execFileSync(cluster.kubectl, ['kustomize', join(checkout, 'manifests', target)]);
-    const rights = objectsIn(manifests.toString()).filter(isAboutRights);
-    const config = await play(cluster, metal, await replaceRights(cluster, rights));
+    const config = await play(cluster, metal);
     const snapshot: Snapshot = {
       recorded: { at: new Date().toISOString(), clusterId: await clusterIdOf(cluster), providerUrl: metal.url },
       config,
@@ -97,7 +99,6 @@ for (const target of ['metallb', 'kube-vip'] as const) {
     };
     // No folding, so that the ledger's text can be searched as it was written.
     writeFileSync(join(FIXTURES, name, `${target}.yaml`), stringify(snapshot, { lineWidth: 0 }));
-    writeFileSync(join(FIXTURES, name, `${target}-rbac.yaml`), rights.map((each) => stringify(each)).join('---\n'));
   } finally {
     await Promise.all([cluster.stop(), metal.stop()]);
   }

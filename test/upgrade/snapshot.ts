@@ -4,7 +4,6 @@ import { join } from 'node:path';
 import { parse } from 'yaml';
 import type { Json } from '../support/api.ts';
 import type { Cluster } from '../support/cluster.ts';
-import { isAboutRights, kustomize, objectsIn } from '../support/manifests.ts';
 import type { EquinixMetalSimulator, SimulatedReservation } from '../support/providers/equinix-metal.ts';
 
 export const FIXTURES = join(import.meta.dirname, 'fixtures');
@@ -34,18 +33,9 @@ export async function serve(cluster: Cluster, pool: string, name: string) {
   return (await cluster.waitForAddresses(qualified, { timeoutMs: 30_000 }))[0]!;
 }
 
-/** Puts `rights` in the place of today's ServiceAccount and roles, and returns a kubeconfig of the new account. */
-export async function replaceRights(cluster: Cluster, rights: Json[]) {
-  const { api, kubectl, target, namespace } = cluster;
-  for (const object of kustomize(kubectl, target).filter(isAboutRights)) await api.delete(await api.pathOf(object));
-  await api.apply(rights);
-  return cluster.kubeconfigFor(namespace, 'poolsync');
-}
-
 /** Makes the cluster and the provider look as though the release had stopped a moment ago. */
 export async function restore(release: string, cluster: Cluster, metal: EquinixMetalSimulator) {
-  const read = (name: string) => readFileSync(join(FIXTURES, release, name), 'utf8');
-  const text = read(`${cluster.target}.yaml`);
+  const text = readFileSync(join(FIXTURES, release, `${cluster.target}.yaml`), 'utf8');
   const { at, clusterId, providerUrl } = (parse(text) as Snapshot).recorded;
   const ageMs = Date.now() - Date.parse(at);
   const snapshot: Snapshot = parse(
@@ -63,5 +53,5 @@ export async function restore(release: string, cluster: Cluster, metal: EquinixM
     await cluster.api.create(path.slice(0, path.lastIndexOf('/')), object);
     if (status) await cluster.api.patch(`${path}/status`, { status });
   }
-  return { ...snapshot, kubeconfig: await replaceRights(cluster, objectsIn(read(`${cluster.target}-rbac.yaml`))) };
+  return snapshot;
 }

@@ -1,4 +1,4 @@
-// Today's program takes over from each earlier release, with that release's config and rights. See fixtures/README.md.
+// Today's program takes over from each earlier release, with that release's config and today's manifests. See fixtures/README.md.
 import { readdirSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import type { Json } from '../support/api.ts';
@@ -36,7 +36,7 @@ test.for(upgrades)(
     onTestFinished(cluster.stop);
     const metal = await startEquinixMetal();
     onTestFinished(metal.stop);
-    const { config, reservations, objects, kubeconfig } = await restore(release, cluster, metal);
+    const { config, reservations, objects } = await restore(release, cluster, metal);
     await cluster.allocator.start();
 
     const blocks = blocksIn(
@@ -51,10 +51,7 @@ test.for(upgrades)(
     }
 
     // By its third listing of the provider, poolsync has had two resyncs in which to act on what it found.
-    const poolsync = await cluster.poolsync(
-      { ...config, resync: EVERY_SECOND },
-      { env: { ...metal.env, KUBECONFIG: kubeconfig } },
-    );
+    const poolsync = await cluster.poolsync({ ...config, resync: EVERY_SECOND }, { env: metal.env });
     await eventually(
       () => expect(metal.requests.filter(({ path }) => path.endsWith('/ips')).length).toBeGreaterThanOrEqual(3),
       PATIENT,
@@ -62,10 +59,8 @@ test.for(upgrades)(
     expect((await poolsync.get('/readyz')).status).toBe(200);
     expect(providerWrites()).toEqual([]);
     expect(metal.blocks()).toMatchObject(reservations);
-    // The ledger may be written, as a migration would.
-    const writes = (await cluster.writes()).filter(
-      ({ resource, name }) => resource !== 'events' && name !== 'poolsync-ledger',
-    );
+    // The ledger may be written, as a migration would, and so may reports.
+    const writes = (await cluster.changes()).filter(({ name }) => name !== 'poolsync-ledger');
     expect(writes).toEqual([]);
     expect(blocksIn(await ledgerOf(cluster))).toEqual(blocks);
     await expectNoServiceMoved();
