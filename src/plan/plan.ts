@@ -1,5 +1,5 @@
 // One pass of decisions, from the whole state. Pure: no I/O, clock or logger. Each phase takes what it reads, and returns
-// its new state with what it decided.
+// its new state. What it decides on the way goes to the context's collector.
 import { extended } from '../core/collections.ts';
 import { type Condition, textOf } from '../core/condition.ts';
 import { describeRef } from '../core/object-ref.ts';
@@ -7,7 +7,7 @@ import type { Ledger } from '../ledger/types.ts';
 import type { Change } from '../targets/contract.ts';
 import type { Service } from '../targets/service.ts';
 import { contextOf, type PlanInput } from './context.ts';
-import { collect, type Decisions, merge } from './decisions.ts';
+import { collect, type Decisions } from './decisions.ts';
 import { readDemand } from './demand/queue.ts';
 import { grow } from './grow/grow.ts';
 import { takeInventory } from './inventory/inventory.ts';
@@ -43,48 +43,34 @@ export function plan(input: PlanInput): Plan {
   const context = contextOf(input);
 
   // 1. What we hold.
-  const found = collect(context, takeInventory(context));
-  const held = putBackUsedBlocks(context, found);
+  const held = putBackUsedBlocks(context, collect(context, takeInventory(context)));
 
   // 2. Who waits.
-  const demand = readDemand(context);
-  const live = demand.state;
+  const live = readDemand(context);
 
   // 3. What is missing, once the blocks that drain no longer count.
-  const drained = drain(context, held.state, live);
-  const grown = grow(context, drained.state, live);
-  const { growth } = grown;
+  const { inventory: grown, growth } = grow(context, drain(context, held, live), live);
 
   // 4. What can go.
-  const shrunk = shrink(context, grown.state, growth);
+  const shrunk = shrink(context, grown, growth);
 
   // 5. What the pools should hold.
-  const published = publish(context, shrunk.state, growth);
-  const inventory = published.state;
+  const { inventory, publications, changes, takenOut } = publish(context, shrunk, growth);
+  collect(context, scheduleListings(context, held));
 
   // 6. What people should know.
-  const conditions = findConditions(context, inventory, published.publications);
+  for (const condition of findConditions(context, inventory, publications)) context.decide.condition(condition);
   const waiting = explainWaiting(context, inventory, live, growth);
-  const decisions = merge([
-    context.decide.finish(context.calls.made),
-    held,
-    demand,
-    drained,
-    grown,
-    shrunk,
-    published,
-    scheduleListings(context, held.state),
-    { conditions },
-    waiting,
-  ]);
+
+  const decisions = context.decide.finish(context.calls.made);
   const ledger = nextLedger(context, inventory);
   const rest: Omit<Plan, keyof Decisions> & Pick<Plan, 'conditions'> = {
     ledger,
-    changes: [...published.changes, ...live.nudges.changes],
+    changes: [...changes, ...live.nudges.changes],
     trials: context.model.trials?.() ?? [],
     policies: context.policies,
     conditions: distinct([...decisions.conditions, ...(input.standing ?? [])]),
-    waiting: waiting.state,
+    waiting,
     usage: (pools) => usageOf(context, ledger, live.demand, pools),
     roomFor: (service) =>
       live.ready.get(service.uid) ?? live.demand.readyFixed.find((each) => each.service === service)?.pool,
@@ -94,7 +80,7 @@ export function plan(input: PlanInput): Plan {
       batchWindows: growth.batchWindows,
       claims: growth.claims,
       conditions: decisions.conditions,
-      takenOut: published.takenOut,
+      takenOut,
     },
   };
   return extended(decisions, rest);

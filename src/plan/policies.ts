@@ -1,4 +1,5 @@
 // Which pools are managed, and by what settings: the config's, over those of the pool's annotations.
+import { RangeSet } from '../addresses/range-set.ts';
 import { ALLOW_GITOPS, annotationFor, PROVIDER_ANNOTATION, readAnnotations } from '../config/annotations.ts';
 import type { Config } from '../config/config.ts';
 import { validatePool, withDefaults } from '../config/pool.ts';
@@ -9,7 +10,7 @@ import type { ProviderState } from '../providers/state.ts';
 import type { Observation, PoolObject, PoolPolicy } from '../targets/contract.ts';
 import type { Cause } from '../core/condition.ts';
 import { REASONS } from '../core/reasons.ts';
-import { whyNotTakeOver } from './take-over.ts';
+import { describeRanges } from '../targets/entry-list.ts';
 
 export interface Policies {
   /** Those of the config in its order, then the annotated ones by name. */
@@ -116,5 +117,28 @@ function gitOpsGuard(name: string, { ref, needsInvitation }: PoolObject, tool: s
     reason: 'ManagedByGitOps',
     message: `Pool ${name} is not grown, because ${tool} manages its ${ref.kind} and may reset the addresses in it (spec.addresses, or the ConfigMap's key).`,
     fix: `Declare ${which} in poolsync's config instead, or make that tool ignore the field and add the annotation ${ALLOW_GITOPS}: "true".`,
+  };
+}
+
+/** The config is about to rule an existing pool's entries and settings, so it must not leave out anything that matters. */
+function whyNotTakeOver(
+  pool: PoolInput,
+  object: PoolObject,
+  { services }: Observation,
+  ledger: Ledger,
+): Cause | undefined {
+  const written = ledger.find(({ name }) => name === pool.name)?.entries ?? [];
+  const covered = new RangeSet([...(pool.addresses ?? []), ...written]);
+  const used = RangeSet.of([...services.flatMap(({ mentioned }) => mentioned), ...(pool.keep ?? [])]);
+  const omitted = object.entries.filter((entry) => covered.outside(entry).some((range) => used.overlaps(range)));
+  const missing = [
+    ...(omitted.length > 0 ? [`addresses: [${describeRanges(omitted)}], which is in use`] : []),
+    ...object.lostByTakeOver(pool),
+  ];
+  if (missing.length === 0) return undefined;
+  return {
+    reason: 'SettingHeldBack',
+    message: `The takeOver of pool ${pool.name} is held back, because the config omits what the live pool has: ${missing.join('; ')}.`,
+    fix: 'Add that to the pool in the config, or take it out of the live pool.',
   };
 }

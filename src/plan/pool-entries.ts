@@ -70,8 +70,6 @@ export interface WantedEntries {
   readonly own: readonly Range[];
   /** Why other addresses must not be added. */
   readonly refusals: readonly Cause[];
-  /** Some of `staying` would leave on a fresh list. */
-  readonly needsRelist: boolean;
 }
 
 /** What belongs in the pool: its own addresses, those of active blocks, and what is still needed of draining and lost ones. */
@@ -82,16 +80,14 @@ export function wantedEntries(context: PlanContext, pool: Pool): WantedEntries {
     pool,
     blocks.filter(({ state }) => state === 'active' || state === 'draining'),
   );
-  if (!context.isFresh) wanted.staying.push(...wanted.rejected);
-  let needsRelist = wanted.rejected.length > 0 && !context.isFresh;
+  if (wanted.rejected.length > 0 && !context.decide.requireFreshList()) wanted.staying.push(...wanted.rejected);
   for (const block of blocks.filter(({ state }) => state === 'gone')) {
     const live = block.usable.flatMap((range) => pool.entries.live.inside(range));
     const narrowed = narrowToHolders(context, pool, live);
-    wanted.staying.push(...(narrowed && context.isFresh ? narrowed : live));
-    needsRelist ||= narrowed !== undefined && !context.isFresh;
+    wanted.staying.push(...(narrowed && context.decide.requireFreshList() ? narrowed : live));
   }
   const own = ownEntries(context, pool);
-  return extended(wanted, { own: own.wanted, refusals: [...wanted.refusals, ...own.refusals], needsRelist });
+  return extended(wanted, { own: own.wanted, refusals: [...wanted.refusals, ...own.refusals] });
 }
 
 /** All that the pool will hold once the fixed addresses that are on their way have come. */

@@ -13,8 +13,8 @@ test.for([
   {
     safeguard: 'fresh-list-before-release',
     file: 'src/plan/shrink/release.ts',
-    from: /if \(!context\.isFresh\)/,
-    to: 'if (false)',
+    from: /decide\.requireFreshList\(\)/,
+    to: 'true',
     focus: ['a Service asks for an address of ours', 'a watch hangs'],
     breach: /released block-\d+, which service-\d+ uses/,
   },
@@ -22,8 +22,8 @@ test.for([
     safeguard: 'fresh-list-before-withdrawal',
     // Either of the two would do alone.
     file: 'src/plan/(shrink/withdraw|publish/leaving).ts',
-    from: /const \{ (now, isFresh|isFresh, now) \} = context;/,
-    to: 'const { now } = context; const isFresh = true;',
+    from: /(context\.)?decide\.requireFreshList\(\)/g,
+    to: 'true',
     focus: ['a watch hangs', 'a watch hangs'],
     breach: /from the settled Service|which service-\d+ uses/,
   },
@@ -81,7 +81,7 @@ test.for([
   },
   {
     safeguard: 'withdrawal-of-drained-blocks',
-    file: 'src/plan/shrink/drained.ts',
+    file: 'src/plan/shrink/withdraw.ts',
     from: /if \(!pool\.drain\)/,
     to: 'if (true)',
     breach: /never handed back|leaked/,

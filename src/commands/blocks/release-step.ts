@@ -146,9 +146,9 @@ function moveOn(snapshot: Snapshot, { graceMs }: ReleaseJob, item: ListedBlock, 
     return { state: replaceBlock(inventory, pool.name, record, withdrawn), leaving: record.usable };
   }
   const next = releaseAfterGrace(context, inventory, pool.name, record, { graceMs, isHeldBack: false });
-  if (!next.actions?.some(({ type }) => type === 'released')) return next;
+  if (poolIn(next, pool.name).record.blocks.length === pool.record.blocks.length) return { state: next };
   const outcome: Outcome = { result: 'released', reason: 'its addresses are free again' };
-  return { state: forgetEntries(next.state, pool.name, record), outcome };
+  return { state: forgetEntries(next, pool.name, record), outcome };
 }
 
 /** What ends the tries at a block. The pause while it detaches does not. */

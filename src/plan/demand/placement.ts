@@ -61,8 +61,6 @@ export interface Placement {
   readonly placed: ReadonlyMap<AnyAddressRequest, string>;
   /** Counts a Service once for each family that it would get. */
   readonly served: number;
-  /** By pool: the families for which a Service would have had it order, and it could not. */
-  readonly refused: ReadonlyMap<string, ReadonlySet<Family>>;
 }
 
 export function place(requests: readonly AnyAddressRequest[], demand: Demand, counts: FreeCounts): Placement {
@@ -73,7 +71,6 @@ export function place(requests: readonly AnyAddressRequest[], demand: Demand, co
     sharing?.families.includes(family) ? groups(pool)(family)(sharing.group) : undefined;
 
   const placed = new Map<AnyAddressRequest, string>();
-  const refused = new Map<string, Set<Family>>();
   let served = 0;
   // Until somebody is served, a request like one that has found no room finds none either.
   const hopeless = new Map<AnyAddressRequest['tiers'], Set<string>>();
@@ -84,11 +81,7 @@ export function place(requests: readonly AnyAddressRequest[], demand: Demand, co
     const spares: Test = (pool, family) => joins(pool, family) || counts.hasSpare(pool, family);
     const fits: Test = (pool, family) => joins(pool, family) || counts.has(pool, family);
     const reuses: Test = (pool, family) => fits(pool, family) || counts.canReuse(pool, family);
-    const orders: Test = (pool, family) => {
-      if (reuses(pool, family) || counts.canOrder(pool, family)) return true;
-      refused.set(pool, (refused.get(pool) ?? new Set<Family>()).add(family));
-      return false;
-    };
+    const orders: Test = (pool, family) => reuses(pool, family) || counts.canOrder(pool, family);
 
     let choice: Choice | undefined;
     for (const tier of request.tiers) choice ??= choose(request, tier, [joins, spares, fits]);
@@ -108,7 +101,7 @@ export function place(requests: readonly AnyAddressRequest[], demand: Demand, co
     placed.set(request, pool);
     served += families.length;
   }
-  return { placed, served, refused };
+  return { placed, served };
 }
 
 function kindOf({ needs, families, sharing }: AnyAddressRequest): string {

@@ -3,11 +3,12 @@ import { cached } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import type { Change, Demand, Queue } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, merge, requeueAtFirst } from '../decisions.ts';
 import { FixedCounts, place } from './placement.ts';
 
 /** A load balancer that leaves a Service waiting for this long is reported. It outlasts kube-vip's first retry, at 5 s. */
 export const OVERDUE_MS = 7000;
+/** How long the allocator is given to serve a Service that has room, before a step that waits for that goes ahead. */
+export const ALLOCATOR_WAIT_MS = 10_000;
 
 export interface LiveDemand {
   /** With the pools as they are now. */
@@ -22,8 +23,8 @@ export interface LiveDemand {
   readonly nudges: { readonly changes: readonly Change[]; readonly memory: unknown };
 }
 
-export function readDemand(context: PlanContext): Decided<LiveDemand> {
-  const { model, memory, now, observation } = context;
+export function readDemand(context: PlanContext): LiveDemand {
+  const { model, memory, now, observation, decide } = context;
   const demand = model.demand(new Map());
   const unblocked = demand.anyAddress.filter(({ blockedBy }) => !blockedBy);
   const { placed } = place(unblocked, demand, new FixedCounts((pool, family) => ({ free: demand.free(pool, family) })));
@@ -41,20 +42,19 @@ export function readDemand(context: PlanContext): Decided<LiveDemand> {
 
   const unclaimed = new Map<string, Cause>();
   const overdue = new Map<string, Cause>();
-  const deadlines: number[] = [];
   const causeFor = cached((pool: string) => model.whyUnclaimed?.(pool) ?? noAllocator(pool));
   for (const [uid, pool] of [...ready, ...demand.readyFixed.map(({ service, pool }) => [service.uid, pool] as const)]) {
     const idleSince = Math.max(readySince.get(uid) ?? now, queue.progressAt);
-    deadlines.push(idleSince + OVERDUE_MS, idleSince + model.patienceMs);
+    decide.requeue(idleSince + OVERDUE_MS);
+    decide.requeue(idleSince + model.patienceMs);
     if (idleSince + OVERDUE_MS <= now) overdue.set(pool, causeFor(pool));
     if (idleSince + model.patienceMs <= now) unclaimed.set(pool, causeFor(pool));
   }
 
   const nudges = model.nudges?.({ now, observation, demand, queue, previous }, memory?.nudges);
-  return {
-    ...merge([requeueAtFirst(deadlines, now), nudges ?? {}]),
-    state: { demand, queue, ready, overdue, unclaimed, nudges: nudges ?? { changes: [], memory: undefined } },
-  };
+  if (nudges?.isUnderWay) decide.waitUntil(nudges.requeueAt);
+  else if (nudges) decide.requeue(nudges.requeueAt);
+  return { demand, queue, ready, overdue, unclaimed, nudges: nudges ?? { changes: [], memory: undefined } };
 }
 
 export function noAllocator(pool: string): Cause {

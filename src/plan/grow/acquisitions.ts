@@ -4,17 +4,14 @@ import { type Family, familyOf } from '../../addresses/address.ts';
 import { type Range, sizeOf } from '../../addresses/range.ts';
 import { firstReaching } from '../../addresses/range-set.ts';
 import { append, cached, perObject } from '../../core/collections.ts';
-import type { Cause } from '../../core/condition.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, decided, type Decisions, inTurn } from '../decisions.ts';
 import { type Inventory, type Pool, poolIn } from '../pool.ts';
-import { noteRefusal, type PoolLimits, sizeLimits } from './limits.ts';
 import { carveBlocks, orderBlock, type WantedBlock } from './orders.ts';
+import { type PoolLimits, sizeLimits } from './sizing.ts';
 
 export class Acquisitions {
   #inventory: Inventory;
   readonly #context: PlanContext;
-  readonly #decisions: Partial<Decisions>[] = [];
   /** Ascending. */
   readonly #ranges: Range[] = [];
   /** By pool. */
@@ -57,8 +54,8 @@ export class Acquisitions {
     const { cidr } = wanted;
     if (provider.provider.api) {
       const ordered = orderBlock(this.#context, this.#inventory, name, wanted);
-      this.#take(ordered);
-      if (!ordered.actions) return false;
+      if (ordered === this.#inventory) return false;
+      this.#inventory = ordered;
     } else {
       append(this.#toCarve, name, wanted);
       this.#blocksToCarve++;
@@ -68,19 +65,10 @@ export class Acquisitions {
     return true;
   }
 
-  noteRefusal(name: string, cause: Cause): void {
-    this.#take(noteRefusal(this.#context, this.#inventory, name, cause));
-  }
-
-  get result(): Decided<Inventory> {
-    const carved = inTurn(this.#toCarve, this.#inventory, (inventory, [name, wanted]) =>
-      carveBlocks(this.#context, inventory, name, wanted),
-    );
-    return decided([...this.#decisions, carved], carved.state);
-  }
-
-  #take({ state, ...decisions }: Decided<Inventory>): void {
-    this.#inventory = state;
-    this.#decisions.push(decisions);
+  /** Carves what has only been counted so far. */
+  finish(): Inventory {
+    let inventory = this.#inventory;
+    for (const [name, wanted] of this.#toCarve) inventory = carveBlocks(this.#context, inventory, name, wanted);
+    return inventory;
   }
 }

@@ -1,14 +1,12 @@
 // Turns shortfalls into orders: the first at once, and those of a burst in batches, since each edit of a pool is costly.
 import type { Family } from '../../addresses/address.ts';
-import { extended, sum } from '../../core/collections.ts';
+import { sum } from '../../core/collections.ts';
 import type { PlanContext } from '../context.ts';
-import { andThen, type Decided, inTurn, shortWait } from '../decisions.ts';
 import type { BatchWindow } from '../memory.ts';
 import { type Inventory, type Pool, poolIn } from '../pool.ts';
 import type { Balance } from './capacity.ts';
-import { needOf, sizeLimits } from './limits.ts';
 import { carveBlocks, freeSpace, placeOrder } from './orders.ts';
-import { sizeOrders } from './sizing.ts';
+import { needOf, sizeLimits, sizeOrders } from './sizing.ts';
 import type { Supply } from './supply.ts';
 
 /** The least time between the batches of a burst. It grows, so that a long burst does not take an order a second. */
@@ -37,8 +35,8 @@ export function orderShortfalls(
   context: PlanContext,
   start: Inventory,
   { balances, placed }: Supply,
-): Decided<Inventory> & { readonly batchWindows: ReadonlyMap<string, BatchWindow> } {
-  const { now, memory } = context;
+): { inventory: Inventory; batchWindows: ReadonlyMap<string, BatchWindow> } {
+  const { now, memory, decide } = context;
   const batchWindows = new Map(
     [...(memory?.batchWindows ?? [])].filter(([, { at }]) => now - at < LONGEST_GAP_MS + 1000),
   );
@@ -49,26 +47,26 @@ export function orderShortfalls(
     if (needs !== 'extra' && service.held.length > 0) withDisplaced.add(pool);
   }
 
-  const ordered = inTurn(balances, start, (inventory, [name, families]) => {
+  let inventory = start;
+  for (const [name, families] of balances) {
     const short = [families[4], families[6]].filter(({ shortfall }) => shortfall > 0);
-    if (!poolIn(inventory, name).synced || short.length === 0) return { state: inventory };
+    if (!poolIn(inventory, name).synced || short.length === 0) continue;
     // A Service with an address from no pool is about to lose it, or else our view of the pools is behind.
-    if (withDisplaced.has(name) && !context.isFresh) return { state: inventory, needsRelist: true };
+    if (withDisplaced.has(name) && !decide.requireFreshList()) continue;
 
     const window = batchWindows.get(name);
     const isAfterBatch = window !== undefined && window.gapMs > FIRST_GAP_MS;
     const quietAt = (newest.get(name) ?? 0) + (isAfterBatch ? QUIET_MS.afterBatch : QUIET_MS.atFirst);
     const isCrowd = isAfterBatch || short.some(({ shortfall, incoming }) => shortfall > 1 || incoming > 0);
     const isBurst = window !== undefined && isCrowd && quietAt > now;
-    const dueAt = isBurst ? Math.min(quietAt, nextBatchAt(window, short)) : now;
-    if (dueAt > now) return { state: inventory, ...shortWait([dueAt], now) };
+    if (isBurst && decide.waitUntil(Math.min(quietAt, nextBatchAt(window, short)))) continue;
 
-    const orders = orderFamilies(context, inventory, name, families, isBurst);
+    const ordered = orderFamilies(context, inventory, name, families, isBurst);
     const gapMs = isBurst ? Math.min(LONGEST_GAP_MS, Math.round(window.gapMs * GAP_GROWTH)) : FIRST_GAP_MS;
-    if (orders.actions?.length) batchWindows.set(name, { at: now, gapMs });
-    return orders;
-  });
-  return extended(ordered, { batchWindows });
+    if (ordered !== inventory) batchWindows.set(name, { at: now, gapMs });
+    inventory = ordered;
+  }
+  return { inventory, batchWindows };
 }
 
 /** IPv6 goes first. IPv4 is the scarce one, and is no use to a Service that also requires an IPv6 address which fails to come. */
@@ -78,12 +76,11 @@ function orderFamilies(
   name: string,
   { 4: ipv4, 6: ipv6 }: Readonly<Record<Family, Balance>>,
   isBurst: boolean,
-): Decided<Inventory> {
-  return andThen(orderFamily(context, start, name, ipv6, isBurst), (inventory) => {
-    const { intents } = poolIn(inventory, name).record;
-    const awaitsIpv6 = ipv6.taken > ipv6.free && intents.some(({ family }) => family === 6);
-    return awaitsIpv6 ? { state: inventory } : orderFamily(context, inventory, name, ipv4, isBurst);
-  });
+): Inventory {
+  const inventory = orderFamily(context, start, name, ipv6, isBurst);
+  const { intents } = poolIn(inventory, name).record;
+  const awaitsIpv6 = ipv6.taken > ipv6.free && intents.some(({ family }) => family === 6);
+  return awaitsIpv6 ? inventory : orderFamily(context, inventory, name, ipv4, isBurst);
 }
 
 function orderFamily(
@@ -92,9 +89,9 @@ function orderFamily(
   name: string,
   balance: Balance,
   isBurst: boolean,
-): Decided<Inventory> {
+): Inventory {
   const { family, shortfall } = balance;
-  if (shortfall <= 0) return { state: start };
+  if (shortfall <= 0) return start;
   const pool = poolIn(start, name);
   const limits = sizeLimits(context, start, pool, family);
   const sizes = sizeOrders(shortfall, limits).filter(
@@ -126,16 +123,13 @@ function orderFamily(
   const need = needOf(pool, family);
   // Once the provider has run short of large blocks, each order is a probe, and they go one at a time.
   const isProbing = pool.provider.ceilings.has(need);
-  if (isProbing && pool.record.intents.length > 0) return { state: start };
-  return inTurn(isProbing ? sizes.slice(0, 1) : sizes, start, (inventory, size) =>
-    placeOrder(context, inventory, {
-      pool: name,
-      what: { family, size },
-      need,
-      canShrink: size > limits.smallest,
-      reason,
-    }),
-  );
+  if (isProbing && pool.record.intents.length > 0) return start;
+  let inventory = start;
+  for (const size of isProbing ? sizes.slice(0, 1) : sizes) {
+    const canShrink = size > limits.smallest;
+    inventory = placeOrder(context, inventory, { pool: name, what: { family, size }, need, canShrink, reason });
+  }
+  return inventory;
 }
 
 function reasonFor({ policy }: Pool, { taken, free, incoming, headroom }: Balance): string {

@@ -13,9 +13,9 @@ import { isSeenUnattached, whyNotAttached } from '../inventory/attachment.ts';
 import { expectedUntil } from '../inventory/open-orders.ts';
 import type { Inventory, Pool } from '../pool.ts';
 import { capacityOf } from '../pool-entries.ts';
-import { needOf, type PoolLimits, sizeLimits, whyNoRoom, whyNotOrder } from './limits.ts';
+import { whyNoRoom, whyNotOrder } from './limits.ts';
 import { freeSpace } from './orders.ts';
-import { sizeOrders, usableIn } from './sizing.ts';
+import { type PoolLimits, sizeLimits, sizeOrders, usableIn } from './sizing.ts';
 
 /** Usable addresses of one family of one pool. */
 export interface Balance {
@@ -152,9 +152,9 @@ export class Capacity implements Balance {
 
   #findBounds(): Bounds | Cause {
     const [context, inventory, { pool, family }] = [this.#context, this.#inventory, this];
-    const refusal = whyNotOrder(context, pool, family, needOf(pool, family)) ?? this.#unclaimed;
-    if (refusal) return refusal;
     const limits = sizeLimits(context, inventory, pool, family);
+    const refusal = whyNotOrder(context, pool, { family, limits, objection: this.#unclaimed });
+    if (refusal) return refusal;
     if (pool.provider.provider.api) return { limits, mostUsable: () => Infinity };
     const space = (): RangeSet => freeSpace(context, inventory, pool, family, limits.smallest);
     return { limits, mostUsable: once(() => context.model.capacity(pool.name, space())) };

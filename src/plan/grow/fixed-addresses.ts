@@ -3,24 +3,21 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Address, familyOf, formatAddress } from '../../addresses/address.ts';
 import { blockAround, contains, formatRange, type Range, single, sizeOf } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { extended, once, perObject } from '../../core/collections.ts';
+import { once, perObject } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import { blockSizes } from '../../core/offer.ts';
 import type { Demand, FixedRequest } from '../../targets/contract.ts';
 import { idOf, type Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, decided, type Decisions, merge, shortWait } from '../decisions.ts';
-import type { LiveDemand } from '../demand/queue.ts';
+import { ALLOCATOR_WAIT_MS, type LiveDemand } from '../demand/queue.ts';
 import { isRetired } from '../fit.ts';
 import type { Claim } from '../memory.ts';
 import { type Inventory, type Pool, poolCondition, spokenFor } from '../pool.ts';
 import { layoutOf, wantedEntries } from '../pool-entries.ts';
 import { Acquisitions } from './acquisitions.ts';
 import { ClaimLimits } from './claim-limits.ts';
-import { type PoolLimits, whyNoRoom, whyNotOrder } from './limits.ts';
-
-/** How long a fixed address waits for Services that would take any address to be served, and a pool stays closed to them. */
-export const COURTESY_MS = 10_000;
+import { whyNotOrder } from './limits.ts';
+import type { PoolLimits } from './sizing.ts';
 
 /** A Service whose fixed address is in no pool yet. Without a `cause`, the address is on its way. */
 export interface PendingClaim {
@@ -41,19 +38,17 @@ export function claimFixedAddresses(
   context: PlanContext,
   start: Inventory,
   live: LiveDemand,
-): Decided<Inventory> & Claimed {
+): Claimed & { readonly inventory: Inventory } {
   const limits = new ClaimLimits(context, start);
-  let last = new Round(context, start, limits).claimKept();
-  const decisions = [last];
+  let inventory = new Round(context, start, limits).claimKept();
   // A new block changes who can share and who still waits, so demand is counted again until a round adds none.
   for (;;) {
-    const demand = demandWith(context, last.state, live.demand);
-    const round = new Round(context, last.state, limits);
+    const demand = demandWith(context, inventory, live.demand);
+    const round = new Round(context, inventory, limits);
     round.claimShown(demand.shown ?? []);
     const pending = round.claimAll(demand.fixed, new Set(live.ready.values()));
-    decisions.push((last = round.result));
-    if (!round.hasAcquired)
-      return extended(merge(decisions), { state: last.state, demand, pending, claims: limits.claims });
+    inventory = round.finish();
+    if (!round.hasAcquired) return { inventory, demand, pending, claims: limits.claims };
   }
 }
 
@@ -71,7 +66,6 @@ class Round {
   readonly #start: Inventory;
   readonly #limits: ClaimLimits;
   readonly #acquired: Acquisitions;
-  readonly #decisions: Partial<Decisions>[] = [];
   /** Held, but no obstacle to a block around a neighbour: their holders stay where they are if it is claimed. */
   #shown = new RangeSet();
   readonly #spokenFor = once(() => spokenFor(this.#context, this.#start));
@@ -84,16 +78,15 @@ class Round {
     this.#acquired = new Acquisitions(context, start);
   }
 
-  get result(): Decided<Inventory> {
-    const { result } = this.#acquired;
-    return decided([result, ...this.#decisions], result.state);
+  finish(): Inventory {
+    return this.#acquired.finish();
   }
 
   get hasAcquired(): boolean {
     return !this.#acquired.isEmpty;
   }
 
-  claimKept(): Decided<Inventory> {
+  claimKept(): Inventory {
     const context = this.#context;
     for (const pool of this.#start.pools.values()) {
       if (!pool.synced || pool.policy.keep.length === 0) continue;
@@ -106,11 +99,10 @@ class Round {
         // Publishing a held address is left to its holder's own request, since the holder may not be entitled to it.
         if (context.held.has(address) && !context.model.leaveOut(pool.name).has(address)) continue;
         const cause = this.#claimIn(pool.name, [address]);
-        if (!cause) continue;
-        this.#decisions.push({ conditions: [poolCondition(pool, { ...cause, message: `keep: ${cause.message}` })] });
+        if (cause) context.decide.condition(poolCondition(pool, { ...cause, message: `keep: ${cause.message}` }));
       }
     }
-    return this.result;
+    return this.finish();
   }
 
   /** So that the load balancer does not renumber them. If no pool can get the address, the Service takes any other. */
@@ -121,14 +113,12 @@ class Round {
 
   /** `assigning` are the pools in which the allocator is about to serve a Service that would take any address. */
   claimAll(requests: readonly FixedRequest[], assigning: ReadonlySet<string | undefined>): PendingClaim[] {
-    const { now } = this.#context;
+    const { decide } = this.#context;
     return requests.map((request) => {
       // A Service asks for 192.0.2.5 and 2001:db8::5, and the first lies free in a pool. If another Service is about to
       // be given 192.0.2.5, buying the second would be for nothing, so the claim waits to see.
-      const decidedAt = assigning.has(request.halfIn) ? request.service.seenAt + COURTESY_MS : now;
-      if (decidedAt <= now) return this.#claimFor(request);
-      this.#decisions.push(shortWait([decidedAt], now));
-      return { service: request.service };
+      const mustWait = assigning.has(request.halfIn) && decide.waitUntil(request.service.seenAt + ALLOCATOR_WAIT_MS);
+      return mustWait ? { service: request.service } : this.#claimFor(request);
     });
   }
 
@@ -158,20 +148,14 @@ class Round {
       const outcome = this.#spokenFor().has(address)
         ? whyNotComing(pool, address, this.#whyUnpublished)
         : this.#newBlockFor(pool, address, service);
-      if (outcome && 'reason' in outcome) {
-        acquired.noteRefusal(name, outcome);
-        return outcome;
-      }
+      if (outcome && 'reason' in outcome) return outcome;
       if (outcome) blocks.push(outcome);
     }
-    const { now } = this.#context;
+    const { now, decide } = this.#context;
     const isShown = addresses.some((each) => this.#shown.has(each));
     // A Service that shows the address already would be renumbered while it waits.
     const dueAt = service && !isShown && blocks.length > 0 ? this.#limits.dueAt(service.namespace) : now;
-    if (dueAt > now) {
-      this.#decisions.push(shortWait([dueAt], now));
-      return undefined;
-    }
+    if (decide.waitUntil(dueAt)) return undefined;
     const reason = service
       ? `${idOf(service)} ${isShown ? 'already shows' : 'asks for'} it`
       : 'it is listed under keep';
@@ -208,18 +192,15 @@ function blockFor(
   }
   const family = familyOf(address);
   const block = blockAround(address, BigInt(Math.min(limits.smallest, maxBlockSize)));
-  const refusal = whyNotOrder(context, pool, family, formatRange(block));
+  const need = formatRange(block);
+  const retired: Cause = {
+    reason: 'Retired',
+    message: `${need} is listed under retire in pool ${pool.name}.`,
+    fix: 'Choose another address, or take it off that list.',
+  };
+  const objection = isRetired(pool.policy, { cidr: block }) ? retired : undefined;
+  const refusal = whyNotOrder(context, pool, { family, need, limits, objection });
   if (refusal) return refusal;
-  if (isRetired(pool.policy, { cidr: block })) {
-    return {
-      reason: 'Retired',
-      message: `${formatRange(block)} is listed under retire in pool ${pool.name}.`,
-      fix: 'Choose another address, or take it off that list.',
-    };
-  }
-  if (limits.smallest > Math.min(limits.room, maxBlockSize) || limits.mostBlocks < 1) {
-    return whyNoRoom(context, pool, family, limits, limits.mostBlocks < 1);
-  }
   const neighbours = new RangeSet([single(address)]).outside(block);
   if (offer.space.covers(block) && !neighbours.some(isTaken)) {
     return block;

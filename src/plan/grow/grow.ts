@@ -1,7 +1,5 @@
 // Gets what is missing: particular addresses first, since their blocks may bring room for others, then any.
-import { extended } from '../../core/collections.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, merge } from '../decisions.ts';
 import type { LiveDemand } from '../demand/queue.ts';
 import type { BatchWindow } from '../memory.ts';
 import type { Inventory } from '../pool.ts';
@@ -16,15 +14,12 @@ export interface Growth extends Claimed, Supply {
 
 export function grow(
   context: PlanContext,
-  inventory: Inventory,
+  start: Inventory,
   live: LiveDemand,
-): Decided<Inventory> & { readonly growth: Growth } {
-  const claimed = claimFixedAddresses(context, inventory, live);
-  const matched = matchSupply(context, claimed.state, claimed.demand, live.unclaimed);
-  const ordered = orderShortfalls(context, matched.state, matched.supply);
-  const { demand, pending, claims } = claimed;
-  return extended(merge([claimed, matched, ordered]), {
-    state: ordered.state,
-    growth: extended(matched.supply, { demand, pending, claims, batchWindows: ordered.batchWindows }),
-  });
+): { inventory: Inventory; growth: Growth } {
+  const { inventory: claimed, demand, pending, claims } = claimFixedAddresses(context, start, live);
+  const { inventory: matched, supply } = matchSupply(context, claimed, demand, live.unclaimed);
+  const { inventory, batchWindows } = orderShortfalls(context, matched, supply);
+  const { balances, placed, unplaced } = supply;
+  return { inventory, growth: { demand, pending, claims, balances, placed, unplaced, batchWindows } };
 }

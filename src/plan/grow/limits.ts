@@ -1,62 +1,42 @@
-// Whether a pool may order, and how much.
-import type { Family } from '../../addresses/address.ts';
+// Why a pool cannot order.
+import { type Address, type Family, familyOf } from '../../addresses/address.ts';
 import { overlaps } from '../../addresses/range.ts';
-import { perObject } from '../../core/collections.ts';
+import { indexRanges } from '../../addresses/range-index.ts';
+import { append, perObject } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import { blockSizes } from '../../core/offer.ts';
 import { REASONS } from '../../core/reasons.ts';
-import { billedAddresses, LEDGER_CAPACITY, nameOf, roomIn } from '../../ledger/types.ts';
+import { LEDGER_CAPACITY, nameOf } from '../../ledger/types.ts';
 import type { Backoff } from '../../providers/state.ts';
+import type { Observation } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, requeueAtFirst } from '../decisions.ts';
 import { rejection } from '../inventory/vetting.ts';
 import { unreadableBlock } from '../inventory/unreadable.ts';
 import { whyNotAttached } from '../inventory/attachment.ts';
-import { type Inventory, type Pool, poolIn, recordsIn, withPool } from '../pool.ts';
-import { largestHolder } from './largest-holder.ts';
-import { roomAtProvider } from './provider-cap.ts';
-import type { SizeLimits } from './sizing.ts';
+import type { Pool } from '../pool.ts';
+import { needOf, type PoolLimits } from './sizing.ts';
 
-/** What orders for any address of a family have in common. They back off together. */
-export function needOf(pool: Pool, family: Family): string {
-  return `${pool.name} IPv${family}`;
+export interface Wish {
+  readonly family: Family;
+  /** What the order would back off with. By default, it is for any address. */
+  readonly need?: string;
+  /** Left out if room is no question. */
+  readonly limits?: PoolLimits;
+  /** The caller's own reason against it. That is told rather than a lack of room. */
+  readonly objection?: Cause;
 }
 
-export interface PoolLimits extends SizeLimits {
-  /** What the provider's cap allows. `room` is never more. */
-  readonly providerRoom: number;
+/** The one answer to why a pool cannot get another block. If a failed order is why, a pass is due at its next try. */
+export function whyNotOrder(context: PlanContext, pool: Pool, wish: Wish): Cause | undefined {
+  const { family, need = needOf(pool, family), limits, objection } = wish;
+  const cause = whyNotAtAll(context, pool, family, need);
+  if (cause && 'until' in cause) context.decide.requeue(cause.until);
+  if (cause || objection || !limits) return cause ?? objection;
+  const isFull = limits.smallest > Math.min(limits.room, limits.largest) || limits.mostBlocks < 1;
+  return isFull ? whyNoRoom(context, pool, family, limits, limits.mostBlocks < 1) : undefined;
 }
 
-/** Every pool asks, and the answer takes a look at every pool. */
-const roomInLedger = perObject((inventory: Inventory) => Math.max(0, roomIn(recordsIn(inventory))));
-
-export function sizeLimits(context: PlanContext, inventory: Inventory, pool: Pool, family: Family): PoolLimits {
-  const { offer, blockSize, maxBlockSize, maxAddresses } = pool.policy;
-  const { smallestBlock, largestBlock } = blockSizes(offer, family);
-  const entry = context.model.smallestEntry(pool.name, family);
-  // Without its first two and last addresses, a block holds no CIDR larger than a quarter of itself.
-  const smallest = Math.max(smallestBlock, entry > 1 && offer.reservedPerBlock > 0 ? entry * 4 : entry);
-  const ceiling = Math.max(smallest, pool.provider.ceilings.get(needOf(pool, family)) ?? Infinity);
-  const largest = Math.min(maxBlockSize, largestBlock, ceiling);
-  const providerRoom = roomAtProvider(context, inventory, pool.provider, family);
-  return {
-    step: Math.max(smallest, Math.min(blockSize, largest)),
-    smallest,
-    largest,
-    reservedPerBlock: offer.reservedPerBlock,
-    room: Math.max(0, Math.min(providerRoom, maxAddresses - billedAddresses(pool.record, family))),
-    providerRoom,
-    mostBlocks: roomInLedger(inventory),
-  };
-}
-
-/** Why nothing can be ordered for `need`, whatever its size. */
-export function whyNotOrder(
-  context: PlanContext,
-  pool: Pool,
-  family: Family,
-  need: string,
-): Cause | Backoff | undefined {
+function whyNotAtAll(context: PlanContext, pool: Pool, family: Family, need: string): Cause | Backoff | undefined {
   const { name, policy, provider } = pool;
   if (policy.lockedBy) return policy.lockedBy;
   if (pool.awaitsTakeOver) return pool.awaitsTakeOver;
@@ -93,19 +73,6 @@ export function whyNotOrder(
     provider.outage ??
     (backoff && backoff.until > context.now ? backoff : undefined)
   );
-}
-
-/** A pool could not order what was needed. If its provider is the cause, that is noted, and a pass is due at the next try. */
-export function noteRefusal(
-  { now }: PlanContext,
-  inventory: Inventory,
-  name: string,
-  cause: Cause | Backoff,
-): Decided<Inventory> {
-  if (!('until' in cause)) return { state: inventory };
-  const pool = poolIn(inventory, name);
-  const state = pool.failure === cause ? inventory : withPool(inventory, { ...pool, failure: cause });
-  return { state, ...requeueAtFirst([cause.until], now) };
 }
 
 /** Why `limits` allow no further block. */
@@ -185,4 +152,25 @@ function overlappingBlock({ name, record, entries }: Pool): Cause | undefined {
     message: `${nameOf(block)} was ordered for pool ${name}, but stands in another pool.`,
     fix: 'Take it out of that pool; nothing more is ordered until then.',
   };
+}
+
+const holdingsByPool = perObject(({ listings, services }: Observation) => {
+  const poolAt = indexRanges(listings.map(({ pool, range }) => [range, pool] as const));
+  const holdings = new Map<string | undefined, { namespace: string; address: Address }[]>();
+  for (const { namespace, held } of services)
+    for (const address of held) append(holdings, poolAt(address), { namespace, address });
+  return holdings;
+});
+
+/** A sentence on which namespace holds the most, if anybody holds an address. It gives no count, which would change with every Service. */
+function largestHolder(observation: Observation, pools: readonly string[], family: Family): string {
+  const byNamespace = new Map<string, Address[]>();
+  for (const pool of pools) {
+    for (const { namespace, address } of holdingsByPool(observation).get(pool) ?? [])
+      if (familyOf(address) === family) append(byNamespace, namespace, address);
+  }
+  const [largest] = [...byNamespace]
+    .map(([namespace, addresses]) => ({ namespace, count: new Set(addresses).size }))
+    .sort((a, b) => b.count - a.count || (a.namespace < b.namespace ? -1 : 1));
+  return largest ? ` Namespace ${largest.namespace} holds the most.` : '';
 }

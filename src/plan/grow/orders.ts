@@ -8,7 +8,6 @@ import { carvedRecord, measure } from '../../ledger/records.ts';
 import type { Order } from '../../providers/contract.ts';
 import { originOf } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
-import type { Decided } from '../decisions.ts';
 import { retiredRanges } from '../fit.ts';
 import { type Inventory, ownerOf, type Pool, poolIn, spokenFor, withPool, withRecord } from '../pool.ts';
 
@@ -27,12 +26,12 @@ export interface WantedBlock {
   readonly reason: string;
 }
 
-/** The result has no action if the provider cannot be called yet. */
-export function placeOrder(context: PlanContext, inventory: Inventory, request: OrderRequest): Decided<Inventory> {
+/** Returns the same inventory if the provider cannot be called yet. */
+export function placeOrder(context: PlanContext, inventory: Inventory, request: OrderRequest): Inventory {
   const { what, need, canShrink, reason } = request;
   const pool = poolIn(inventory, request.pool);
   const { provider, record } = pool;
-  if (!context.calls.mayCall(provider, need)) return { state: inventory };
+  if (!context.calls.mayCall(provider, need)) return inventory;
 
   const id = context.newOrderId();
   const intent = { order: id, ...originOf(provider), since: context.now, ...what };
@@ -43,19 +42,17 @@ export function placeOrder(context: PlanContext, inventory: Inventory, request: 
   const intended = withPool(inventory, withRecord(pool, { intents: [...record.intents, intent] }));
   const addresses = `${what.size} IPv${what.family} ${what.size === 1 ? 'address' : 'addresses'}`;
   context.calls.make({ type: 'order', provider: provider.name, subject: id, order, need, canShrink });
-  return {
-    state: intended,
-    actions: [orderAction(pool, what.at ? formatRange(what.at) : addresses, reason)],
-  };
+  context.decide.action(orderAction(pool, what.at ? formatRange(what.at) : addresses, reason));
+  return intended;
 }
 
-/** Orders this very block. The result has no action if the provider cannot be called yet. */
+/** Orders this very block. Returns the same inventory if the provider cannot be called yet. */
 export function orderBlock(
   context: PlanContext,
   inventory: Inventory,
   name: string,
   { cidr, reason }: WantedBlock,
-): Decided<Inventory> {
+): Inventory {
   const { family, size } = measure(cidr);
   const what = { family, size, at: cidr };
   return placeOrder(context, inventory, { pool: name, what, need: formatRange(cidr), canShrink: false, reason });
@@ -67,14 +64,12 @@ export function carveBlocks(
   inventory: Inventory,
   name: string,
   wanted: readonly WantedBlock[],
-): Decided<Inventory> {
-  if (wanted.length === 0) return { state: inventory };
+): Inventory {
+  if (wanted.length === 0) return inventory;
   const pool = poolIn(inventory, name);
   const carved = wanted.map(({ cidr }) => carvedRecord(cidr, pool.provider, context.now));
-  return {
-    state: withPool(inventory, withRecord(pool, { blocks: [...pool.record.blocks, ...carved] })),
-    actions: wanted.map(({ cidr, reason }) => orderAction(pool, formatRange(cidr), reason)),
-  };
+  for (const { cidr, reason } of wanted) context.decide.action(orderAction(pool, formatRange(cidr), reason));
+  return withPool(inventory, withRecord(pool, { blocks: [...pool.record.blocks, ...carved] }));
 }
 
 /** Where a block of `smallest` addresses can be carved: in nobody's pool, not retired, and not held or asked for by any Service. */

@@ -2,19 +2,16 @@
 // back into their pools; what is still missing is returned as a shortfall.
 import { FAMILIES, type Family } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { cached, extended } from '../../core/collections.ts';
+import { cached, sum } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import { type Headroom, headroomFor } from '../../core/headroom.ts';
 import { enter } from '../../ledger/lifecycle.ts';
 import type { AnyAddressRequest, Demand } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, inTurn, merge, requeueAtFirst } from '../decisions.ts';
 import { FixedCounts, type FreeCounts, place } from '../demand/placement.ts';
 import { expectedUntil } from '../inventory/open-orders.ts';
 import { blockAction, type Inventory, poolCondition, poolIn, replaceBlock } from '../pool.ts';
 import { type Balance, type Capacities, Capacity, type Reuse } from './capacity.ts';
-import { noteRefusal } from './limits.ts';
-import { trimOrders } from './trimming.ts';
 
 export interface Supply {
   /** By pool. */
@@ -30,7 +27,7 @@ export function matchSupply(
   inventory: Inventory,
   demand: Demand,
   unclaimed: ReadonlyMap<string, Cause>,
-): Decided<Inventory> & { readonly supply: Supply } {
+): { inventory: Inventory; supply: Supply } {
   const pools = [...inventory.pools.values()];
   const capacities: Capacities = new Map(
     pools.map((pool) => {
@@ -43,27 +40,18 @@ export function matchSupply(
 
   // Headroom comes first as well as last, because the allocator may serve a Service from it.
   const reused = all.flatMap((capacity) => growToHeadroom(context, capacity, demand));
-  const belowAtFirst = all.filter(isBelowHeadroom);
-  const { placed, refused } = place(demand.anyAddress, demand, growingCounts(capacities, demand, reused));
+  const { placed } = place(demand.anyAddress, demand, growingCounts(capacities, demand, reused));
   reused.push(...all.flatMap((capacity) => growToHeadroom(context, capacity, demand)));
   const below = all.filter(isBelowHeadroom);
   trimOrders(capacities, demand);
 
   const unplaced = new Map<AnyAddressRequest, Cause[]>();
-  const stopped = new Set([
-    ...belowAtFirst,
-    ...[...refused].flatMap(([pool, families]) =>
-      [...families].flatMap((family) => capacities.get(pool)?.[family] ?? []),
-    ),
-    ...below,
-  ]);
   const causesFor = cached((growable: readonly string[]) =>
     cached((families: readonly Family[]) =>
       growable.flatMap((pool) => {
         const full = families
           .flatMap((family) => capacities.get(pool)?.[family] ?? [])
           .filter(({ available }) => available <= 0);
-        for (const capacity of full) stopped.add(capacity);
         return context.policies.disabled.get(pool) ?? full.flatMap(({ refusal }) => refusal ?? []);
       }),
     ),
@@ -73,24 +61,16 @@ export function matchSupply(
     unplaced.set(request, causesFor(request.growable)(request.families));
   }
 
-  const putBack = inTurn(reused, inventory, (state, reuse) => reuseBlock(context, state, reuse));
-  const noted = inTurn(stopped, putBack.state, (state, { pool, refusal }) =>
-    refusal ? noteRefusal(context, state, pool.name, refusal) : { state },
-  );
-  const conditions = below.flatMap(({ pool, refusal }) =>
-    refusal && !pool.policy.paused
-      ? poolCondition(pool, { ...refusal, message: `minFree is not met. ${refusal.message}` })
-      : [],
-  );
-  const awaited = pools.flatMap(({ record }) => record.intents.filter(({ at }) => !at));
-  const expiry = requeueAtFirst(
-    awaited.map((intent) => expectedUntil(context, intent)),
-    context.now,
-  );
-  return extended(merge([putBack, noted, { conditions }, expiry]), {
-    state: noted.state,
+  for (const { pool, refusal } of below) {
+    if (!refusal || pool.policy.paused) continue;
+    context.decide.condition(poolCondition(pool, { ...refusal, message: `minFree is not met. ${refusal.message}` }));
+  }
+  for (const intent of pools.flatMap(({ record }) => record.intents))
+    if (!intent.at) context.decide.requeue(expectedUntil(context, intent));
+  return {
+    inventory: reused.reduce((next, reuse) => reuseBlock(context, next, reuse), inventory),
     supply: { balances: capacities, placed, unplaced },
-  });
+  };
 }
 
 /** Managed pools grow as Services take from them, and what they take back is added to `reused`. Other pools are fixed. */
@@ -150,9 +130,44 @@ function headroomOf(context: PlanContext, { pool, family, taken }: Capacity, dem
   return { least: least + keptInPool, toKeep: toKeep + keptInPool };
 }
 
-function reuseBlock({ now }: PlanContext, inventory: Inventory, { pool, block }: Reuse): Decided<Inventory> {
-  return {
-    state: replaceBlock(inventory, pool, block, enter(block, 'active', now)),
-    actions: [blockAction('reuse', poolIn(inventory, pool), block, 'it is needed again')],
-  };
+function reuseBlock({ now, decide }: PlanContext, inventory: Inventory, { pool, block }: Reuse): Inventory {
+  decide.action(blockAction('reuse', poolIn(inventory, pool), block, 'it is needed again'));
+  return replaceBlock(inventory, pool, block, enter(block, 'active', now));
+}
+
+/** Orders × Services × pools. Beyond it trimming would hold up the pass, to save no more than the pools' rounding. */
+const MOST_WORK = 20_000;
+
+/**
+ * Services are placed one by one, so a pool can grow for some of them before another grows, and rounds up, by enough for
+ * those too. This cuts each order to the least with which as many are served, and minFree is as well met.
+ */
+function trimOrders(capacities: Capacities, demand: Demand): void {
+  const all = [...capacities.values()].flatMap((families) => [families[6], families[4]]);
+  const growing = all.filter(({ shortfall }) => shortfall > 0).toReversed();
+  const hasChoice = demand.anyAddress.some(({ growable }) => growable.length > 1);
+  if (growing.length === 0 || !hasChoice || growing.length * demand.anyAddress.length * capacities.size > MOST_WORK)
+    return;
+
+  function replay(): { served: number; belowMinFree: number } {
+    const counts = new FixedCounts((pool, family) => {
+      const capacity = capacities.get(pool)?.[family];
+      return { free: capacity?.onceOrdered ?? demand.free(pool, family), headroom: capacity?.headroom };
+    });
+    const { served } = place(demand.anyAddress, demand, counts);
+    const gaps = all.map(({ pool, family }) => -counts.spare(pool.name, family));
+    return { served, belowMinFree: sum(gaps.filter((gap) => gap > 0)) };
+  }
+
+  const uncut = replay();
+  for (const capacity of growing) {
+    let [tooFew, enough] = [-1, capacity.shortfall];
+    while (enough - tooFew > 1) {
+      capacity.orderLimit = Math.floor((tooFew + enough) / 2);
+      const { served, belowMinFree } = replay();
+      if (served >= uncut.served && belowMinFree <= uncut.belowMinFree) enough = capacity.orderLimit;
+      else tooFew = capacity.orderLimit;
+    }
+    capacity.orderLimit = enough;
+  }
 }

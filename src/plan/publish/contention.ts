@@ -6,8 +6,7 @@ import { contains, type Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { cached } from '../../core/collections.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, shortWait } from '../decisions.ts';
-import { COURTESY_MS } from '../grow/fixed-addresses.ts';
+import { ALLOCATOR_WAIT_MS } from '../demand/queue.ts';
 import type { Growth } from '../grow/grow.ts';
 import type { Pool } from '../pool.ts';
 import { type Addition, layoutOf } from '../pool-entries.ts';
@@ -29,10 +28,9 @@ export function positionAdditions(
   additions: readonly Addition[],
   fixed: RangeSet,
   growth: Growth,
-): Decided<Positions> {
+): Positions {
   const ranges = additions.map(({ range }) => range);
-  if (!ranges.some((range) => fixed.overlaps(range)))
-    return { state: { ordinary: ranges, last: [], isContested: false } };
+  if (!ranges.some((range) => fixed.overlaps(range))) return { ordinary: ranges, last: [], isContested: false };
   const stillToCome = new RangeSet(layoutOf(context, pool))
     .without(new RangeSet([...pool.object.entries, ...ranges]))
     .without(pool.entries.written);
@@ -42,7 +40,7 @@ export function positionAdditions(
     contentionFor(pool.name, family, canSplit(family), unavailable, growth),
   );
 
-  const deadlineOf = ({ block }: Addition): number => block.since + COURTESY_MS;
+  const deadlineOf = ({ block }: Addition): number => block.since + ALLOCATOR_WAIT_MS;
   const mayWait = additions.filter((each) => fixed.overlaps(each.range) && deadlineOf(each) > context.now);
   const forRivals = mayWait.filter(({ block }) => contentionIn(block.family) === 'passing');
   // A Service takes its two addresses together, so one that went out alone would lie open to anybody.
@@ -69,7 +67,8 @@ export function positionAdditions(
       isContested ||= contention !== 'settled';
     }
   }
-  return { state: { ordinary, last, isContested }, ...shortWait([...heldBack].map(deadlineOf), context.now) };
+  for (const addition of heldBack) context.decide.waitUntil(deadlineOf(addition));
+  return { ordinary, last, isContested };
 }
 
 /** `unavailable` are the addresses that rivals cannot count on. Unless `canSplit`, a fixed address is published with its block. */

@@ -3,12 +3,11 @@ import type { Address } from '../../addresses/address.ts';
 import type { Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import type { Action } from '../../core/action.ts';
-import { extended } from '../../core/collections.ts';
 import type { Change, Demand, Publication } from '../../targets/contract.ts';
 import { describeRanges, rejoin } from '../../targets/entry-list.ts';
+import type { EntryNote } from '../../targets/entry-notes.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, decided, forEach, shortWait } from '../decisions.ts';
-import { COURTESY_MS } from '../grow/fixed-addresses.ts';
+import { ALLOCATOR_WAIT_MS } from '../demand/queue.ts';
 import type { Growth } from '../grow/grow.ts';
 import type { Memory } from '../memory.ts';
 import { awaitsConfirmation } from '../inventory/confirmation.ts';
@@ -17,12 +16,12 @@ import { type Inventory, type Pool, poolCondition, withRecord } from '../pool.ts
 import { type Addition, wantedEntries } from '../pool-entries.ts';
 import { positionAdditions } from './contention.ts';
 import { leavingEntries } from './leaving.ts';
-import { noteOf } from './note.ts';
 
 /** How long a block waits for those that were ordered with it, so that one edit publishes them all. */
 const SIBLINGS_MS = 200;
 
 export interface Published {
+  readonly inventory: Inventory;
   readonly publications: readonly Publication[];
   readonly changes: readonly Change[];
   readonly takenOut: Memory['takenOut'];
@@ -35,33 +34,32 @@ interface PublishedPool {
   readonly drained: readonly Range[];
 }
 
-export function publish(context: PlanContext, inventory: Inventory, growth: Growth): Decided<Inventory> & Published {
-  const published = forEach([...inventory.pools.values()], (pool) => publishPool(context, pool, growth));
-  const publications = published.state.map(({ publication }) => publication);
-  const actions = published.state.flatMap((each) => describe(context, each));
-  return extended(published, {
-    state: { ...inventory, pools: new Map(published.state.map(({ pool }) => [pool.name, pool])) },
+export function publish(context: PlanContext, inventory: Inventory, growth: Growth): Published {
+  const published = [...inventory.pools.values()].map((pool) => publishPool(context, pool, growth));
+  const publications = published.map(({ publication }) => publication);
+  const actions = published.flatMap((each) => describe(context, each));
+  return {
+    inventory: { ...inventory, pools: new Map(published.map(({ pool }) => [pool.name, pool])) },
     publications,
     changes: context.model.changes(publications).map((change) => withEntryActions(change, actions)),
     takenOut: new Map(
       publications.map(({ policy, written, entries }) => [policy.name, written.without(new RangeSet(entries))]),
     ),
-  });
+  };
 }
 
-function publishPool(context: PlanContext, pool: Pool, growth: Growth): Decided<PublishedPool> {
+function publishPool(context: PlanContext, pool: Pool, growth: Growth): PublishedPool {
   const { record, policy, object } = pool;
   const { live, written, idleKept } = pool.entries;
-  const { own, staying, additions, refusals, needsRelist } = wantedEntries(context, pool);
+  const { own, staying, additions, refusals } = wantedEntries(context, pool);
+  for (const cause of refusals) context.decide.condition(poolCondition(pool, cause));
   const isOnHold = mustWait(context, pool);
   const arrived = withoutEarlyArrivals(context, pool, isOnHold ? [] : additions);
   const owed = growth.demand.readyFixed.filter((each) => each.pool === pool.name).flatMap(({ addresses }) => addresses);
   const fixed = RangeSet.of(owed).with(idleKept.ranges);
-  const positions = positionAdditions(context, pool, arrived.state, fixed, growth);
-  const { ordinary, last, isContested } = positions.state;
+  const { ordinary, last, isContested } = positionAdditions(context, pool, arrived, fixed, growth);
   const needed = new RangeSet([...own, ...staying, ...ordinary, ...last]);
-  const leaving = leavingEntries(context, pool, needed);
-  const { lingering, drained } = leaving.state;
+  const { lingering, drained } = leavingEntries(context, pool, needed);
   const reserved = reservedSince(context, pool, growth.demand, owed, isContested);
 
   // An entry that is leaving stays in the record until it is seen to be gone, or it would pass for hand-written.
@@ -69,7 +67,7 @@ function publishPool(context: PlanContext, pool: Pool, growth: Growth): Decided<
   const kept = record.entries.flatMap((entry) => stillOurs.inside(entry));
   const tail = kept.findLastIndex((entry) => !fixed.covers(entry)) + 1;
   const inOrder = [...kept.slice(0, tail), ...ordinary, ...kept.slice(tail), ...last];
-  const entries = rejoined(inOrder, arrived.state, written, fixed);
+  const entries = rejoined(inOrder, arrived, written, fixed);
   const stillOwn = new RangeSet([...pool.entries.own, ...own]);
   const addresses = ownRanges(pool).flatMap((range) => stillOwn.inside(range));
   const created =
@@ -84,14 +82,13 @@ function publishPool(context: PlanContext, pool: Pool, growth: Growth): Decided<
     written: written.with([...addresses, ...entries]),
     note: noteOf(pool),
     created,
-    reserved: reserved.state !== undefined,
+    reserved: reserved !== undefined,
   };
-  const conditions = refusals.map((cause) => poolCondition(pool, cause));
-  return decided([{ conditions, needsRelist }, arrived, positions, leaving, reserved], {
-    pool: withRecord(pool, { entries, addresses, created, reservedSince: reserved.state }),
+  return {
+    pool: withRecord(pool, { entries, addresses, created, reservedSince: reserved }),
     publication,
     drained,
-  });
+  };
 }
 
 /** Nothing enters a pool while addresses that Services may already have are about to. It would move those Services. */
@@ -104,13 +101,12 @@ function mustWait(context: PlanContext, pool: Pool): boolean {
 }
 
 function withoutEarlyArrivals(
-  { now }: PlanContext,
+  { decide }: PlanContext,
   pool: Pool,
   additions: readonly Addition[],
-): Decided<readonly Addition[]> {
-  if (!pool.record.intents.some(({ order }) => pool.provider.busy.has(order))) return { state: additions };
-  const dueAt = ({ block }: Addition): number => block.since + SIBLINGS_MS;
-  return { state: additions.filter((each) => dueAt(each) <= now), ...shortWait(additions.map(dueAt), now) };
+): readonly Addition[] {
+  if (!pool.record.intents.some(({ order }) => pool.provider.busy.has(order))) return additions;
+  return additions.filter(({ block }) => !decide.waitUntil(block.since + SIBLINGS_MS));
 }
 
 /**
@@ -128,19 +124,18 @@ function rejoined(entries: Range[], additions: readonly Addition[], written: Ran
 
 /** Since when the pool is closed to Services that would take any address, while others collect the fixed ones `owed` to them. */
 function reservedSince(
-  { now }: PlanContext,
+  { now, decide }: PlanContext,
   { name, policy, record, entries }: Pool,
   demand: Demand,
   owed: readonly Address[],
   isContested: boolean,
-): Decided<number | undefined> {
-  if (owed.length === 0) return { state: undefined };
+): number | undefined {
+  if (owed.length === 0) return undefined;
   const isComingBack = owed.some((address) => entries.written.has(address) && !entries.live.has(address));
   const hasRivals = demand.anyAddress.some(({ growable }) => growable.includes(name));
   const since =
     record.reservedSince ?? (policy.declared && hasRivals && (isContested || isComingBack) ? now : undefined);
-  if (since === undefined || since + COURTESY_MS <= now) return { state: undefined };
-  return { state: since, ...shortWait([since + COURTESY_MS], now) };
+  return since !== undefined && decide.waitUntil(since + ALLOCATOR_WAIT_MS) ? since : undefined;
 }
 
 function describe({ unwritable, memory }: PlanContext, { pool, publication, drained }: PublishedPool): Action[] {
@@ -164,4 +159,20 @@ function withEntryActions(change: Change, actions: readonly Action[]): Change {
   const own = actions.filter(({ pool }) => change.pools.includes(pool));
   const steps = change.steps.map((step, index) => (index > 0 ? step : { ...step, actions: [...own, ...step.actions] }));
   return { ...change, steps };
+}
+
+/** What the pool object is to say about whose its entries are. */
+function noteOf({ record, object, synced, awaitsTakeOver }: Pool): EntryNote {
+  // Until every block has been found, the old note may know more than the record.
+  const old = synced && !awaitsTakeOver ? undefined : object.note;
+  // A provider's entry that the record lacks stays noted while it stands there, or it would pass for hand-written.
+  const standing = object.entries.filter((entry) => object.note?.granted.covers(entry));
+  const addressesOf = (isCarved: boolean, noted: readonly Range[] = []): RangeSet => {
+    const blocks = record.blocks.filter(({ kind }) => (kind === 'carved') === isCarved);
+    return new RangeSet([...blocks.flatMap(({ usable }) => usable), ...noted]);
+  };
+  return {
+    carved: addressesOf(true, old?.carved.ranges),
+    granted: addressesOf(false, old?.granted.ranges ?? standing),
+  };
 }

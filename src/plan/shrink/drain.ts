@@ -4,19 +4,18 @@ import { FAMILIES, type Family } from '../../addresses/address.ts';
 import type { Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { cached } from '../../core/collections.ts';
-import type { Cause, Condition } from '../../core/condition.ts';
+import type { Cause } from '../../core/condition.ts';
 import { enter, isIn } from '../../ledger/lifecycle.ts';
 import { type BlockRecord, nameOf } from '../../ledger/types.ts';
-import { type Backoff, providerOf } from '../../providers/state.ts';
+import { providerOf } from '../../providers/state.ts';
 import { describeRanges } from '../../targets/entry-list.ts';
 import type { PlanContext } from '../context.ts';
-import { andThen, type Decided, forEach, requeueAtFirst } from '../decisions.ts';
-import type { LiveDemand } from '../demand/queue.ts';
+import { ALLOCATOR_WAIT_MS, type LiveDemand } from '../demand/queue.ts';
 import { isRetired, mayDrainByItself, misfitOf, offLimitsIn } from '../fit.ts';
-import { COURTESY_MS } from '../grow/fixed-addresses.ts';
-import { needOf, sizeLimits, whyNoRoom, whyNotOrder } from '../grow/limits.ts';
+import { whyNotOrder } from '../grow/limits.ts';
+import { sizeLimits } from '../grow/sizing.ts';
 import { closedOwnRanges } from '../own-addresses.ts';
-import { blockAction, type Inventory, type Pool, poolCondition, updateBlocks, updatePools } from '../pool.ts';
+import { blockAction, type Inventory, mapBlocks, mapPools, type Pool, poolCondition } from '../pool.ts';
 import { capacityOf } from '../pool-entries.ts';
 import { failedStep, retriedRefusal } from '../status/delays.ts';
 
@@ -24,116 +23,95 @@ type ServingBlock = BlockRecord<'active' | 'draining'>;
 
 /** Why a pool could get no room beside the blocks that are to drain. */
 interface Scarcity {
-  readonly cause: Cause | Backoff;
+  readonly cause: Cause;
   /** A Service is waiting for that room now. */
-  readonly isFelt: boolean;
+  readonly hasWaitingService: boolean;
 }
 
 type ScarcityIn = (family: Family) => Scarcity | undefined;
 
-export function drain(context: PlanContext, inventory: Inventory, live: LiveDemand): Decided<Inventory> {
-  return updatePools(inventory, (start) => {
+export function drain(context: PlanContext, inventory: Inventory, live: LiveDemand): Inventory {
+  return mapPools(inventory, (start) => {
     const scarcityIn = cached((family: Family) => scarcityOf(context, inventory, start, family, live));
-    const marked = updateBlocks(start, (block) =>
-      isIn(block, 'active', 'draining') ? nextState(context, start, block, scarcityIn) : { state: block },
+    const pool = mapBlocks(start, (block) =>
+      isIn(block, 'active', 'draining') ? nextState(context, start, block, scarcityIn) : block,
     );
-    return andThen(marked, (pool) => {
-      const serving = pool.record.blocks.filter((block) => isIn(block, 'active', 'draining'));
-      const ofBlocks = forEach(serving, (block) => closedIn(context, pool, block, scarcityIn));
-      const closed = new RangeSet([...closedOwnRanges(pool), ...ofBlocks.state.flat()]);
-      const conditions = [...(ofBlocks.conditions ?? []), ...retiredByHand(pool)];
-      if (closed.ranges.length === 0) return { ...ofBlocks, conditions, state: pool };
-      // At its cap, a pool gets room by releasing a block.
-      const stalled = FAMILIES.filter((family) => (scarcityIn(family)?.cause.reason ?? 'CapReached') !== 'CapReached');
-      const drain = { closed, asked: askedOf(context, pool, closed), quietAt: quietAt(pool, live), stalled };
-      return { ...ofBlocks, conditions, state: { ...pool, drain } };
-    });
+    const serving = pool.record.blocks.filter((block) => isIn(block, 'active', 'draining'));
+    const ofBlocks = serving.flatMap((block) => closedIn(context, pool, block, scarcityIn));
+    const closed = new RangeSet([...closedOwnRanges(pool), ...ofBlocks]);
+    reportRetiredByHand(context, pool);
+    if (closed.ranges.length === 0) return pool;
+    // At its cap, a pool gets room by releasing a block.
+    const stalled = FAMILIES.filter((family) => (scarcityIn(family)?.cause.reason ?? 'CapReached') !== 'CapReached');
+    return { ...pool, drain: { closed, asked: askedOf(context, pool, closed), quietAt: quietAt(pool, live), stalled } };
   });
 }
 
-function nextState(
-  context: PlanContext,
-  pool: Pool,
-  block: ServingBlock,
-  scarcityIn: ScarcityIn,
-): Decided<BlockRecord> {
-  const { now } = context;
+function nextState(context: PlanContext, pool: Pool, block: ServingBlock, scarcityIn: ScarcityIn): BlockRecord {
+  const { now, decide } = context;
   const isDraining = block.state === 'draining';
-  const begin = (reason: string): Decided<BlockRecord> =>
-    isDraining || pool.policy.paused
-      ? { state: block }
-      : { state: enter(block, 'draining', now), actions: [blockAction('drain', pool, block, reason)] };
-  const end = (reason: string): Decided<BlockRecord> =>
-    isDraining
-      ? { state: enter(block, 'active', now), actions: [blockAction('reuse', pool, block, reason)] }
-      : { state: block };
+  const begin = (reason: string): BlockRecord => {
+    if (isDraining || pool.policy.paused) return block;
+    decide.action(blockAction('drain', pool, block, reason));
+    return enter(block, 'draining', now);
+  };
+  const end = (reason: string): BlockRecord => {
+    if (!isDraining) return block;
+    decide.action(blockAction('reuse', pool, block, reason));
+    return enter(block, 'active', now);
+  };
 
   if (isRetired(pool.policy, block)) return begin('it is retired');
   const misfit = whyDrainByItself(pool, block);
   if (misfit === undefined) return end('it is not retired, and nothing else makes it drain');
   // A provider that has only been renamed may not be recognised until it has answered.
   const isUndecided = !pool.synced && !providerOf(block, context.providers);
-  if (pool.policy.paused || isUndecided) return { state: block };
+  if (pool.policy.paused || isUndecided) return block;
 
   // Nobody loses room by the drain of a block that is not on offer yet.
   const isOnOffer = !isDraining && block.usable.some((range) => pool.entries.live.overlaps(range));
   const scarcity = scarcityIn(block.family);
-  if (!scarcity) return isOnOffer && !pool.synced ? { state: block } : begin(misfit);
-  const { cause, isFelt } = scarcity;
-  const decided = isOnOffer || isFelt ? end('a Service waits, and the pool can get no other room') : begin(misfit);
+  if (!scarcity) return isOnOffer && !pool.synced ? block : begin(misfit);
+  const { cause, hasWaitingService } = scarcity;
   // A drain that is under way goes on at the cap, since it is what brings the pool below it.
-  if (isDraining && !isFelt && cause.reason === 'CapReached') return decided;
-  return andThen(drainWaiting(context, pool, `${nameOf(block)} (${misfit})`, cause), () => decided);
+  if (!isDraining || hasWaitingService || cause.reason !== 'CapReached')
+    reportScarcity(context, pool, `${nameOf(block)} (${misfit})`, cause);
+  return isOnOffer || hasWaitingService ? end('a Service waits, and the pool can get no other room') : begin(misfit);
 }
 
 /** The addresses of the block that are no longer offered. An exclusion never waits: something else may be using it. */
-function closedIn(
-  context: PlanContext,
-  pool: Pool,
-  block: ServingBlock,
-  scarcityIn: ScarcityIn,
-): Decided<readonly Range[]> {
-  if (block.state === 'draining') return { state: block.usable };
+function closedIn(context: PlanContext, pool: Pool, block: ServingBlock, scarcityIn: ScarcityIn): readonly Range[] {
+  if (block.state === 'draining') return block.usable;
   const { excluded, cutOff } = offLimitsIn(pool, block);
-  if (!mayDrainByItself(pool, block)) return { state: [], conditions: stillOffered(pool, block, excluded) };
+  if (!mayDrainByItself(pool, block)) {
+    // What is usable of an adopted block is its provider's word, and follows the exclusions already.
+    if (excluded.length === 0 || block.kind === 'adopted') return [];
+    const message = `${describeRanges(excluded)} is excluded, but stays in pool ${pool.name}, because releaseAfter is never.`;
+    reportWaiting(context, pool, message, `List ${nameOf(block)} under retire.`);
+    return [];
+  }
   const scarcity = cutOff.length > 0 && !pool.policy.paused ? scarcityIn(block.family) : undefined;
   const isOnOffer = (): boolean => cutOff.every((range) => pool.entries.live.covers(range));
-  if (!scarcity || !(scarcity.isFelt || isOnOffer())) return { state: [...excluded, ...cutOff] };
+  if (!scarcity || !(scarcity.hasWaitingService || isOnOffer())) return [...excluded, ...cutOff];
   const subject = `${describeRanges(cutOff)} (it is outside the ranges of ${pool.provider.name})`;
-  return { ...drainWaiting(context, pool, subject, scarcity.cause), state: excluded };
+  reportScarcity(context, pool, subject, scarcity.cause);
+  return excluded;
 }
 
-function drainWaiting({ now }: PlanContext, pool: Pool, subject: string, cause: Cause | Backoff): Decided<undefined> {
-  const condition = poolCondition(pool, {
-    reason: 'DrainWaiting',
-    message: `The drain of ${subject} waits until the pool can get other room. ${cause.message}`,
-    fix: `${cause.fix} To drain its block regardless, list that under retire.`.trim(),
-  });
-  return { state: undefined, conditions: [condition], ...requeueAtFirst('until' in cause ? [cause.until] : [], now) };
+function reportWaiting({ decide }: PlanContext, pool: Pool, message: string, fix: string): void {
+  decide.condition(poolCondition(pool, { reason: 'DrainWaiting', message, fix }));
 }
 
-function stillOffered(pool: Pool, block: BlockRecord, excluded: readonly Range[]): Condition[] {
-  // What is usable of an adopted block is its provider's word, and follows the exclusions already.
-  if (excluded.length === 0 || block.kind === 'adopted') return [];
-  return [
-    poolCondition(pool, {
-      reason: 'DrainWaiting',
-      message: `${describeRanges(excluded)} is excluded, but stays in pool ${pool.name}, because releaseAfter is never.`,
-      fix: `List ${nameOf(block)} under retire.`,
-    }),
-  ];
+function reportScarcity(context: PlanContext, pool: Pool, subject: string, cause: Cause): void {
+  const message = `The drain of ${subject} waits until the pool can get other room. ${cause.message}`;
+  reportWaiting(context, pool, message, `${cause.fix} To drain its block regardless, list that under retire.`.trim());
 }
 
-function retiredByHand(pool: Pool): Condition[] {
+function reportRetiredByHand(context: PlanContext, pool: Pool): void {
   const entries = pool.entries.handWritten.filter((cidr) => isRetired(pool.policy, { cidr }));
-  if (entries.length === 0) return [];
-  return [
-    poolCondition(pool, {
-      reason: 'DrainWaiting',
-      message: `${describeRanges(entries)} of pool ${pool.name} is retired, but poolsync did not write it and leaves it alone.`,
-      fix: 'Take it out yourself, or list it under the addresses of a declared pool.',
-    }),
-  ];
+  if (entries.length === 0) return;
+  const message = `${describeRanges(entries)} of pool ${pool.name} is retired, but poolsync did not write it and leaves it alone.`;
+  reportWaiting(context, pool, message, 'Take it out yourself, or list it under the addresses of a declared pool.');
 }
 
 function whyDrainByItself(pool: Pool, block: BlockRecord): string | undefined {
@@ -164,19 +142,16 @@ function scarcityOf(
   const isComing =
     record.intents.some((intent) => intent.family === family && !intent.at) ||
     others.some(({ state }) => state === 'unattached');
-  const limits = sizeLimits(context, inventory, pool, family);
-  const isFull = !isComing && (limits.smallest > Math.min(limits.room, limits.largest) || limits.mostBlocks < 1);
+  const limits = isComing ? undefined : sizeLimits(context, inventory, pool, family);
   // The last try may lie long back, so the one that is under way is given its chance.
   const failure = failedStep(context, pool);
-  const cause =
-    whyNotOrder(context, pool, family, needOf(pool, family)) ??
-    (failure === retriedRefusal(pool) ? undefined : failure) ??
-    (isFull ? whyNoRoom(context, pool, family, limits, limits.mostBlocks < 1) : undefined);
-  const isFelt = demand.anyAddress.some(
+  const objection = failure === retriedRefusal(pool) ? undefined : failure;
+  const cause = whyNotOrder(context, pool, { family, limits, objection });
+  const hasWaitingService = demand.anyAddress.some(
     ({ service, growable, families }) =>
       growable.includes(name) && families.includes(family) && !ready.has(service.uid),
   );
-  return cause && { cause, isFelt };
+  return cause && { cause, hasWaitingService };
 }
 
 /** What the pool would no longer offer, if no drain waited. */
@@ -214,6 +189,6 @@ function quietAt({ name }: Pool, { demand, queue }: LiveDemand): number {
   return demand.anyAddress.reduce((latest, { service, tiers }) => {
     const since = queue.readySince.get(service.uid);
     if (since === undefined || !tiers.some((tier) => tier.includes(name))) return latest;
-    return Math.max(latest, Math.max(since, queue.progressAt) + COURTESY_MS);
+    return Math.max(latest, Math.max(since, queue.progressAt) + ALLOCATOR_WAIT_MS);
   }, 0);
 }

@@ -4,24 +4,24 @@ import { enter, isIn, remove } from '../../ledger/lifecycle.ts';
 import type { BlockRecord } from '../../ledger/types.ts';
 import { providerOf } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, inTurn } from '../decisions.ts';
 import { blockAction, type Inventory, ownerOf, poolIn, replaceBlock } from '../pool.ts';
 import { isInUse } from '../pool-entries.ts';
+import { hasRunFor, withTimer } from './timer.ts';
 
 export type LeavingBlock = BlockRecord<'withdrawn' | 'releasing'>;
 
-export function releaseWithdrawn(context: PlanContext, start: Inventory, name: string): Decided<Inventory> {
+export function releaseWithdrawn(context: PlanContext, start: Inventory, name: string): Inventory {
   const pool = poolIn(start, name);
   const outgoing = pool.record.blocks.filter((block) => isIn(block, 'withdrawn', 'releasing', 'gone'));
-  return inTurn(outgoing, start, (inventory, block) => {
+  return outgoing.reduce((inventory, block) => {
     const isInPool = block.usable.some((range) => pool.entries.live.overlaps(range));
-    if (isIn(block, 'gone'))
-      return { state: isInPool ? inventory : replaceBlock(inventory, name, block, remove(block)) };
+    if (isIn(block, 'gone')) return isInPool ? inventory : replaceBlock(inventory, name, block, remove(block));
     // An allocator that is stuck on an old config may still assign what has been taken out, so the grace starts again.
-    if (isInPool || context.model.frozenBy) return { state: withTimer(inventory, name, block, undefined) };
+    if (isInPool || context.model.frozenBy)
+      return replaceBlock(inventory, name, block, withTimer(context, block, false));
     const isHeldBack = pool.policy.paused || isInUse(context, pool, block) || !isReachable(context, block);
     return releaseAfterGrace(context, inventory, name, block, { graceMs: context.config.releaseGrace, isHeldBack });
-  });
+  }, start);
 }
 
 /**
@@ -34,34 +34,27 @@ export function releaseAfterGrace(
   name: string,
   block: LeavingBlock,
   { graceMs, isHeldBack }: { readonly graceMs: number; readonly isHeldBack: boolean },
-): Decided<Inventory> {
-  const { now } = context;
+): Inventory {
+  const { now, decide, calls } = context;
   const pool = poolIn(inventory, name);
-  const timer = isIn(block, 'withdrawn') ? (block.timer ?? now) : undefined;
-  const waiting = withTimer(inventory, name, block, timer);
-  if (timer !== undefined && timer + graceMs > now) return { state: waiting, requeueAt: timer + graceMs };
-  if (isHeldBack) return { state: waiting };
-
+  const isFirstTry = block.state === 'withdrawn';
+  const timed = withTimer(context, block, isFirstTry);
   const provider = block.kind === 'carved' ? undefined : providerOf(block, context.providers);
-  if (provider && !context.calls.mayCall(provider, block.id)) return { state: waiting };
-  if (!context.isFresh) return { state: waiting, needsRelist: true };
+  const isDue =
+    (!isFirstTry || hasRunFor(context, timed, graceMs)) &&
+    !isHeldBack &&
+    (!provider || calls.mayCall(provider, block.id));
+  if (!isDue || !decide.requireFreshList()) return replaceBlock(inventory, name, block, timed);
 
   const reason = `unused for ${formatDuration(graceMs)} after leaving the pool`;
   if (!provider) {
-    const state = replaceBlock(inventory, name, block, remove(block));
-    return { state, actions: [blockAction('released', pool, block, reason)] };
+    decide.action(blockAction('released', pool, block, reason));
+    return replaceBlock(inventory, name, block, remove(block));
   }
+  if (isFirstTry) decide.action(blockAction('release', pool, block, reason));
+  calls.make({ type: 'release', provider: provider.name, subject: block.id, owner: ownerOf(context, pool) });
   // The state is entered anew on every try, so that each is preceded by a conditional write of the ledger.
-  const releasing = replaceBlock(inventory, name, block, enter(block, 'releasing', now));
-  context.calls.make({ type: 'release', provider: provider.name, subject: block.id, owner: ownerOf(context, pool) });
-  return {
-    state: releasing,
-    actions: isIn(block, 'withdrawn') ? [blockAction('release', pool, block, reason)] : [],
-  };
-}
-
-function withTimer(inventory: Inventory, name: string, block: LeavingBlock, timer: number | undefined): Inventory {
-  return timer === block.timer ? inventory : replaceBlock(inventory, name, block, { ...block, timer });
+  return replaceBlock(inventory, name, block, enter(block, 'releasing', now));
 }
 
 /** Whether the block's provider is answering, and shows it. */

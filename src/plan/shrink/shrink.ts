@@ -3,29 +3,26 @@
 import { FAMILIES } from '../../addresses/address.ts';
 import { conditionOn } from '../../core/condition.ts';
 import type { PlanContext } from '../context.ts';
-import { andThen, type Decided, inTurn } from '../decisions.ts';
 import type { Growth } from '../grow/grow.ts';
 import { type Inventory, poolIn, withPool } from '../pool.ts';
-import { withdrawDrained } from './drained.ts';
 import { releaseWithdrawn } from './release.ts';
-import { withdrawUnattached } from './unattached.ts';
-import { withdrawSurplus } from './withdraw.ts';
+import { withdrawDrained, withdrawSurplus, withdrawUnattached } from './withdraw.ts';
 
-export function shrink(
-  context: PlanContext,
-  start: Inventory,
-  { balances, placed, demand }: Growth,
-): Decided<Inventory> {
+export function shrink(context: PlanContext, start: Inventory, { balances, placed, demand }: Growth): Inventory {
   // The edit that is not in force may be the one that adds `keep`, or sets releaseAfter to never.
-  if (context.configFault) return { state: start, conditions: [conditionOn(context.ledgerRef, context.configFault)] };
+  if (context.configFault) {
+    context.decide.condition(conditionOn(context.ledgerRef, context.configFault));
+    return start;
+  }
   const awaited = new Set([...new Set([...placed.keys()].map(({ tiers }) => tiers))].flat(2));
-  return inTurn(balances, start, (inventory, [name, families]) => {
-    if (poolIn(inventory, name).awaitsTakeOver) return { state: inventory };
-    const withdrawn = inTurn(FAMILIES, poolIn(inventory, name), (pool, family) =>
-      withdrawSurplus(context, pool, families[family], demand, awaited.has(name)),
-    );
-    const drained = andThen(withdrawn, (pool) => withdrawDrained(context, pool, families));
-    const givenUp = andThen(drained, (pool) => withdrawUnattached(context, pool, families, demand));
-    return andThen(givenUp, (pool) => releaseWithdrawn(context, withPool(inventory, pool), name));
-  });
+  let inventory = start;
+  for (const [name, families] of balances) {
+    let pool = poolIn(inventory, name);
+    if (pool.awaitsTakeOver) continue;
+    for (const family of FAMILIES) pool = withdrawSurplus(context, pool, families[family], demand, awaited.has(name));
+    pool = withdrawDrained(context, pool, families);
+    pool = withdrawUnattached(context, pool, families, demand);
+    inventory = releaseWithdrawn(context, withPool(inventory, pool), name);
+  }
+  return inventory;
 }

@@ -1,15 +1,18 @@
-// Finds the blocks that a pool can do without, and withdraws those that have been surplus for releaseAfter.
+// Withdraws the blocks that have been idle for releaseAfter: surplus ones, drained ones, and those never attached.
+import type { Family } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { formatDuration } from '../../core/durations.ts';
-import { enter, isIn } from '../../ledger/lifecycle.ts';
+import { enter, isIn, remove } from '../../ledger/lifecycle.ts';
 import type { BlockRecord } from '../../ledger/types.ts';
 import type { Demand } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, requeueAtFirst } from '../decisions.ts';
+import { isRetired } from '../fit.ts';
 import type { Balance } from '../grow/capacity.ts';
-import { blockAction, type Pool, updateBlocks } from '../pool.ts';
+import { whyNotAttached } from '../inventory/attachment.ts';
+import { blockAction, mapBlocks, type Pool } from '../pool.ts';
 import { capacityOf, isInUse, mayBeEmptied } from '../pool-entries.ts';
 import { isReachable } from './release.ts';
+import { hasRunFor, withTimer } from './timer.ts';
 
 /** `isAwaited`: a waiting Service may use this pool, so the allocator could put it into the very block that is leaving. */
 export function withdrawSurplus(
@@ -18,13 +21,13 @@ export function withdrawSurplus(
   balance: Balance,
   demand: Demand,
   isAwaited: boolean,
-): Decided<Pool> {
-  const { now, isFresh } = context;
+): Pool {
   const { releaseAfter, paused } = pool.policy;
   const surplus = surplusBlocks(context, pool, balance);
-  const dueAt = (block: BlockRecord): number => (block.timer ?? now) + releaseAfter;
   const candidates = paused || isAwaited || !pool.synced || context.model.frozenBy ? [] : [...surplus];
-  const due = candidates.filter((block) => dueAt(block) <= now && isReachable(context, block));
+  const due = candidates.filter(
+    (block) => hasRunFor(context, withTimer(context, block, true), releaseAfter) && isReachable(context, block),
+  );
   // The blocks' capacities need not add up, since an allocator may merge entries before it trims their ends.
   const freeWithout = (): number =>
     demand.free(
@@ -34,22 +37,14 @@ export function withdrawSurplus(
     );
   while (due.length > 0 && freeWithout() < balance.taken + balance.headroomToKeep) due.pop();
 
-  const leaving = new Set(isFresh ? due : []);
-  const { state } = updateBlocks(pool, (block) => {
-    if (!isIn(block, 'active') || !isReleasable(block, balance)) return { state: block };
-    if (leaving.has(block)) return { state: enter(block, 'withdrawn', now) };
+  const leaving = new Set(due.length > 0 && context.decide.requireFreshList() ? due : []);
+  for (const block of leaving)
+    context.decide.action(blockAction('withdraw', pool, block, `idle for ${formatDuration(releaseAfter)}`));
+  return mapBlocks(pool, (block) => {
+    if (!isIn(block, 'active') || !isReleasable(block, balance)) return block;
     // The timer runs only while the block is both idle and surplus, so that headroom does not flap.
-    const timer = surplus.has(block) ? (block.timer ?? now) : undefined;
-    return { state: timer === block.timer ? block : { ...block, timer } };
+    return leaving.has(block) ? enter(block, 'withdrawn', context.now) : withTimer(context, block, surplus.has(block));
   });
-  return {
-    state,
-    actions: [...leaving].map((block) =>
-      blockAction('withdraw', pool, block, `idle for ${formatDuration(releaseAfter)}`),
-    ),
-    needsRelist: due.length > 0 && !isFresh,
-    ...requeueAtFirst(candidates.map(dueAt), now),
-  };
 }
 
 function isReleasable(block: BlockRecord, { family }: Balance): boolean {
@@ -76,4 +71,54 @@ function surplusBlocks(context: PlanContext, pool: Pool, balance: Balance): Set<
     surplus.add(block);
   }
   return surplus;
+}
+
+type Balances = Readonly<Record<Family, Balance>>;
+
+/** By the time that a draining block is idle, none of its addresses is in the pool. */
+export function withdrawDrained(context: PlanContext, pool: Pool, balances: Balances): Pool {
+  const { releaseAfter, paused } = pool.policy;
+  if (!pool.drain) return pool;
+  return mapBlocks(pool, (block) => {
+    if (!isIn(block, 'draining')) return block;
+    const isIdle = !isInUse(context, pool, block) && !block.usable.some((range) => pool.entries.live.overlaps(range));
+    const timed = withTimer(context, block, isIdle);
+    const mayGo = !paused && !context.model.frozenBy && isReachable(context, block);
+    if (!mayGo || !hasRunFor(context, timed, releaseAfter)) return timed;
+    if (!isRetired(pool.policy, block) && !isReplaced(pool, balances[block.family])) return timed;
+    if (!context.decide.requireFreshList()) return timed;
+
+    const isAdopted = block.kind === 'adopted';
+    const reason = `drained, and idle for ${formatDuration(releaseAfter)}${isAdopted ? '; it is no longer adopted' : ''}`;
+    context.decide.action(blockAction('withdraw', pool, block, reason));
+    if (isAdopted) return remove(block);
+    return enter(block, 'withdrawn', context.now);
+  });
+}
+
+/** A block that drains by itself is the pool's last resort until the room that replaces it has come. */
+function isReplaced({ synced, drain }: Pool, { family, free, incoming, taken, headroom, shortfall }: Balance): boolean {
+  const isOnItsWay = free < taken + headroom && (incoming > 0 || shortfall > 0);
+  return synced && !isOnItsWay && !drain?.stalled.includes(family);
+}
+
+/** Gives up a block that is billed and was never attached, once nobody has waited for it for releaseAfter. */
+export function withdrawUnattached(context: PlanContext, pool: Pool, balances: Balances, demand: Demand): Pool {
+  const { releaseAfter, paused } = pool.policy;
+  // minFree waits too. Releasing the block would only have the pool buy the next.
+  const isAwaited = (block: BlockRecord): boolean =>
+    balances[block.family].free < balances[block.family].headroom ||
+    isInUse(context, pool, block) ||
+    demand.anyAddress.some(({ growable, families }) => families.includes(block.family) && growable.includes(pool.name));
+
+  return mapBlocks(pool, (block) => {
+    if (!isIn(block, 'unattached') || block.kind === 'adopted' || releaseAfter === Infinity) return block;
+    const timed = withTimer(context, block, !isAwaited(block));
+    if (paused || !hasRunFor(context, timed, releaseAfter)) return timed;
+    // While the provider is only slow, the block may yet become an ordinary idle one.
+    if (!whyNotAttached(context, block) || !isReachable(context, block)) return timed;
+    const reason = `it was never attached, and nobody has waited for it for ${formatDuration(releaseAfter)}`;
+    context.decide.action(blockAction('withdraw', pool, block, reason));
+    return enter(block, 'withdrawn', context.now);
+  });
 }

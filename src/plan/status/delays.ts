@@ -5,7 +5,8 @@ import { REASONS } from '../../core/reasons.ts';
 import type { Intent } from '../../ledger/types.ts';
 import { providerOf, type ProviderState } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
-import { needOf, undecidedReservation } from '../grow/limits.ts';
+import { undecidedReservation } from '../grow/limits.ts';
+import { needOf } from '../grow/sizing.ts';
 import { unreadableBlock } from '../inventory/unreadable.ts';
 import type { Pool } from '../pool.ts';
 

@@ -4,7 +4,6 @@ import { cached } from '../../core/collections.ts';
 import { type Cause, textOf } from '../../core/condition.ts';
 import { REASONS } from '../../core/reasons.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, requeueAtFirst } from '../decisions.ts';
 import type { LiveDemand } from '../demand/queue.ts';
 import type { Growth } from '../grow/grow.ts';
 import type { Inventory } from '../pool.ts';
@@ -25,7 +24,7 @@ export function explainWaiting(
   { pools }: Inventory,
   live: LiveDemand,
   growth: Growth,
-): Decided<Waiting[]> {
+): Waiting[] {
   const { demand, pending, placed, unplaced } = growth;
   const delayIn = cached((name: string | undefined) => {
     const pool = name === undefined ? undefined : pools.get(name);
@@ -69,15 +68,14 @@ export function explainWaiting(
     });
 
   const others = otherClasses(context.config.target, context.observation.services, context.now);
-  const overdueAt = others.map((each) => each.overdueAt);
-  const state = [
+  for (const { overdueAt } of others) context.decide.requeue(overdueAt);
+  return [
     ...demand.stuck.map(({ service, cause }) => waiting(service, cause)),
     ...forClaims,
     ...forPublication,
     ...forAnyAddress,
     ...others.map(({ service, cause, isNew }) => waiting(service, cause, isNew)),
   ];
-  return { state, ...requeueAtFirst(overdueAt, context.now) };
 }
 
 function awaitingAllocator(pool: string): Cause {
