@@ -2,7 +2,6 @@
 import { setUp } from '../commands/inspection.ts';
 import { readCluster } from '../commands/status/status.ts';
 import { type UsageReport, usageReport, type UsageTotal } from '../commands/usage.ts';
-import { csv } from './csv.ts';
 import type { UsageOptions } from './options.ts';
 import { print, table } from './output.ts';
 
@@ -49,4 +48,21 @@ function tables({ rows, namespaces, spare, total }: UsageReport): string[] {
       ],
     ),
   ];
+}
+
+type Cell = string | number | null;
+
+/** What a spreadsheet would run as a formula, or turn into a number or a date, such as the namespace `007`. */
+const NOT_TAKEN_AS_TEXT = /^\s*[=+\-@]|^[\t\r\n]|^\d[\d-]*$|^\d+e-?\d+$/i;
+
+/** Safe to open in a spreadsheet. */
+export function csv(rows: readonly (readonly Cell[])[]): string {
+  return rows.map((cells) => `${cells.map(formatCell).join(',')}\n`).join('');
+}
+
+function formatCell(cell: Cell): string {
+  if (typeof cell !== 'string') return String(cell ?? '');
+  const text = NOT_TAKEN_AS_TEXT.test(cell) ? `'${cell}` : cell;
+  // Where the comma is the decimal sign, spreadsheets split at semicolons.
+  return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }

@@ -1,9 +1,9 @@
-// `poolsync validate`: checks config files.
+// `poolsync validate`: checks configs as `run` reads them, with no cluster, credential or network.
 import type { CommonOptions } from '../commands/inspection.ts';
-import { validateConfig } from '../commands/validate.ts';
 import { ConfigSource } from '../config/source.ts';
 import { UsageError } from '../core/errors.ts';
 import { connect } from '../kube/client.ts';
+import { describeProblem, InvalidInput } from '../schema/validate.ts';
 import { remark } from './output.ts';
 
 export async function validate({ config, context }: CommonOptions, files: string[]): Promise<number> {
@@ -11,10 +11,19 @@ export async function validate({ config, context }: CommonOptions, files: string
   if (locations.length === 0) throw new UsageError('name the config to check: poolsync validate FILE');
   let code = 0;
   for (const location of locations) {
-    const { origin, mistakes, warnings } = await validateConfig(new ConfigSource(location, () => connect({ context })));
-    for (const line of [...mistakes, ...warnings.map((warning) => `warning: ${warning}`)]) remark(line);
-    if (mistakes.length > 0) code = 2;
-    else process.stdout.write(`${origin} is valid.\n`);
+    const source = new ConfigSource(location, () => connect({ context }));
+    try {
+      const loaded = await source.load();
+      source.requireAnyProvider(loaded);
+      for (const warning of loaded.warnings) remark(`warning: ${warning}`);
+      process.stdout.write(`${source.origin} is valid.\n`);
+    } catch (error) {
+      if (!(error instanceof UsageError)) throw error;
+      if (error instanceof InvalidInput)
+        for (const each of error.problems) remark(describeProblem(source.origin, each));
+      else remark(error.message);
+      code = 2;
+    }
   }
   return code;
 }

@@ -1,12 +1,15 @@
-// What `poolsync plan` reports: what `run` would do now, and why. It reads from the providers, and writes nothing.
-import { actionsOf } from '../controller/dry-run.ts';
-import type { Observer } from '../controller/observer.ts';
+// What `poolsync plan` reports: where `run --dry-run --once` ends up. It reads from the providers, and writes nothing.
+import { actionsOf, DryRun } from '../controller/dry-run.ts';
+import { Following } from '../controller/following.ts';
+import { Loop } from '../controller/loop.ts';
+import type { Action } from '../core/action.ts';
 import type { Cause } from '../core/condition.ts';
-import type { Plan } from '../plan/plan.ts';
 import { ACTION_WORDS } from '../report/wording.ts';
-import { inspect, type Setup } from './inspection.ts';
-import { previewMoves } from './moves.ts';
+import { commandRuntime, inspect, NEVER_ABORTED, type Setup, SILENT_REPORTER } from './inspection.ts';
 import { type ProblemReport, problemReport } from './problems.ts';
+
+/** Longer than a failing call about a move is tried before it counts as a problem. */
+const FOLLOW_PATIENCE_MS = 15_000;
 
 export interface PlanReport extends ProblemReport {
   readonly actions: { action: string; pool: string; subject: string; reason: string }[];
@@ -16,13 +19,26 @@ export interface PlanReport extends ProblemReport {
 export async function previewPlan({ source, client }: Setup): Promise<{ report: PlanReport; outages: Cause[] }> {
   const config = await source.load();
   source.requireProviders(config);
-  const inspection = await inspect(client(), config);
-  const { observer } = inspection;
-  const planned = await planAfterReads(observer);
-  const moves = await previewMoves(client(), inspection);
-  // Planned again, to take in the problems that following found.
-  const plan = moves ? observer.plan() : planned;
-  const actions = [...actionsOf(plan), ...(moves ?? [])].map(({ type, pool, subject, reason }) => ({
+  const { scope, cache } = await inspect(client(), config);
+  const loop = new Loop();
+  const runtime = { ...commandRuntime(true), wake: () => loop.wake() };
+  const dryRun = new DryRun(scope, cache, runtime, SILENT_REPORTER);
+  const { observer } = dryRun;
+  await loop.run(() => dryRun.pass(), NEVER_ABORTED, true);
+
+  const moves: Action[] = [];
+  const following = new Following(client(), config, () => undefined);
+  if (following.isOn) {
+    const reporter = { ...SILENT_REPORTER, acted: (action: Action) => void moves.push(action) };
+    const parts = { scope, observer, cluster: cache, runtime, reporter, dryRun: true };
+    await following
+      .watch()
+      .then(() => following.run(parts, AbortSignal.timeout(FOLLOW_PATIENCE_MS), true))
+      .finally(() => following.stop());
+  }
+
+  const plan = observer.plan();
+  const actions = [...actionsOf(plan), ...moves].map(({ type, pool, subject, reason }) => ({
     action: ACTION_WORDS[type].planned,
     pool,
     subject,
@@ -30,15 +46,4 @@ export async function previewPlan({ source, client }: Setup): Promise<{ report: 
   }));
   const outages = observer.workers.flatMap(({ outage }) => outage ?? []);
   return { report: { actions, ...problemReport(plan) }, outages };
-}
-
-/** Plans, makes the provider reads that the plan asks for, and plans again until it asks for no new one. */
-async function planAfterReads(observer: Observer): Promise<Plan> {
-  const asked = new Set<string>();
-  for (;;) {
-    const plan = observer.plan();
-    const calls = plan.calls.filter(({ provider, subject }) => !asked.has(`${provider} ${subject}`));
-    for (const { provider, subject } of calls) asked.add(`${provider} ${subject}`);
-    if ((await observer.read(calls)) === 0) return plan;
-  }
 }

@@ -94,9 +94,8 @@ export class StatusPublisher {
     return statusWrite(config.target.namespace, this.#cluster.records(status)[0], content, Date.now());
   }
 
-  /** Roles that do not let it read the ConfigMap would let it create one, and never correct it. */
+  /** Somebody else's ConfigMap of that name is left alone. */
   #mayWrite(): boolean {
-    const { status } = this.#scope;
-    return this.#cluster.whyUnreadable?.(status) === undefined && this.#cluster.records(status)[0]?.ours !== false;
+    return this.#cluster.records(this.#scope.status)[0]?.ours !== false;
   }
 }

@@ -51,8 +51,7 @@ export interface StoredStatus {
 }
 
 export function statusResource(namespace: string): Resource<StoredStatus> {
-  const wantedTo = 'publish its conditions for `status` and `doctor`';
-  return { ...CONFIG_MAP, namespace, name: STATUS_NAME, wantedTo, read: readStatusObject };
+  return { ...CONFIG_MAP, namespace, name: STATUS_NAME, read: readStatusObject };
 }
 
 export function readStatusObject(object: V1ConfigMap): StoredStatus {

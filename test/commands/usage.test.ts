@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { parseAddress } from '../../src/addresses/address.ts';
 import { parseRange } from '../../src/addresses/range.ts';
-import { csv } from '../../src/cli/csv.ts';
+import { csv } from '../../src/cli/usage.ts';
 import { usageReport } from '../../src/commands/usage.ts';
 import { emptyRecord } from '../../src/ledger/types.ts';
 import type { Json } from '../support/api.ts';

@@ -77,7 +77,7 @@ test("status, usage and doctor go by the controller's word, though its config is
   await cluster.api.patch('/apis/coordination.k8s.io/v1/namespaces/metallb-system/leases/poolsync', { spec });
   expect(await json('status')).toMatchObject({ ...expected, controller: { state: 'stopped' } });
 
-  // Release 0.1.0 leaves only its ledger.
+  // With neither config nor status, the ledger still tells which pools were managed.
   await deleteStatus();
   expect(await json('status')).toMatchObject({ pools: [{ name: 'public', state: 'managed' }], problems: [] });
 });

@@ -3,24 +3,25 @@ import { type Condition, conditionOn } from '../../core/condition.ts';
 import { type KubeClient, pathOf } from '../../kube/client.ts';
 import { NAMESPACE } from '../../kube/cluster.ts';
 import { ledgerRef, namespaceMissing } from '../../ledger/store.ts';
-import { type Ledger, type PoolRecord } from '../../ledger/types.ts';
+import type { Ledger } from '../../ledger/types.ts';
 import { noAllocator, OVERDUE_MS } from '../../plan/demand/queue.ts';
 import type { Plan } from '../../plan/plan.ts';
 import { resolvePolicies } from '../../plan/policies.ts';
-import { leftoverCause } from '../../plan/status/conditions.ts';
 import { type Problems, waiting } from '../../plan/status/problems.ts';
 import { type Outline, outlineOf } from '../../report/outline.ts';
 import type { Observation } from '../../targets/contract.ts';
 import { type Inspection, ledgerOf } from '../inspection.ts';
 import { type ControllerReport, controllerReport } from './controller.ts';
-import { type Merged, mergeProblems } from './merge.ts';
+import { type Believed, localProblems, publishedProblems } from './problems.ts';
 
 export interface Assessment extends ControllerReport {
   readonly observation: Observation;
   /** Empty if it is missing or unreadable. */
   readonly ledger: Ledger;
   readonly outline: Outline;
-  readonly problems: Merged;
+  /** False if the controller's config is not at hand, and it has published nothing. */
+  readonly knowsPools: boolean;
+  readonly problems: Believed;
   readonly usage: Plan['usage'];
 }
 
@@ -39,20 +40,22 @@ export async function assess(client: KubeClient, inspection: Inspection, isStand
   const plan = halt ? undefined : observer.plan();
   const isTimed = state === 'reporting' || (state === 'unknown' && published !== undefined);
   const own = plan ? ownProblems(inspection, plan, isTimed) : observer.haltedBy(halt as Condition);
-  const noted = ledger.flatMap((record) => notesIn(record, observation, isStandIn));
-
-  const usesPublished = published && (state === 'reporting' || (isStandIn && state !== 'silent'));
-  const ownOutline = (): Outline =>
-    isStandIn
-      ? outlineByLedger(ledger, config.releaseGrace)
-      : outlineOf(config, plan?.policies ?? resolvePolicies(config, observation));
+  const lastReport = state === 'silent' ? undefined : published;
   return {
     ...report,
     observation,
     ledger,
-    outline: usesPublished ? published.outline : ownOutline(),
+    outline:
+      published && (state === 'reporting' || isStandIn)
+        ? published.outline
+        : outlineOf(config, plan?.policies ?? resolvePolicies(config, observation)),
+    knowsPools: !isStandIn || published !== undefined,
     // Whatever a controller has published, one with this config could not work.
-    problems: halt ? { ...own, outdated: new Set() } : mergeProblems({ state, published, own, noted, isStandIn }),
+    problems: halt
+      ? { ...own, outdated: new Set() }
+      : published && state === 'reporting'
+        ? publishedProblems(published, own, isStandIn)
+        : localProblems(own, isStandIn, lastReport, state === 'stopped'),
     usage: (pools) => plan?.usage(pools) ?? [],
   };
 }
@@ -86,20 +89,4 @@ function ownProblems(inspection: Inspection, plan: Plan, isTimed: boolean): Prob
     return pool !== undefined && isOverdue ? waiting(each.service, noAllocator(pool)) : each;
   });
   return { conditions, waiting: waits };
-}
-
-function notesIn({ name, leftover }: PoolRecord, observation: Observation, isStandIn: boolean): Condition[] {
-  const causes = [isStandIn && leftover ? leftoverCause(name) : undefined];
-  return causes.flatMap((cause) => (cause ? conditionOn(observation.pool(name).ref, cause) : []));
-}
-
-/** For a controller that publishes nothing, and whose config is not at hand. */
-function outlineByLedger(ledger: Ledger, releaseGrace: number): Outline {
-  const pools = ledger
-    .filter(({ leftover }) => !leftover)
-    .map(({ name, blocks }) => {
-      const provider = blocks.at(-1)?.provider ?? null;
-      return { name, provider, state: 'managed' as const, maxAddresses: null, releaseAfter: null };
-    });
-  return { pools, prices: [], releaseGrace };
 }

@@ -1,9 +1,8 @@
 // The config by which `status`, `usage` and `doctor` read the cluster, even if the controller's own is out of reach.
 import { type Config, readConfig } from '../../config/config.ts';
-import { findConfigMap, ifReachable, usualNamespaces } from '../../config/installed.ts';
+import { findConfigMap, ifReachable } from '../../config/installed.ts';
 import { UsageError } from '../../core/errors.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { LEDGER_NAME } from '../../ledger/store.ts';
 import { readStatusObject, STATUS_NAME } from '../../report/published-status.ts';
 import type { Setup } from '../inspection.ts';
 
@@ -32,12 +31,9 @@ export async function configAtHand({ source, client }: Setup, callsProviders: bo
   return { config: { ...config, target: running.target, leaderElection: running.leaderElection }, isStandIn: true };
 }
 
-/** A config with the target of the controller that has left its status in the cluster, or at least its ledger. */
+/** A config with the target of the controller that has left its status in the cluster. */
 async function findController(client: KubeClient): Promise<Config | undefined> {
   const published = await findConfigMap(client, STATUS_NAME);
   const status = published && readStatusObject(published.object).status;
-  if (status) return readConfig({ target: status.target, leaderElection: status.leaderElection }, STATUS_NAME, {});
-  const namespace = (await findConfigMap(client, LEDGER_NAME))?.namespace;
-  if (namespace === undefined) return undefined;
-  return readConfig({ target: { type: usualNamespaces().get(namespace), namespace } }, LEDGER_NAME, {});
+  return status && readConfig({ target: status.target, leaderElection: status.leaderElection }, STATUS_NAME, {});
 }

@@ -12,7 +12,7 @@ export interface LeaseStatus {
 export interface ControllerStatus {
   /**
    * - `reporting`: it runs, and keeps its published conditions current.
-   * - `silent`: it runs and does not: it is an older release, lacks the right, or has no current view.
+   * - `silent`: it runs and does not: its writes fail, or it has no current view.
    * - `stopped`: nobody renews the Lease.
    * - `unknown`: leader election is off, or the Lease may not be read.
    */
@@ -70,7 +70,7 @@ export function describeController({ controller, lease }: ControllerReport, now:
     case 'reporting':
       return `The controller is running. Its conditions were current ${ago(lease?.renewedAt)}, and last changed ${ago(changedAt)}.${more}`;
     case 'silent':
-      return 'The controller is running, and publishes no conditions now. These are worked out from the cluster and the ledger.';
+      return 'The controller is running, and publishes no conditions now. These are worked out from the cluster.';
     case 'stopped':
       return lease?.holder
         ? `No controller is running: it seems to be down, as its Lease was renewed ${ago(lease.renewedAt)}.${lastWord}${more}`

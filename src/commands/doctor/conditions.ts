@@ -67,5 +67,5 @@ export function controllerFinding(report: ControllerReport): Finding {
   if (report.controller.state === 'stopped' && report.lease?.holder)
     return warning('controller', message, 'Start it, or read its log to see why it has stopped.');
   if (report.controller.state !== 'silent') return ok('controller', message);
-  return skipped('controller', { message, fix: 'Upgrade it and its roles together, or read its log.' });
+  return skipped('controller', { message, fix: 'Read its log.' });
 }

@@ -33,17 +33,18 @@ export interface PoolStatus {
 }
 
 export function poolStatuses(assessment: Assessment): PoolStatus[] {
-  const { outline, ledger } = assessment;
+  const { outline, ledger, knowsPools } = assessment;
   const names = [...new Set([...outline.pools, ...ledger].map(({ name }) => name))];
   const usage = assessment.usage(names);
   return names.map((name): PoolStatus => {
     const pool = outline.pools.find((each) => each.name === name);
-    const blocks = blocksOf(assessment, ledger.find((each) => each.name === name) ?? emptyRecord(name), pool);
+    const record = ledger.find((each) => each.name === name) ?? emptyRecord(name);
+    const blocks = blocksOf(assessment, record, pool);
     const costs = blocks.flatMap(({ monthlyCost }) => monthlyCost ?? []);
     return {
       name,
       provider: pool?.provider ?? null,
-      state: pool?.state ?? 'leftover',
+      state: pool?.state ?? (knowsPools || record.leftover ? 'leftover' : 'managed'),
       maxAddresses: pool?.maxAddresses ?? null,
       monthlyCost: costs.length > 0 ? toCents(sum(costs)) : null,
       usage: usage
