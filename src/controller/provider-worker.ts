@@ -36,7 +36,7 @@ export class ProviderWorker implements ProviderState {
   provider: Provider;
   listing: ProviderState['listing'];
   isResyncDue = false;
-  doubtedAt: number;
+  ledgerLoadedAt: number;
   outage: Backoff | undefined;
   readonly observed = new Map<string, ObservedBlock>();
   readonly busy = new Set<string>();
@@ -57,7 +57,7 @@ export class ProviderWorker implements ProviderState {
   constructor(name: string, provider: Provider, config: Config, runtime: Runtime, reporter: Reporter) {
     this.name = name;
     this.provider = provider;
-    this.doubtedAt = runtime.now();
+    this.ledgerLoadedAt = runtime.now();
     this.#orderWindow = config.orderWindow;
     this.#namespace = config.target.namespace;
     this.#runtime = runtime;
@@ -90,7 +90,7 @@ export class ProviderWorker implements ProviderState {
   /** For when somebody else has written the ledger, and so may have released what we last saw. */
   distrust(): void {
     this.#epoch++;
-    this.doubtedAt = this.#runtime.now();
+    this.ledgerLoadedAt = this.#runtime.now();
     for (const [id, observed] of this.observed)
       if (observed.block) this.observed.set(id, { ...observed, direct: false, isCertain: false });
   }
@@ -210,7 +210,12 @@ export class ProviderWorker implements ProviderState {
       if (unclear && !known) for (const causes of [this.backoffs, this.refusals]) causes.delete(unclear.need);
       if (known && known.at >= at) continue;
       const isCertain = known ? known.isCertain && known.block !== undefined : false;
-      this.#observe(id, { block, at, direct: false, isCertain: isCertain || at >= this.doubtedAt + this.#orderWindow });
+      this.#observe(id, {
+        block,
+        at,
+        direct: false,
+        isCertain: isCertain || at >= this.ledgerLoadedAt + this.#orderWindow,
+      });
     }
     if (this.outage && this.outage.until <= at) this.outage = undefined;
 

@@ -1,7 +1,7 @@
 // When a provider may be called.
 import type { ProviderCall, ProviderState } from '../providers/state.ts';
-import type { PlanContext, PlanInput } from './context.ts';
-import type { Collector, Decided } from './decisions.ts';
+import type { PlanInput } from './context.ts';
+import type { Collector } from './decisions.ts';
 
 const MOST_CALLS_AT_ONCE = 8;
 export const LONGEST_POLL_MS = 30_000;
@@ -41,12 +41,6 @@ export class Calls {
     const provider = this.#input.providers.find(({ name }) => name === call.provider) as ProviderState;
     if (this.mayCall(provider, call.subject)) this.make(call);
   }
-}
-
-/** Of the calls that a step would like to make, keeps those whose turn has come. */
-export function admitCalls<State>({ calls }: PlanContext, wished: Decided<State>): Decided<State> {
-  for (const call of wished.calls ?? []) calls.request(call);
-  return { ...wished, calls: [] };
 }
 
 export function readCall(provider: ProviderState, id: string): ProviderCall {

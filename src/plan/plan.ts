@@ -7,7 +7,7 @@ import type { Ledger } from '../ledger/types.ts';
 import type { Change } from '../targets/contract.ts';
 import type { Service } from '../targets/service.ts';
 import { contextOf, type PlanInput } from './context.ts';
-import { collect, type Decisions } from './decisions.ts';
+import type { Decisions } from './decisions.ts';
 import { readDemand } from './demand/queue.ts';
 import { grow } from './grow/grow.ts';
 import { takeInventory } from './inventory/inventory.ts';
@@ -43,7 +43,7 @@ export function plan(input: PlanInput): Plan {
   const context = contextOf(input);
 
   // 1. What we hold.
-  const held = putBackUsedBlocks(context, collect(context, takeInventory(context)));
+  const held = putBackUsedBlocks(context, takeInventory(context));
 
   // 2. Who waits.
   const live = readDemand(context);
@@ -56,7 +56,7 @@ export function plan(input: PlanInput): Plan {
 
   // 5. What the pools should hold.
   const { inventory, publications, changes, takenOut } = publish(context, shrunk, growth);
-  collect(context, scheduleListings(context, held));
+  scheduleListings(context, held);
 
   // 6. What people should know.
   for (const condition of findConditions(context, inventory, publications)) context.decide.condition(condition);

@@ -10,7 +10,6 @@ import type { Owner } from '../providers/contract.ts';
 import type { ProviderState } from '../providers/state.ts';
 import type { PoolObject, PoolPolicy } from '../targets/contract.ts';
 import type { PlanContext } from './context.ts';
-import { andThen, type Decided, forEach } from './decisions.ts';
 
 /** A pool while its record is being brought up to date. */
 export interface TrackedPool {
@@ -32,8 +31,6 @@ export interface TrackedPool {
 
 export interface Pool extends TrackedPool {
   readonly entries: PoolEntries;
-  /** The provider's failure that stopped an order in this pass. */
-  readonly failure?: Cause;
   /** Missing while the pool offers all that it has. */
   readonly drain?: Drain;
 }
@@ -98,18 +95,6 @@ export function replaceBlock(
   return withPool(inventory, withRecord(pool, { blocks }));
 }
 
-/** Runs `step` on every block of the pool. A block whose new state is undefined leaves the ledger. */
-export function updateBlocks<P extends TrackedPool>(
-  pool: P,
-  step: (block: BlockRecord) => Decided<BlockRecord | undefined>,
-): Decided<P> {
-  const before = pool.record.blocks;
-  return andThen(forEach(before, step), (blocks) => {
-    const isSame = blocks.length === before.length && blocks.every((block, index) => block === before[index]);
-    return { state: isSame ? pool : withRecord(pool, { blocks }) };
-  });
-}
-
 /** Replaces each block of the pool by what `step` returns. Undefined takes it out of the ledger. */
 export function mapBlocks<P extends TrackedPool>(pool: P, step: (block: BlockRecord) => BlockRecord | undefined): P {
   const before = pool.record.blocks;
@@ -120,13 +105,6 @@ export function mapBlocks<P extends TrackedPool>(pool: P, step: (block: BlockRec
 
 export function mapPools(inventory: Inventory, step: (pool: Pool) => Pool): Inventory {
   return { ...inventory, pools: new Map([...inventory.pools].map(([name, pool]) => [name, step(pool)])) };
-}
-
-/** Runs `step` on every pool. */
-export function updatePools(inventory: Inventory, step: (pool: Pool) => Decided<Pool>): Decided<Inventory> {
-  return andThen(forEach([...inventory.pools.values()], step), (pools) => ({
-    state: { ...inventory, pools: new Map(pools.map((pool) => [pool.name, pool])) },
-  }));
 }
 
 export function recordsIn({ pools, unmanaged }: Inventory): PoolRecord[] {

@@ -16,7 +16,7 @@ export interface ObservedBlock {
   readonly at: number;
   /** Whether a read of this very block said so. Listings may lag. */
   readonly direct: boolean;
-  /** Whether it has been read since `doubtedAt`, or listed too long after that for the list to lag behind it. */
+  /** Whether it has been read since `ledgerLoadedAt`, or listed too long after that for the list to lag behind it. */
   readonly isCertain: boolean;
   /** The cluster that its tags named, if this process saw them change. */
   readonly formerCluster?: string;
@@ -35,7 +35,7 @@ export interface ProviderState {
   readonly listing?: { readonly at: number; readonly adoptTags: readonly (readonly string[])[] };
   readonly isResyncDue: boolean;
   /** When this process began, or last found a ledger that somebody else had written. */
-  readonly doubtedAt: number;
+  readonly ledgerLoadedAt: number;
   /** By block id. */
   readonly observed: ReadonlyMap<string, ObservedBlock>;
   /** The subjects of calls under way. */
@@ -87,7 +87,7 @@ export function initialState(name: string, provider: Provider): ProviderState {
     name,
     provider,
     isResyncDue: false,
-    doubtedAt: -Infinity,
+    ledgerLoadedAt: -Infinity,
     observed: new Map(),
     busy: new Set(),
     failedOrders: new Map(),

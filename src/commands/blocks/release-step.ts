@@ -8,7 +8,7 @@ import { addressesOf, stateOf } from '../../ledger/records.ts';
 import { type BlockRecord, holdsAnything, type Ledger } from '../../ledger/types.ts';
 import { readCall } from '../../plan/calls.ts';
 import type { PlanContext } from '../../plan/context.ts';
-import { type Decided, merge } from '../../plan/decisions.ts';
+import { type Decisions, merge } from '../../plan/decisions.ts';
 import { isLeftover, isManaged } from '../../plan/policies.ts';
 import {
   inStoredOrder,
@@ -48,7 +48,8 @@ export interface ReleaseStep extends Required<Omit<Work, 'trials'>> {
 }
 
 /** What one pass does with one block. */
-type Progress = Decided<Inventory> & {
+type Progress = Partial<Decisions> & {
+  readonly state: Inventory;
   readonly outcome?: Outcome;
   /** Entries to take out of the block's pool, and to put back. */
   readonly leaving?: readonly Range[];

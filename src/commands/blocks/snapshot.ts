@@ -37,7 +37,7 @@ export function takeSnapshot(input: PlanInput): Snapshot {
     const provider = providers.find((each) => each.name === policy.provider);
     return trackPool(context, policy, provider ?? initialState('', { source: '', offer: NO_OFFER }));
   });
-  return { context, inventory: inventoryOf(context, pools, [settleOrders, followLabels, recoverBlocks]).state };
+  return { context, inventory: inventoryOf(context, pools, [settleOrders, followLabels, recoverBlocks]) };
 }
 
 /** For a pool whose settings are unknown, or must not be applied. */

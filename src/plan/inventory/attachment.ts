@@ -6,7 +6,6 @@ import { type BlockRecord, nameOf } from '../../ledger/types.ts';
 import { type ObservedBlock, type ProviderState, providerOf } from '../../providers/state.ts';
 import { LONGEST_POLL_MS, nextLook, readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
-import type { Decisions } from '../decisions.ts';
 import { poolCondition, type TrackedPool } from '../pool.ts';
 
 /** A provider may accept each try and never complete one. */
@@ -36,19 +35,22 @@ export function overdue(block: BlockRecord, now: number): Cause | undefined {
 
 /** A block that is in its pool stays there, since its holders would lose their addresses as well as their traffic. */
 export function reattach(
-  { now }: PlanContext,
+  { now, decide, calls }: PlanContext,
   pool: TrackedPool,
   record: BlockRecord,
   provider: ProviderState,
   { block, at, direct }: ObservedBlock,
-): Partial<Decisions> {
-  if (!isIn(record, 'active', 'draining') || block?.state !== 'unattached') return {};
+): void {
+  if (!isIn(record, 'active', 'draining') || block?.state !== 'unattached') return;
   const since = provider.attachingSince.get(record.id);
   const isAdopted = record.kind === 'adopted';
   // Just after its first attachment, a lagging list may still show the block as it was.
-  if (!direct && since === undefined && !isAdopted) return { calls: [readCall(provider, record.id)] };
+  if (!direct && since === undefined && !isAdopted) {
+    calls.request(readCall(provider, record.id));
+    return;
+  }
 
-  const conditions = [
+  decide.condition(
     poolCondition(pool, {
       reason: 'BlockDetached',
       message: `${nameOf(record)} of pool ${pool.name} is detached at ${provider.name}, so no traffic reaches its addresses.`,
@@ -56,9 +58,9 @@ export function reattach(
         ? 'Attach it there: poolsync changes no block that it has adopted.'
         : 'poolsync is attaching it again. Find out what detached it.',
     }),
-  ];
-  if (isAdopted || provider.outage) return { conditions };
+  );
+  if (isAdopted || provider.outage) return;
   const dueAt = since === undefined || provider.backoffs.has(record.id) ? now : nextLook(since, at, LONGEST_POLL_MS);
-  if (dueAt > now) return { conditions, requeueAt: dueAt };
-  return { conditions, calls: [{ type: 'attach', provider: provider.name, subject: record.id, block }] };
+  if (dueAt > now) decide.requeue(dueAt);
+  else calls.request({ type: 'attach', provider: provider.name, subject: record.id, block });
 }

@@ -8,7 +8,6 @@ import type { BlockRecord } from '../../ledger/types.ts';
 import { isOwnedBy, type ProviderState, providerOf } from '../../providers/state.ts';
 import { readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
-import type { Decided } from '../decisions.ts';
 import { ownerOf, type TrackedPool } from '../pool.ts';
 
 interface Unconfirmed {
@@ -20,16 +19,15 @@ interface Unconfirmed {
 }
 
 /** Asks about each such block. One about which no answer can be had is no room, so that another pool may grow. */
-export function confirmBlocks(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
+export function confirmBlocks(context: PlanContext, pool: TrackedPool): TrackedPool {
   const blocks = unconfirmedBlocks(context, pool);
-  if (blocks.length === 0) return { state: pool };
+  if (blocks.length === 0) return pool;
   const unanswered = blocks.filter(
     ({ provider, record }) => !provider || provider.backoffs.get(record.id)?.reason === 'ProviderRefused',
   );
-  return {
-    state: { ...pool, withheld: new RangeSet(unanswered.flatMap(({ missing }) => missing)) },
-    calls: blocks.flatMap(({ provider, record }) => (provider?.listing ? readCall(provider, record.id) : [])),
-  };
+  for (const { provider, record } of blocks)
+    if (provider?.listing) context.calls.request(readCall(provider, record.id));
+  return { ...pool, withheld: new RangeSet(unanswered.flatMap(({ missing }) => missing)) };
 }
 
 /** Whether a block that counts as room has yet to be confirmed. It may have been put back in this very pass. */

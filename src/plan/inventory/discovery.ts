@@ -12,28 +12,26 @@ import {
   isOwnedBy,
   type ObservedBlock,
   originOf,
-  type ProviderCall,
   type ProviderState,
   providerOf,
 } from '../../providers/state.ts';
 import { readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
-import { andThen, type Decided, inTurn } from '../decisions.ts';
 import { isRetired } from '../fit.ts';
 import { blockAction, ownerOf, poolCondition, type TrackedPool, withRecord } from '../pool.ts';
-import { unrecordedCarvings } from './old-ledger.ts';
+import { unrecordedCarvings } from './restored-ledger.ts';
 import { rejection, vettedRecord } from './vetting.ts';
 
 const RECENT_MS = 10_000;
 
 /** Takes in blocks that carry the pool's tags and are not in its record: late ones, or all after a lost ledger. */
-export function recoverBlocks(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
+export function recoverBlocks(context: PlanContext, pool: TrackedPool): TrackedPool {
   const { provider: own, record } = pool;
   const owner = ownerOf(context, pool);
   const known = new Set(record.blocks.map(({ source, id }) => `${source} ${id}`));
   const anothers = once(() => blocksOfAnotherInstall(context, pool));
   const recovered: BlockRecord[] = [];
-  const calls: ProviderCall[] = [];
+  let isComplete = true;
   let { blocks } = record;
 
   for (const provider of context.providers) {
@@ -51,23 +49,25 @@ export function recoverBlocks(context: PlanContext, pool: TrackedPool): Decided<
       }
       if (anothers().includes(block)) continue;
       known.add(`${source} ${block.id}`);
-      if (!isConfirmed(context, observed)) calls.push(readCall(provider, block.id));
-      else recovered.push(vettedRecord(context, provider, block, { family: offer.families[0] ?? 4, size: 0 }));
+      if (isConfirmed(context, observed)) {
+        recovered.push(vettedRecord(context, provider, block, { family: offer.families[0] ?? 4, size: 0 }));
+      } else {
+        context.calls.request(readCall(provider, block.id));
+        isComplete = false;
+      }
     }
   }
   recovered.push(...unrecordedCarvings(context, pool));
 
   blocks = [...blocks, ...recovered];
-  const synced = calls.length === 0 && (!own.provider.api || hasListed(own, pool.policy.adoptTags));
+  const synced = isComplete && (!own.provider.api || hasListed(own, pool.policy.adoptTags));
   // An entry of an adopted block may be hand-written, unless the pool's note says that we wrote it.
   const isOurs = ({ kind, cidr }: BlockRecord): boolean =>
     kind !== 'adopted' || (cidr !== undefined && pool.object.note?.granted.overlaps(cidr) === true);
   const inPool = blocks.filter((block) => isOurs(block) && (block.state === 'active' || block.state === 'draining'));
-  return {
-    state: reclaimEntries(withRecord({ ...pool, synced }, { blocks }), inPool),
-    calls,
-    actions: recovered.map((block) => blockAction('recover', pool, block, 'it is ours, and was not in the ledger')),
-  };
+  for (const block of recovered)
+    context.decide.action(blockAction('recover', pool, block, 'it is ours, and was not in the ledger'));
+  return reclaimEntries(withRecord({ ...pool, synced }, { blocks }), inPool);
 }
 
 function blocksOfAnotherInstall(context: PlanContext, pool: TrackedPool): Block[] {
@@ -88,51 +88,52 @@ export function adoptBlocks(
   context: PlanContext,
   pools: readonly TrackedPool[],
   unmanaged: Ledger,
-): Decided<readonly TrackedPool[]> {
-  const adopters = [...pools.entries()].filter(([, { policy }]) => policy.adoptTags.length > 0);
-  return inTurn(adopters, pools, (all, [index, pool]) => {
-    const ledger = [...unmanaged, ...all.map(({ record }) => record)];
-    return andThen(adoptInto(context, pool, ledger), (adopter) => ({ state: all.with(index, adopter) }));
-  });
+): readonly TrackedPool[] {
+  const all = [...pools];
+  for (const [index, pool] of pools.entries()) {
+    if (pool.policy.adoptTags.length > 0)
+      all[index] = adoptInto(context, pool, [...unmanaged, ...all.map(({ record }) => record)]);
+  }
+  return all;
 }
 
-function adoptInto(context: PlanContext, adopter: TrackedPool, ledger: Ledger): Decided<TrackedPool> {
+function adoptInto(context: PlanContext, adopter: TrackedPool, ledger: Ledger): TrackedPool {
   const { provider, policy } = adopter;
+  let pool = adopter;
   let recorded = new RangeSet(recordedRanges(ledger));
   let room = roomIn(ledger);
-  return inTurn(provider.observed.values(), adopter, (pool, observed) => {
+  for (const observed of provider.observed.values()) {
     const { block } = observed;
-    if (block?.flaw !== undefined && isAdoptable(block, policy.adoptTags)) {
-      const unfit = rejection(pool.name, { id: block.id, provider: provider.name, kind: 'adopted' }, block.flaw);
-      const isAdopted = pool.record.blocks.some(({ id }) => id === block.id);
-      return { state: pool, conditions: isAdopted ? [] : [poolCondition(pool, unfit)] };
-    }
-    const cidr = block?.cidr;
-    if (!cidr || block.state !== 'ready' || !block.local || !isAdoptable(block, policy.adoptTags))
-      return { state: pool };
+    if (!block || !isAdoptable(block, policy.adoptTags)) continue;
     const { blocks } = pool.record;
+    const { cidr, flaw } = block;
+    if (flaw !== undefined) {
+      const unfit = rejection(pool.name, { id: block.id, provider: provider.name, kind: 'adopted' }, flaw);
+      if (!blocks.some(({ id }) => id === block.id)) context.decide.condition(poolCondition(pool, unfit));
+      continue;
+    }
+    if (!cidr || block.state !== 'ready' || !block.local) continue;
     if (recorded.overlaps(cidr)) {
       const twin = blocks.find((each) => each.kind === 'adopted' && isDeepStrictEqual(each.cidr, cidr));
-      return {
-        state: twin ? withRecord(pool, { blocks: withNewOrigin(context, blocks, twin, block, provider) }) : pool,
-      };
+      if (twin) pool = withRecord(pool, { blocks: withNewOrigin(context, blocks, twin, block, provider) });
+      continue;
     }
-    if (room <= 0 || isRetired(policy, block)) return { state: pool };
-    if (!isConfirmed(context, observed))
-      return { state: { ...pool, synced: false }, calls: [readCall(provider, block.id)] };
+    if (room <= 0 || isRetired(policy, block)) continue;
+    if (!isConfirmed(context, observed)) {
+      context.calls.request(readCall(provider, block.id));
+      pool = { ...pool, synced: false };
+      continue;
+    }
 
     const record = recordOf(block, provider, measure(cidr), context.now);
     recorded = recorded.with([cidr]);
     room--;
-    const grown = withRecord(pool, { blocks: [...blocks, record] });
-    return {
-      state:
-        (pool.object.note?.granted.overlaps(cidr) ?? (context.ledger === undefined && pool.object.ours))
-          ? reclaimEntries(grown, [record])
-          : grown,
-      actions: [blockAction('adopt', pool, record, `it carries the tags ${policy.adoptTags.join(', ')}`)],
-    };
-  });
+    context.decide.action(blockAction('adopt', pool, record, `it carries the tags ${policy.adoptTags.join(', ')}`));
+    pool = withRecord(pool, { blocks: [...blocks, record] });
+    const wasWritten = pool.object.note?.granted.overlaps(cidr) ?? (context.ledger === undefined && pool.object.ours);
+    if (wasWritten) pool = reclaimEntries(pool, [record]);
+  }
+  return pool;
 }
 
 /** A lagging list may still show a block that has been released, so only a recent direct read counts. */

@@ -3,22 +3,20 @@ import { extended } from '../../core/collections.ts';
 import { emptyRecord } from '../../ledger/types.ts';
 import type { ProviderState } from '../../providers/state.ts';
 import type { PoolPolicy } from '../../targets/contract.ts';
-import { admitCalls } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
-import { andThen, type Decided, forEach, inTurn } from '../decisions.ts';
 import type { Inventory, TrackedPool } from '../pool.ts';
 import { entriesOf } from '../pool-entries.ts';
 import { confirmBlocks } from './confirmation.ts';
 import { adoptBlocks, recoverBlocks } from './discovery.ts';
-import { awaitUnrecorded, disownUnbacked, dropSuperseded } from './old-ledger.ts';
+import { awaitUnrecorded, disownUnbacked, dropSuperseded } from './restored-ledger.ts';
 import { settleOrders } from './open-orders.ts';
 import { followProviders } from './provider-changes.ts';
 import { followLabels } from './relabelling.ts';
 import { awaitTakeOver } from './restored-cluster.ts';
 
-type Step = (context: PlanContext, pool: TrackedPool) => Decided<TrackedPool>;
+type Step = (context: PlanContext, pool: TrackedPool) => TrackedPool;
 
-export function takeInventory(context: PlanContext): Decided<Inventory> {
+export function takeInventory(context: PlanContext): Inventory {
   const pools = context.policies.managed.map((policy) =>
     trackPool(context, policy, context.providers.find(({ name }) => name === policy.provider) as ProviderState),
   );
@@ -43,16 +41,12 @@ export function inventoryOf(
   pools: readonly TrackedPool[],
   steps: readonly Step[],
   checks: readonly Step[] = [],
-): Decided<Inventory> {
+): Inventory {
   const names = new Set(pools.map(({ name }) => name));
   const unmanaged = context.ledger?.filter(({ name }) => !names.has(name)) ?? [];
-  const run = (some: readonly Step[], start: readonly TrackedPool[]): Decided<readonly TrackedPool[]> =>
-    inTurn(some, start, (all, step) => forEach(all, (pool) => step(context, pool)));
-  const adopted = andThen(run(steps, pools), (all) => adoptBlocks(context, all, unmanaged));
-  const claimed = andThen(adopted, (all) => awaitTakeOver(context, all));
-  const checked = andThen(claimed, (all) => run(checks, all));
-  const sorted = checked.state.map(
-    (pool) => [pool.name, extended(pool, { entries: entriesOf(context, pool) })] as const,
-  );
-  return admitCalls(context, { ...checked, state: { pools: new Map(sorted), unmanaged } });
+  const run = (some: readonly Step[], start: readonly TrackedPool[]): readonly TrackedPool[] =>
+    some.reduce((all, step) => all.map((pool) => step(context, pool)), start);
+  const checked = run(checks, awaitTakeOver(context, adoptBlocks(context, run(steps, pools), unmanaged)));
+  const sorted = checked.map((pool) => [pool.name, extended(pool, { entries: entriesOf(context, pool) })] as const);
+  return { pools: new Map(sorted), unmanaged };
 }

@@ -4,22 +4,21 @@ import type { Block } from '../../providers/contract.ts';
 import { isOwnedBy, type ProviderState, providerOf } from '../../providers/state.ts';
 import { nextLook } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, forEach } from '../decisions.ts';
 import { blockAction, ownerOf, poolCondition, type TrackedPool, withRecord } from '../pool.ts';
 import { vettedRecord } from './vetting.ts';
 
 export const LONGEST_LOOK_MS = 15_000;
 
-export function settleOrders(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
-  if (pool.record.intents.length === 0) return { state: pool };
-  const settled = forEach(pool.record.intents, (intent) => settle(context, pool, intent));
-  const blocks = [...pool.record.blocks, ...settled.state.filter((each) => 'id' in each)];
-  const intents = settled.state.filter((each): each is Intent => !('id' in each));
-  return { ...settled, state: withRecord(pool, { blocks, intents }) };
+export function settleOrders(context: PlanContext, pool: TrackedPool): TrackedPool {
+  if (pool.record.intents.length === 0) return pool;
+  const settled = pool.record.intents.flatMap((intent) => settle(context, pool, intent) ?? []);
+  const blocks = [...pool.record.blocks, ...settled.filter((each) => 'id' in each)];
+  const intents = settled.filter((each): each is Intent => !('id' in each));
+  return withRecord(pool, { blocks, intents });
 }
 
 /** The order stays open, becomes a block, or is dropped. */
-function settle(context: PlanContext, pool: TrackedPool, intent: Intent): Decided<Intent | BlockRecord | undefined> {
+function settle(context: PlanContext, pool: TrackedPool, intent: Intent): Intent | BlockRecord | undefined {
   const provider = providerOf(intent, context.providers);
   if (!provider) {
     const missing = poolCondition(pool, {
@@ -27,23 +26,23 @@ function settle(context: PlanContext, pool: TrackedPool, intent: Intent): Decide
       message: `Order ${intent.order} went to ${intent.source}, which is no longer configured, and may have been filled.`,
       fix: 'Put that provider back until it is settled.',
     });
-    return { state: intent, conditions: [missing] };
+    context.decide.condition(missing);
+    return intent;
   }
-  if (provider.busy.has(intent.order)) return { state: intent };
+  if (provider.busy.has(intent.order)) return intent;
 
   const block = blockFor(context, pool, intent, provider);
   if (block) {
     const record = vettedRecord(context, provider, block, intent);
     const reason = `${provider.name} answered order ${intent.order}: ${record.rejected ?? block.state}`;
-    return { state: record, actions: [blockAction('receive', pool, record, reason)] };
+    context.decide.action(blockAction('receive', pool, record, reason));
+    return record;
   }
-  if (provider.failedOrders.get(intent.order)?.isUnclear === false) return { state: undefined };
-  if ((provider.listing?.at ?? -Infinity) < windowOf(context, intent).closesAt) return { state: intent };
+  if (provider.failedOrders.get(intent.order)?.isUnclear === false) return undefined;
+  if ((provider.listing?.at ?? -Infinity) < windowOf(context, intent).closesAt) return intent;
   const reason = 'the provider listed no such block within orderWindow';
-  return {
-    state: undefined,
-    actions: [{ type: 'abandon', pool: pool.name, subject: `order ${intent.order}`, reason }],
-  };
+  context.decide.action({ type: 'abandon', pool: pool.name, subject: `order ${intent.order}`, reason });
+  return undefined;
 }
 
 function blockFor(context: PlanContext, pool: TrackedPool, intent: Intent, provider: ProviderState): Block | undefined {

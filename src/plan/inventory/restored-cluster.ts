@@ -6,7 +6,6 @@ import type { BlockRecord } from '../../ledger/types.ts';
 import { isOrderOf } from '../../providers/order-id.ts';
 import { type ObservedBlock, providerOf } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
-import { type Decided, forEach } from '../decisions.ts';
 import { poolCondition, type TrackedPool } from '../pool.ts';
 
 /** Whether the record came with a restore. If not, other tags on its block mean that it has been taken from us. */
@@ -19,24 +18,22 @@ export function isInherited(
   return record.kind === 'ordered' && record.state !== 'gone' && !!formerOwner(context, pool, observed, record.order);
 }
 
-export function awaitTakeOver(context: PlanContext, pools: readonly TrackedPool[]): Decided<readonly TrackedPool[]> {
+export function awaitTakeOver(context: PlanContext, pools: readonly TrackedPool[]): readonly TrackedPool[] {
   const others = context.providers
     .flatMap(({ observed }) => [...observed.values()])
     .filter(({ block }) => block?.owner && block.owner.cluster !== context.cluster.id);
-  if (others.length === 0) return { state: pools };
+  if (others.length === 0) return pools;
   const former = new Set(pools.flatMap((pool) => formerOwnersOf(context, pool, others)));
-  if (former.size === 0) return { state: pools };
+  if (former.size === 0) return pools;
 
   // The old cluster may also have ordered for a pool that had nothing at the time of the backup.
   const owners = others.flatMap(({ block }) => (block?.owner && former.has(block.owner.cluster) ? block.owner : []));
-  return forEach(pools, (pool) => {
+  return pools.map((pool) => {
     const owner = owners.find((each) => each.pool === pool.name);
-    if (!owner) return { state: pool };
+    if (!owner) return pool;
     const awaitsTakeOver = takeOverNeeded(pool.name, owner.cluster);
-    return {
-      state: { ...pool, awaitsTakeOver, searchUntil: Infinity },
-      conditions: [poolCondition(pool, awaitsTakeOver)],
-    };
+    context.decide.condition(poolCondition(pool, awaitsTakeOver));
+    return { ...pool, awaitsTakeOver, searchUntil: Infinity };
   });
 }
 

@@ -9,8 +9,7 @@ import { type BlockRecord, type Intent, recordedRanges } from '../../ledger/type
 import { originOf, providerOf, type ProviderState } from '../../providers/state.ts';
 import { readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
-import type { Decided } from '../decisions.ts';
-import { blockAction, type TrackedPool, updateBlocks, withRecord } from '../pool.ts';
+import { blockAction, type TrackedPool, mapBlocks, withRecord } from '../pool.ts';
 import { windowOf } from './open-orders.ts';
 
 /** For this long a ledger counts as just found. A pool that goes missing later has been wiped. */
@@ -31,7 +30,7 @@ export function unrecordedCarvings(context: PlanContext, pool: TrackedPool): Blo
 }
 
 /** Forgets the blocks that have been handed back since the ledger was written, where no provider will say so. */
-export function dropSuperseded(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
+export function dropSuperseded(context: PlanContext, pool: TrackedPool): TrackedPool {
   const { name, object, record, provider } = pool;
   const listed = new RangeSet(object.entries);
   const written = once(() => new RangeSet(record.entries));
@@ -44,31 +43,30 @@ export function dropSuperseded(context: PlanContext, pool: TrackedPool): Decided
       .some(({ pool: other }) => other !== name && context.observation.pool(other).note?.carved.overlaps(cidr));
   // The note outlasts a wipe of the entries, so a block that is in neither was taken out by us.
   const wasTakenOut = (cidr: Range, since: number): boolean =>
-    since < provider.doubtedAt &&
+    since < provider.ledgerLoadedAt &&
     written().overlaps(cidr) &&
     !context.mentioned.overlaps(cidr) &&
-    (object.note ? !object.note.carved.overlaps(cidr) : isUnmissed());
+    (object.note ? !object.note.carved.overlaps(cidr) : isPoolGoneAndUnused());
   // A pool goes with its last block, note and all. Had it been wiped instead, Services would hold or await its addresses.
-  const isUnmissed = once(
+  const isPoolGoneAndUnused = once(
     () =>
       !object.exists &&
-      context.now < provider.doubtedAt + JUST_FOUND_MS &&
+      context.now < provider.ledgerLoadedAt + JUST_FOUND_MS &&
       !record.entries.some((entry) => context.mentioned.overlaps(entry)) &&
       !context.observation.services.some(({ unserved }) => unserved),
   );
 
-  return updateBlocks(pool, (block) => {
+  return mapBlocks(pool, (block) => {
     const { cidr } = block;
     if (cidr && isIn(block, 'gone')) {
       // The provider has given the same addresses again, under another id.
-      return {
-        state: block.usable.length > 0 && block.usable.every((each) => active().covers(each)) ? undefined : block,
-      };
+      return block.usable.length > 0 && block.usable.every((each) => active().covers(each)) ? undefined : block;
     }
-    if (!cidr || block.kind !== 'carved' || listed.overlaps(cidr)) return { state: block };
-    if (!isCarvedElsewhere(cidr) && !(isIn(block, 'active') && wasTakenOut(cidr, block.since))) return { state: block };
+    if (!cidr || block.kind !== 'carved' || listed.overlaps(cidr)) return block;
+    if (!isCarvedElsewhere(cidr) && !(isIn(block, 'active') && wasTakenOut(cidr, block.since))) return block;
     const reason = 'the pools show that it was handed back after the ledger was written';
-    return { state: undefined, actions: [blockAction('released', pool, block, reason)] };
+    context.decide.action(blockAction('released', pool, block, reason));
+    return undefined;
   });
 }
 
@@ -76,11 +74,11 @@ export function dropSuperseded(context: PlanContext, pool: TrackedPool): Decided
  * Holds a pool's orders while it may have a block that the ledger lacks and that a lagging list does not show yet. The
  * signs are an entry noted as ours, or what this process knew before somebody replaced the ledger.
  */
-export function awaitUnrecorded(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
+export function awaitUnrecorded(context: PlanContext, pool: TrackedPool): TrackedPool {
   const { object, record } = pool;
   const displaced = (context.displaced ?? []).filter(({ name }) => name === pool.name);
   const granted = object.entries.filter((entry) => object.note?.granted.covers(entry));
-  if (displaced.length + granted.length === 0 || pool.awaitsTakeOver) return { state: pool };
+  if (displaced.length + granted.length === 0 || pool.awaitsTakeOver) return pool;
 
   const orders = new Set([...record.blocks, ...record.intents].map(({ order }) => order));
   const calls = displaced
@@ -95,34 +93,37 @@ export function awaitUnrecorded(context: PlanContext, pool: TrackedPool): Decide
   const recorded = new RangeSet(recordedRanges([record]));
   const windows = [
     ...displaced.flatMap(({ intents }) => intents.filter(isOpen)).map((intent) => windowOf(context, intent).closesAt),
-    ...(granted.some((entry) => !recorded.covers(entry)) ? [pool.provider.doubtedAt + context.config.orderWindow] : []),
+    ...(granted.some((entry) => !recorded.covers(entry))
+      ? [pool.provider.ledgerLoadedAt + context.config.orderWindow]
+      : []),
   ];
   const until = Math.max(...windows);
   const isSearching = pool.provider.provider.api !== undefined && (pool.provider.listing?.at ?? -Infinity) < until;
-  if (calls.length === 0 && !isSearching) return { state: pool };
-  const state = { ...pool, synced: false, ...(isSearching && { searchUntil: until }) };
-  return { state, calls, isUnderWay: !pool.provider.outage };
+  if (calls.length === 0 && !isSearching) return pool;
+  for (const call of calls) context.calls.request(call);
+  if (!pool.provider.outage) context.decide.waitUntil(Infinity);
+  return { ...pool, synced: false, ...(isSearching && { searchUntil: until }) };
 }
 
 /**
  * An entry that is noted as a provider's block, which no provider has any more, came back with an old copy of the pool. It
  * is recorded as a lost block. As a hand-written entry, it would be offered for ever.
  */
-export function disownUnbacked(context: PlanContext, pool: TrackedPool): Decided<TrackedPool> {
+export function disownUnbacked(context: PlanContext, pool: TrackedPool): TrackedPool {
   const { object, record, policy } = pool;
   const granted = object.entries.filter((entry) => object.note?.granted.covers(entry));
-  if (granted.length === 0 || !pool.synced || pool.awaitsTakeOver) return { state: pool };
+  if (granted.length === 0 || !pool.synced || pool.awaitsTakeOver) return pool;
   const asked = context.providers.filter((each) => each.provider.api);
   const provider = asked.find((each) => each === pool.provider) ?? asked[0];
   // `awaitUnrecorded` waits out a lagging list only at the pool's own provider, and by now that may be `static`.
-  const mayHaveIt = ({ listing, outage, doubtedAt }: ProviderState): boolean =>
+  const mayHaveIt = ({ listing, outage, ledgerLoadedAt }: ProviderState): boolean =>
     !listing ||
     outage !== undefined ||
-    (provider !== pool.provider && listing.at < doubtedAt + context.config.orderWindow);
-  if (!provider || asked.some(mayHaveIt)) return { state: pool };
+    (provider !== pool.provider && listing.at < ledgerLoadedAt + context.config.orderWindow);
+  if (!provider || asked.some(mayHaveIt)) return pool;
   const known = new RangeSet([...recordedRanges([record]), ...policy.addresses]);
   const unbacked = granted.filter((entry) => !known.overlaps(entry));
-  if (unbacked.length === 0) return { state: pool };
+  if (unbacked.length === 0) return pool;
   const lost = unbacked.map((cidr) => {
     const fields = {
       id: formatRange(cidr),
@@ -133,8 +134,6 @@ export function disownUnbacked(context: PlanContext, pool: TrackedPool): Decided
     } as const;
     return begin(fields, 'gone', context.now);
   });
-  return {
-    state: withRecord(pool, { blocks: [...record.blocks, ...lost], entries: [...record.entries, ...unbacked] }),
-    actions: lost.map((block) => blockAction('lose', pool, block, 'no provider has it any more')),
-  };
+  for (const block of lost) context.decide.action(blockAction('lose', pool, block, 'no provider has it any more'));
+  return withRecord(pool, { blocks: [...record.blocks, ...lost], entries: [...record.entries, ...unbacked] });
 }

@@ -23,7 +23,7 @@ const config = readConfig(
   'test',
   {},
 );
-const stateOf = (name: string) => ({ ...initialState(name, config.providers.get(name)!), doubtedAt: NOW - 1000 });
+const stateOf = (name: string) => ({ ...initialState(name, config.providers.get(name)!), ledgerLoadedAt: NOW - 1000 });
 
 const granted = (cluster = 'cluster', order = 'order') => {
   const cidr = parseRange(CIDR)!;
@@ -98,7 +98,10 @@ test.for(['paid', 'lan'])(
   (name) => {
     const state = { ledger: [], pools: [pool(name, [CIDR], { granted: [CIDR] })] };
     expect(planFor(state).actions).toEqual([]);
-    expect(planFor({ ...state, paid: { doubtedAt: NOW - config.orderWindow } }).actions).toEqual(['lose', 'delete']);
+    expect(planFor({ ...state, paid: { ledgerLoadedAt: NOW - config.orderWindow } }).actions).toEqual([
+      'lose',
+      'delete',
+    ]);
   },
 );
 
@@ -129,7 +132,7 @@ describe('no order is placed while the provider may not list yet', () => {
   const state = { ledger: [], pools: [pool('paid', [CIDR], { granted: [CIDR] })], services: FULL };
   test('a block whose entry is noted as ours', () => {
     expect(planFor(state).calls).not.toContain('order');
-    expect(planFor({ ...state, paid: { doubtedAt: NOW - config.orderWindow } }).calls).toContain('order');
+    expect(planFor({ ...state, paid: { ledgerLoadedAt: NOW - config.orderWindow } }).calls).toContain('order');
   });
 
   test('an order that the replaced ledger had', () => {
