@@ -1,22 +1,10 @@
 // The problems that a command shows: those that the controller publishes or, without its word, those of a local plan. Pure.
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { describeRef } from '../../core/object-ref.ts';
-import type { Reason } from '../../core/reasons.ts';
+import { factsOf } from '../../core/reasons.ts';
 import { type Problems, type Waiting, waiting } from '../../plan/status/problems.ts';
 import { ORDERING } from '../../plan/status/waiting.ts';
 import { conditionsIn, type PublishedStatus } from '../../report/published-status.ts';
-
-/** What the cluster alone shows, whatever the config's pools and providers are. */
-const CONFIG_FREE: ReadonlySet<Reason> = new Set([
-  'AddressClash',
-  'AddressMismatch',
-  'AllocatorBlocked',
-  'AwaitingAllocator',
-  'InvalidPool',
-  'Misconfigured',
-  'NoAllocator',
-  'OtherClass',
-]);
 
 const NO_CONTROLLER: Cause = {
   reason: 'NoController',
@@ -39,7 +27,7 @@ export interface Believed extends Problems {
 export function publishedProblems(published: PublishedStatus, local: Problems, isStandIn: boolean): Believed {
   const reported = reportedWaits(published);
   const unreported = (each: Waiting): Waiting => {
-    if (CONFIG_FREE.has(each.reason) || (published.omitted > 0 && !isStandIn)) return lasting(each);
+    if (factsOf(each.reason).needsNoConfig || (published.omitted > 0 && !isStandIn)) return lasting(each);
     return waiting(each.service, published.omitted > 0 ? UNREPORTED : ORDERING);
   };
   return {
@@ -56,7 +44,7 @@ export function localProblems(
   last: PublishedStatus | undefined,
   isStopped: boolean,
 ): Believed {
-  const isKnown = ({ reason }: Condition): boolean => !isStandIn || CONFIG_FREE.has(reason);
+  const isKnown = ({ reason }: Condition): boolean => !isStandIn || factsOf(reason).needsNoConfig === true;
   const keyOf = ({ scope, reason }: Condition): string => `${describeRef(scope)} ${reason}`;
   const found = local.conditions.filter(isKnown);
   const keys = new Set(found.map(keyOf));

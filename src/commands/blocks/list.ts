@@ -4,6 +4,7 @@ import { sizeOf } from '../../addresses/range.ts';
 import type { Config } from '../../config/config.ts';
 import { identify } from '../../kube/identity.ts';
 import { UnreadableLedger } from '../../ledger/store.ts';
+import type { Snapshot } from '../../plan/on-request.ts';
 import { isLeftover } from '../../plan/policies.ts';
 import { inspect, listProviders, type Setup } from '../inspection.ts';
 import { monthlyCost } from '../status/report.ts';
@@ -11,7 +12,6 @@ import { listBlocks, type ListedBlock, ownerNamed } from './listed-blocks.ts';
 import { type BlockRow, rowOf } from './proposal.ts';
 import { checkListings, readSnapshot, type Remark } from './reading.ts';
 import { useOf } from './refusals.ts';
-import type { Snapshot } from './snapshot.ts';
 
 /** With `--all`, a cluster serves only to mark its own blocks, and may well be gone. */
 const IDENTIFY_MS = 5000;

@@ -8,7 +8,7 @@ import type { BlockRecord } from '../../ledger/types.ts';
 import { stateOf } from '../../ledger/records.ts';
 import type { Block } from '../../providers/contract.ts';
 import { clusterIn } from '../../providers/order-id.ts';
-import type { Snapshot } from './snapshot.ts';
+import { keyOf, type Snapshot } from '../../plan/on-request.ts';
 
 export interface ListedBlock extends Origin {
   readonly id: string;
@@ -20,10 +20,6 @@ export interface ListedBlock extends Origin {
   readonly pool: string;
   /** As its provider shows it. */
   readonly block: Block | undefined;
-}
-
-export function keyOf({ source, id }: Pick<ListedBlock, 'source' | 'id'>): string {
-  return `${source} ${id}`;
 }
 
 /** Without `snapshot`, it goes by the providers alone. */

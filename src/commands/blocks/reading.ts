@@ -1,19 +1,21 @@
 // Reads what the `blocks` commands decide from.
 import { type ProviderWorker, workerFor } from '../../controller/provider-worker.ts';
+import { type Snapshot, takeSnapshot } from '../../plan/on-request.ts';
 import type { Inspection } from '../inspection.ts';
-import { type Snapshot, takeSnapshot } from './snapshot.ts';
 
 /** Tells the person at the terminal something on the way. */
 export type Remark = (text: string) => void;
 
-/** Reads each block that has our tags and is not in the ledger, since a list may lag. Throws an UnreadableLedger. */
+/** Reads each block on which the ledger and the provider's list differ, since a list may lag. Throws an UnreadableLedger. */
 export async function readSnapshot({ observer }: Inspection, providers: readonly ProviderWorker[]): Promise<Snapshot> {
   // One input, and so one time, for all rounds: the first reads must not grow old while the last are made.
   const input = { ...observer.planInput(), providers };
+  const asked = new Set<string>();
   for (;;) {
     const snapshot = takeSnapshot(input);
-    const reads = snapshot.context.calls.made;
+    const reads = snapshot.reads.filter(({ provider, subject }) => !asked.has(`${provider} ${subject}`));
     if (reads.length === 0) return snapshot;
+    for (const { provider, subject } of reads) asked.add(`${provider} ${subject}`);
     await Promise.all(reads.map((call) => workerFor(call, providers).call(call)));
   }
 }

@@ -2,10 +2,11 @@
 import { contains, overlaps, type Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { isOwnedBy, type ProviderState, providerOf } from '../../providers/state.ts';
+import type { PlanContext } from '../../plan/context.ts';
+import type { Snapshot } from '../../plan/on-request.ts';
 import { isManaged } from '../../plan/policies.ts';
 import type { Pool } from '../../plan/pool.ts';
 import { nameSome } from '../../targets/service.ts';
-import { poolsListing, type Snapshot } from './snapshot.ts';
 import type { ListedBlock } from './listed-blocks.ts';
 
 /** Without leader election there is no Lease, and so no telling. */
@@ -37,7 +38,7 @@ export function refusals(items: readonly ListedBlock[], circumstances: Circumsta
   return answers.reverse();
 }
 
-export function poolOf({ context, inventory }: Snapshot, item: ListedBlock): Pool | undefined {
+function poolOf({ context, inventory }: Snapshot, item: ListedBlock): Pool | undefined {
   return item.cluster === context.cluster.id ? inventory.pools.get(item.pool) : undefined;
 }
 
@@ -104,4 +105,9 @@ function stillNeeded(
   return isEmptied && !object.ours && !object.mayBeEmptied
     ? `it is the last entry of your ${object.ref.kind} ${name}, which poolsync never empties: add another entry, or delete the pool`
     : undefined;
+}
+
+/** The pools in which any of these addresses stand. */
+export function poolsListing(context: PlanContext, cidr: Range | undefined): string[] {
+  return cidr ? context.listingsNear(cidr).map(({ pool }) => pool) : [];
 }

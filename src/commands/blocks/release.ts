@@ -5,17 +5,16 @@ import { messageOf, UsageError } from '../../core/errors.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { NoClusterError } from '../../kube/kubeconfig.ts';
 import { leaseHolder } from '../../kube/lease.ts';
+import { keyOf, type Snapshot } from '../../plan/on-request.ts';
 import { isLeftover } from '../../plan/policies.ts';
 import { validate } from '../../schema/validate.ts';
 import { duration } from '../../schema/values.ts';
 import { inspect, type Inspection, listProviders, type Setup } from '../inspection.ts';
-import { releaseForeign, releaseOwn } from './carry-out.ts';
-import { findBlock, keyOf, listBlocks, type ListedBlock, ownerNamed } from './listed-blocks.ts';
+import { type Outcome, releaseForeign, releaseOwn } from './carry-out.ts';
+import { findBlock, listBlocks, type ListedBlock, ownerNamed } from './listed-blocks.ts';
 import { type Proposal, rowOf, type Verdict } from './proposal.ts';
 import { checkListings, readSnapshot, type Remark } from './reading.ts';
 import { type ControllerState, isInService, refusals } from './refusals.ts';
-import type { Outcome } from './release-step.ts';
-import type { Snapshot } from './snapshot.ts';
 
 export interface ReleaseRequest {
   readonly leftover?: boolean;
@@ -39,8 +38,9 @@ export async function proposeRelease(
   if (names.length === 0 && !leftover && clusterId === undefined)
     throw new UsageError('say what to release: ids or CIDRs, --leftover, or --cluster-id ID');
   if (clusterId === undefined && !request.cluster) throw new UsageError('--no-cluster needs --cluster-id ID');
-  const config = await source.load();
-  const graceMs = request.grace === undefined ? config.releaseGrace : validate(duration, request.grace, '--grace');
+  const loaded = await source.load();
+  const graceMs = request.grace === undefined ? loaded.releaseGrace : validate(duration, request.grace, '--grace');
+  const config = { ...loaded, releaseGrace: graceMs };
   source.requireProviders(config);
 
   const inspection = await clusterAtHand(request, config, client);
@@ -72,7 +72,7 @@ export async function proposeRelease(
   if (!own && chosen.length > 0) remark(`nothing here can tell whether cluster ${cluster} still uses its blocks`);
 
   async function release(): Promise<ReadonlyMap<string, Outcome>> {
-    if (own) return releaseOwn(own, providers, { items: chosen, controller, graceMs }, remark);
+    if (own) return releaseOwn(own, providers, chosen, controller, remark);
     // The question may have been open for long.
     const refusedNow = judge(chosen, await relist());
     const outcomes = new Map<string, Outcome>();

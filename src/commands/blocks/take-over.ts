@@ -4,7 +4,7 @@ import type { Applier } from '../../controller/applier.ts';
 import { type ProviderWorker, workerFor } from '../../controller/provider-worker.ts';
 import { UsageError } from '../../core/errors.ts';
 import { isOwnedBy, type ProviderCall } from '../../providers/state.ts';
-import { applierFor, applyNow } from '../applying.ts';
+import { applierFor, applyNow } from './applying.ts';
 import { inspect, listProviders, type Setup } from '../inspection.ts';
 import { listBlocks, ownerNamed } from './listed-blocks.ts';
 import { type Proposal, rowOf, type Verdict } from './proposal.ts';

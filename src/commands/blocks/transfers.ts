@@ -9,8 +9,9 @@ import { UsageError } from '../../core/errors.ts';
 import { providerOf } from '../../providers/state.ts';
 import { billedAddresses, isBilled } from '../../ledger/types.ts';
 import { isManaged } from '../../plan/policies.ts';
-import { type Snapshot, poolsListing } from './snapshot.ts';
-import { keyOf, type ListedBlock } from './listed-blocks.ts';
+import { keyOf, type Snapshot } from '../../plan/on-request.ts';
+import type { ListedBlock } from './listed-blocks.ts';
+import { poolsListing } from './refusals.ts';
 
 export interface Transfer {
   readonly item: ListedBlock;

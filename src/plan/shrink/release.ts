@@ -8,7 +8,7 @@ import { blockAction, type Inventory, ownerOf, poolIn, replaceBlock } from '../p
 import { isInUse } from '../pool-entries.ts';
 import { hasRunFor, withTimer } from './timer.ts';
 
-export type LeavingBlock = BlockRecord<'withdrawn' | 'releasing'>;
+type LeavingBlock = BlockRecord<'withdrawn' | 'releasing'>;
 
 export function releaseWithdrawn(context: PlanContext, start: Inventory, name: string): Inventory {
   const pool = poolIn(start, name);
@@ -20,7 +20,7 @@ export function releaseWithdrawn(context: PlanContext, start: Inventory, name: s
     if (isInPool || context.model.frozenBy)
       return replaceBlock(inventory, name, block, withTimer(context, block, false));
     const isHeldBack = pool.policy.paused || isInUse(context, pool, block) || !isReachable(context, block);
-    return releaseAfterGrace(context, inventory, name, block, { graceMs: context.config.releaseGrace, isHeldBack });
+    return releaseAfterGrace(context, inventory, name, block, isHeldBack);
   }, start);
 }
 
@@ -28,14 +28,15 @@ export function releaseWithdrawn(context: PlanContext, start: Inventory, name: s
  * The next step for a block that is out of its pool: the grace begins, runs, or ends in the release. The record stays
  * until the provider confirms, except that of a carved block, for which there is nobody to ask.
  */
-export function releaseAfterGrace(
+function releaseAfterGrace(
   context: PlanContext,
   inventory: Inventory,
   name: string,
   block: LeavingBlock,
-  { graceMs, isHeldBack }: { readonly graceMs: number; readonly isHeldBack: boolean },
+  isHeldBack: boolean,
 ): Inventory {
   const { now, decide, calls } = context;
+  const graceMs = context.config.releaseGrace;
   const pool = poolIn(inventory, name);
   const isFirstTry = block.state === 'withdrawn';
   const timed = withTimer(context, block, isFirstTry);

@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
 import { parseRange } from '../../../src/addresses/range.ts';
-import { takeSnapshot } from '../../../src/commands/blocks/snapshot.ts';
+import { keyOf, planRelease, takeSnapshot } from '../../../src/plan/on-request.ts';
 import { findBlock, listBlocks } from '../../../src/commands/blocks/listed-blocks.ts';
 import { refusals } from '../../../src/commands/blocks/refusals.ts';
-import { releaseStep } from '../../../src/commands/blocks/release-step.ts';
+import { outcomeOf } from '../../../src/commands/blocks/carry-out.ts';
 import { transfers } from '../../../src/commands/blocks/transfers.ts';
 import { ledgerRef } from '../../../src/ledger/store.ts';
 import { initialState } from '../../../src/providers/state.ts';
@@ -20,7 +20,7 @@ function world(objects: Json[], { document = {}, record = {} }: Json = {}) {
   const provider = initialState('lan', config.providers.get('lan')!);
   const [first, second] = [A, B].map((cidr) => carvedRecord(parseRange(cidr)!, provider, 0));
   const snapshot = takeSnapshot({
-    config,
+    config: { ...config, releaseGrace: 1000 },
     observation,
     cluster: { id: 'here', families: [4] },
     isFresh: true,
@@ -47,8 +47,10 @@ function world(objects: Json[], { document = {}, record = {} }: Json = {}) {
     items,
     refusals: (controller: Json = 'stopped') =>
       refusals(items, { cluster: 'here', providers: [provider], snapshot, controller }),
-    step: (job: Json = {}) =>
-      releaseStep(snapshot, { items: items.slice(1), hasBegun: false, controller: 'stopped', graceMs: 1000, ...job }),
+    step: ({ items: chosen = items.slice(1), hasBegun = false }: Json = {}) => {
+      const plan = planRelease(snapshot, { blocks: new Set(chosen.map(keyOf)), hasBegun });
+      return { ...plan, outcomes: chosen.flatMap((item: Json) => outcomeOf(snapshot, plan, item) ?? []) };
+    },
   };
 }
 const writesOf = ({ changes }: Json) => changes.flatMap(({ steps }: Json) => steps.map(({ write }: Json) => write));
@@ -92,27 +94,27 @@ describe('a pass of a release', () => {
     expect(writesOf(step)[0].body.slice(2)).toEqual([
       { op: 'add', path: '/spec/addresses', value: ['10.0.0.1 - 10.0.0.2', A] },
     ]);
-    expect([writesOf(step).length, step.outcomes.size, step.ledger[0]!.blocks[1]!.timer]).toEqual([1, 0, undefined]);
+    expect([writesOf(step).length, step.outcomes.length, step.ledger[0]!.blocks[1]!.timer]).toEqual([1, 0, undefined]);
   });
 
   test('counts the grace from when the entry is seen to be gone', () => {
     const out = [pool('old', [A], OURS)];
-    expect(world(out).step()).toMatchObject({ requeueAt: NOW + 1000, outcomes: new Map() });
+    expect(world(out).step()).toMatchObject({ requeueAt: NOW + 1000, outcomes: [] });
     const { outcomes, ledger } = world(out, withdrawn).step();
-    expect([...outcomes.values()]).toMatchObject([{ result: 'released' }]);
+    expect(outcomes).toMatchObject([{ result: 'released' }]);
     expect(ledger).toMatchObject([{ blocks: [{ id: A }], entries: [parseRange(A)] }]);
   });
 
   test('gives way to a controller that has put the block back', () => {
     const step = world([ours]).step({ hasBegun: true });
-    expect([...step.outcomes.values(), ...writesOf(step)]).toMatchObject([{ result: 'kept' }]);
+    expect([...step.outcomes, ...writesOf(step)]).toMatchObject([{ result: 'kept' }]);
   });
 
   test('does not recreate a leftover pool with made-up settings', () => {
     const step = world([service('web', { type: 'LoadBalancer', loadBalancerIP: '192.0.2.5' })], withdrawn).step({
       hasBegun: true,
     });
-    expect([...step.outcomes.values(), ...writesOf(step)]).toMatchObject([{ result: 'kept' }]);
+    expect([...step.outcomes, ...writesOf(step)]).toMatchObject([{ result: 'kept' }]);
     expect(step.ledger[0]!.blocks[1]!.state).toBe('active');
   });
 
@@ -121,7 +123,7 @@ describe('a pass of a release', () => {
     const sound = world([configMap({ 'range-old': '192.0.2.0-192.0.2.3,192.0.2.4-192.0.2.7' })], { document });
     expect(writesOf(sound.step({ items: sound.items }))[0].body.data).toEqual({ 'range-old': null });
     const malformed = world([configMap({ 'cidr-old': `${B}, oops` })], { document, ...withdrawn }).step();
-    expect([...malformed.outcomes.values()]).toMatchObject([{ result: 'failed' }]);
+    expect(malformed.outcomes).toMatchObject([{ result: 'failed' }]);
     expect(malformed.ledger[0]!.blocks).toHaveLength(2);
   });
 });

@@ -1,9 +1,9 @@
 // Lets a command write through the controller's applier, and wait for the result.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Applier, type Work } from '../controller/applier.ts';
-import type { ProviderWorker } from '../controller/provider-worker.ts';
-import { monotonicNow } from '../core/clock.ts';
-import { commandRuntime, type Inspection, SILENT_REPORTER } from './inspection.ts';
+import { Applier, type Work } from '../../controller/applier.ts';
+import type { ProviderWorker } from '../../controller/provider-worker.ts';
+import { monotonicNow } from '../../core/clock.ts';
+import { commandRuntime, type Inspection, SILENT_REPORTER } from '../inspection.ts';
 
 /** A running controller writes the ledger too, so a command may lose to it several times in a row. */
 const MOST_CONFLICTS = 8;
