@@ -41,6 +41,8 @@ export interface Excess {
 export interface TargetReading {
   /** Where its allocator records what it has given, if not in the status. */
   readonly given?: { readonly annotation: string; readonly list: AddressList };
+  /** Its fixed addresses, where the load balancer grants more than one of a family. */
+  readonly requested?: readonly Address[];
   /** Something other than addresses of which the Service has more than is read. */
   readonly excess?: string;
   /** Whether a change of its address would now be its owner's doing. */
@@ -57,7 +59,7 @@ export function sharedFamilies(families: readonly Family[]): readonly Family[] {
 
 export function readService(
   { metadata = {}, spec = {}, status }: V1Service,
-  { given, excess, asksToMove }: TargetReading,
+  { given, requested: granted = NONE, excess, asksToMove }: TargetReading,
   addressAnnotations: readonly string[],
   previous: Service | undefined,
   now: number,
@@ -68,13 +70,13 @@ export function readService(
   const held = roomTakenBy(given?.list ?? shown);
   const listed = gather(lists, ({ addresses }) => addresses);
 
-  // No load balancer reads the request of a Service of another type, or grants more than one address of each family.
+  // No load balancer reads the request of a Service of another type, and most grant one address of each family.
   const requests =
     spec.type === 'LoadBalancer'
       ? [spec.loadBalancerIP, ...addressAnnotations.map((name) => metadata.annotations?.[name])]
       : NONE;
   const asked = gather(requests, (text) => firstOfEachFamily(readAddressList(text).addresses));
-  const requested = firstOfEachFamily(asked.filter((address) => !listed.includes(address)));
+  const requested = [...granted, ...firstOfEachFamily(asked.filter((address) => !listed.includes(address)))];
   const mentioned = [...new Set([...listed, ...requested])];
 
   const cut = lists.find(({ isCut }) => isCut);

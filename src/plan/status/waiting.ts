@@ -3,6 +3,7 @@ import { RangeSet } from '../../addresses/range-set.ts';
 import { cached } from '../../core/collections.ts';
 import { type Cause, textOf } from '../../core/condition.ts';
 import { REASONS } from '../../core/reasons.ts';
+import type { Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
 import type { LiveDemand } from '../demand/queue.ts';
 import type { Growth } from '../grow/grow.ts';
@@ -69,13 +70,23 @@ export function explainWaiting(
 
   const others = otherClasses(context.config.target, context.observation.services, context.now);
   for (const { overdueAt } of others) context.decide.requeue(overdueAt);
-  return [
+  return onePerService([
     ...demand.stuck.map(({ service, cause }) => waiting(service, cause)),
     ...forClaims,
     ...forPublication,
     ...forAnyAddress,
     ...others.map(({ service, cause, isNew }) => waiting(service, cause, isNew)),
-  ];
+  ]);
+}
+
+/** A Service may wait for several addresses. What will not pass by itself is what its owner needs to hear. */
+function onePerService(all: readonly Waiting[]): Waiting[] {
+  const chosen = new Map<Service, Waiting>();
+  for (const each of all) {
+    const first = chosen.get(each.service);
+    if (!first || (first.severity === 'info' && each.severity !== 'info')) chosen.set(each.service, each);
+  }
+  return [...chosen.values()];
 }
 
 function awaitingAllocator(pool: string): Cause {

@@ -1,24 +1,10 @@
 // Which pools MetalLB lets a Service use, and in what order it tries them.
-import type { V1LabelSelector } from '@kubernetes/client-node';
 import { type Address, endsIn0Or255 } from '../../addresses/address.ts';
 import { append, extended } from '../../core/collections.ts';
+import { matches } from '../../kube/selectors.ts';
 import type { AnyAddressRequest } from '../contract.ts';
-import type { Labels, NamespaceRecord, PoolShape } from './objects.ts';
+import type { NamespaceRecord, PoolShape } from './objects.ts';
 import type { MetalLbService } from './service.ts';
-
-export function matches(selector: V1LabelSelector, labels: Labels = {}): boolean {
-  const valueOf = (key: string): string | undefined => (Object.hasOwn(labels, key) ? labels[key] : undefined);
-  return (
-    Object.entries(selector.matchLabels ?? {}).every(([key, value]) => valueOf(key) === value) &&
-    (selector.matchExpressions ?? []).every(({ key, operator, values = [] }) => {
-      const value = valueOf(key);
-      const isListed = value !== undefined && values.includes(value);
-      if (operator === 'In') return isListed;
-      if (operator === 'NotIn') return !isListed;
-      return (operator === 'Exists') === (value !== undefined);
-    })
-  );
-}
 
 export interface PoolRules extends PoolShape {
   /** Whether serviceAllocation lets the Service hold an address of this pool. */

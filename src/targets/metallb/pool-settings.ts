@@ -2,31 +2,12 @@
 // makes MetalLB ignore changes to all of its pools.
 import type * as z from 'zod';
 import { MANAGED_BY } from '../../kube/cluster.ts';
-import { labelKey, labelMap, labelValue } from '../../schema/labels.ts';
-import { choice, flag, listOf, parsed, section, text, wholeNumber } from '../../schema/values.ts';
+import { labelMap, labelSelector } from '../../schema/labels.ts';
+import { choice, flag, listOf, section, text, wholeNumber } from '../../schema/values.ts';
 import type { PoolPolicy } from '../contract.ts';
 import { annotationMap } from './pool-annotations.ts';
 
 const labels = labelMap.refine((map) => !(MANAGED_BY in map), `must not set ${MANAGED_BY}: poolsync does`);
-
-const OPERATORS = ['In', 'NotIn', 'Exists', 'DoesNotExist'];
-
-const selector = section({
-  matchLabels: labelMap.optional(),
-  matchExpressions: listOf(
-    section({
-      key: parsed((key) => labelKey.safeParse(key).data, 'a label name'),
-      operator: parsed(
-        (typed) => OPERATORS.find((operator) => operator.toLowerCase() === typed.toLowerCase()),
-        `one of ${OPERATORS.join(', ')}`,
-      ),
-      values: listOf(labelValue).optional(),
-    }).refine(
-      ({ operator, values = [] }) => operator.endsWith('In') === values.length > 0,
-      'In and NotIn need values; Exists and DoesNotExist take none',
-    ),
-  ).optional(),
-});
 
 function distinct<T extends z.ZodType>(item: T): z.ZodOptional<z.ZodType<z.output<T>[]>> {
   return listOf(item)
@@ -37,15 +18,15 @@ function distinct<T extends z.ZodType>(item: T): z.ZodOptional<z.ZodType<z.outpu
 const serviceAllocation = section({
   priority: wholeNumber(0, 2 ** 31 - 1).optional(),
   namespaces: distinct(text),
-  namespaceSelectors: distinct(selector),
-  serviceSelectors: distinct(selector),
+  namespaceSelectors: distinct(labelSelector),
+  serviceSelectors: distinct(labelSelector),
 });
 
 const advertisement = section({
-  nodeSelectors: distinct(selector),
-  serviceSelectors: distinct(selector),
+  nodeSelectors: distinct(labelSelector),
+  serviceSelectors: distinct(labelSelector),
   interfaces: distinct(text),
-  preferredNodeSelectors: distinct(section({ weight: wholeNumber(1, 100), preference: selector })),
+  preferredNodeSelectors: distinct(section({ weight: wholeNumber(1, 100), preference: labelSelector })),
   peers: distinct(text),
   communities: distinct(text),
   localPref: wholeNumber(0, 2 ** 32 - 1).optional(),

@@ -8,7 +8,7 @@ import { RangeSet } from '../../addresses/range-set.ts';
 import type { Cause } from '../../core/condition.ts';
 import { quote } from '../../core/quote.ts';
 import { rangesOf } from '../entry-list.ts';
-import { matches } from './eligibility.ts';
+import { matches } from '../../kube/selectors.ts';
 import { type Advertisement, ADVERTISEMENT_KINDS, type PoolRecord, type PoolShape } from './objects.ts';
 import type { Alias, Speakers } from './speakers.ts';
 
