@@ -5,6 +5,7 @@ import { readFileSync } from 'node:fs';
 import { isatty } from 'node:tty';
 import * as z from 'zod';
 import type { ClusterEntry, ExecEntry } from './kubeconfig.ts';
+import { requireAllowed } from './plugin-policy.ts';
 
 /** At a terminal there is no limit, since somebody may be looking for a password or a browser. */
 const UNATTENDED_MS = 30_000;
@@ -28,6 +29,7 @@ export interface ExecCredential {
 }
 
 export async function runPlugin(exec: ExecEntry, cluster: ClusterEntry, signal: AbortSignal): Promise<ExecCredential> {
+  requireAllowed(exec.command);
   const interactive = exec.interactiveMode !== 'Never' && isatty(0);
   if (exec.interactiveMode === 'Always' && !interactive)
     throw new Error(`the exec plugin ${exec.command} must prompt, and standard input is no terminal`);

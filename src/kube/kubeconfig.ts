@@ -92,7 +92,7 @@ export function loadKubeconfig({ kubeconfig, context }: ClusterChoice): Login {
   );
 }
 
-function home(): string {
+export function home(): string {
   try {
     return homedir();
   } catch {

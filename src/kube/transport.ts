@@ -22,9 +22,11 @@ export interface Request {
   readonly ifMissing?: string;
 }
 
-const THROTTLED_RETRIES = 3;
-const LONGEST_WAIT_MS = 3000;
 const LONGEST_RETRY_AFTER_MS = 60_000;
+/** How a read waits for a server that is overloaded, as client-go does. */
+const PATIENT = { retries: 10, longestWaitMs: LONGEST_RETRY_AFTER_MS };
+/** A write must not land long after it was decided, and a watch must not pass for current while it is refused. */
+const IMPATIENT = { retries: 3, longestWaitMs: 3000 };
 
 export class Transport {
   /** Without any user name or password. */
@@ -67,7 +69,12 @@ export class Transport {
         timer = expireIn(this.#deadlineMs);
         return options;
       };
-      const response = await Promise.race([this.#accepted(request, logIn, exchange.signal), aborted]);
+      const pause = async (ms: number): Promise<void> => {
+        // Nor is the time that the server has asked for.
+        clearTimeout(timer);
+        await sleep(ms, undefined, { signal: exchange.signal });
+      };
+      const response = await Promise.race([this.#accepted(request, logIn, pause, exchange.signal), aborted]);
       if (request.streamMs !== undefined) {
         clearTimeout(timer);
         timer = expireIn(request.streamMs);
@@ -86,25 +93,28 @@ export class Transport {
     this.#credentials.close();
   }
 
-  /** A 401 or 429 says that nothing was done, so a write may be sent again too. */
+  /** A 401 or 429 says that nothing was done, so a write may be sent again too. After a 5xx it may have been done. */
   async #accepted(
     request: Request,
     logIn: () => Promise<RequestOptions>,
+    pause: (ms: number) => Promise<void>,
     signal: AbortSignal,
   ): Promise<IncomingMessage> {
-    let options = await logIn();
+    const isRead = request.method === 'GET';
+    const { retries, longestWaitMs } = isRead && request.streamMs === undefined ? PATIENT : IMPATIENT;
     let reread = false;
     for (let throttled = 0; ;) {
+      const options = await logIn();
       const response = await this.#respond(request, options, signal);
       if ((response.statusCode ?? 0) < 300) return response;
       const error = await refusalOf(request, response);
-      const waitMs = error.retryAfterMs ?? 1000;
-      if (error.status === 401 && !reread) {
+      const { status = 0, retryAfterMs: waitMs = 1000 } = error;
+      const isOverloaded = status === 429 || (isRead && status >= 500 && error.retryAfterMs !== undefined);
+      if (status === 401 && !reread) {
         reread = true;
         this.#credentials.reread(options);
-        options = await logIn();
-      } else if (error.status === 429 && waitMs <= LONGEST_WAIT_MS && throttled++ < THROTTLED_RETRIES) {
-        await sleep(waitMs, undefined, { signal });
+      } else if (isOverloaded && waitMs <= longestWaitMs && throttled++ < retries) {
+        await pause(waitMs);
       } else {
         throw error;
       }

@@ -1,4 +1,4 @@
-// Keeps one resource's records current: list, watch, and list again after any break.
+// Keeps one resource's records current: list, watch, and list again after a break.
 import { backoffMs } from '../core/backoff.ts';
 import { messageOf } from '../core/errors.ts';
 import type { KubeClient, WatchEvent } from './client.ts';
@@ -153,20 +153,28 @@ export class Watch {
     } catch (error) {
       if (signal.aborted) return;
       if (this.#isTolerated(error)) this.#poll();
-      else this.#broken(error, ++this.#streamFailures, this.#timings.longestRelistMs);
+      else this.#broken(error, ++this.#streamFailures, this.#timings.longestRelistMs, isThrottled(error));
     }
   }
 
-  /** A resumed watch never says when it has caught up, so the records count as stale until a new list. */
-  #broken(error: unknown, failures: number, longestMs: number): void {
+  /**
+   * A resumed watch never says when it has caught up, so the records count as stale until a new list. Only a server that
+   * is overloaded is spared that list: its watch resumes from the last version.
+   */
+  #broken(error: unknown, failures: number, longestMs: number, mayResume = false): void {
     if (this.#stopped.signal.aborted) return;
     const before = this.staleness;
     this.staleness = messageOf(error);
     if (!this.#following) return;
     const { status, retryAfterMs = 0 } = error instanceof KubeError ? error : {};
     const waitMs = Math.max(retryAfterMs, backoffMs(failures, { firstMs: this.#timings.firstRetryMs, longestMs }));
-    this.#listIn(waitMs);
+    if (mayResume) this.#retry = setTimeout(() => void this.#follow(), waitMs);
+    else this.#listIn(waitMs);
     const routine = status === 410 && failures === 1;
     if (!routine && this.staleness !== before) this.#listener.onTrouble(this.staleness);
   }
+}
+
+function isThrottled(error: unknown): boolean {
+  return error instanceof KubeError && error.status === 429;
 }

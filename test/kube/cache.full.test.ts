@@ -151,6 +151,16 @@ describe('a watch', () => {
     expect(troubles).toHaveLength(code === 410 ? 0 : 1);
   });
 
+  test('that keeps getting 429 is stale meanwhile, and resumes without a list', async () => {
+    const { proxy, put, shows, goesStale } = await watching();
+    proxy.inject(isWatch, refuse(429, { 'Retry-After': '0' }), 12);
+    proxy.seizeWatches((response) => response.end());
+    await goesStale();
+    await put('b');
+    await shows('a=1', 'b=1');
+    expect(proxy.seen.filter(isList)).toHaveLength(1);
+  });
+
   test('that closes cleanly resumes from its bookmark, without a list or staleness', async () => {
     const { proxy, put, changes, shows, troubles } = await watching({ timeoutSeconds: 1 });
     const watched = () => proxy.seen.filter(isWatch).map(({ url }) => url.searchParams.get('resourceVersion'));

@@ -210,16 +210,29 @@ describe('requests', () => {
     await expect(client.list(maps)).rejects.toMatchObject({ status: 410 });
   });
 
-  test('a short Retry-After is waited out; a long one is left to the caller', async () => {
+  test.for([429, 503])(
+    'a read that meets %i waits as the server asks, beyond its deadline, ten times',
+    async (code) => {
+      const { client, proxy } = await setup({ deadlineMs: 900 });
+      proxy.inject(isAny, refuse(code, { 'Retry-After': code === 429 ? '4' : '1' }));
+      const began = performance.now();
+      expect(await client.get(DEFAULT)).toMatchObject(found);
+      expect(performance.now() - began).toBeGreaterThan(code === 429 ? 3990 : 990);
+      proxy.inject(isAny, refuse(code, { 'Retry-After': '0' }), 11);
+      await expect(client.get(DEFAULT)).rejects.toMatchObject({ status: code });
+      expect(proxy.seen).toHaveLength(13);
+    },
+  );
+
+  test('a write is sent again only after a short 429', async () => {
     const { client, proxy, create } = await setup();
-    proxy.inject(isAny, refuse(429, { 'retry-after': '1' }));
-    const began = performance.now();
+    proxy.inject(isAny, refuse(429, { 'Retry-After': '0' }));
     await client.write(create('a'));
-    expect(performance.now() - began).toBeGreaterThan(990);
-    proxy.inject(isAny, refuse(429, { 'retry-after': '30' }));
-    await expect(client.get(DEFAULT)).rejects.toMatchObject({ status: 429, retryAfterMs: 30_000 });
-    proxy.inject(isAny, refuse(429, { 'retry-after': '0' }), Infinity);
-    await expect(client.get(DEFAULT)).rejects.toMatchObject({ status: 429 });
+    proxy.inject(isAny, refuse(429, { 'Retry-After': '30' }));
+    await expect(client.write(create('b'))).rejects.toMatchObject({ status: 429, retryAfterMs: 30_000 });
+    proxy.inject(isAny, refuse(503, { 'Retry-After': '0' }));
+    await expect(client.write(create('b'))).rejects.toMatchObject({ status: 503 });
+    expect(proxy.seen).toHaveLength(4);
   });
 
   test('when a kept connection closes, a read is repeated and a write is not', async () => {
