@@ -3,6 +3,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { webhook } from '../../src/providers/webhook/index.ts';
 import { prepareCheck } from '../../src/providers/webhook/check/check.ts';
 import { RULES } from '../../src/providers/webhook/check/rules.ts';
+import type { Json } from '../support/api.ts';
 import { runPoolsync, startPoolsync } from '../support/poolsync.ts';
 import { type PlugInControls, startPlugIn } from '../support/providers/plug-in.ts';
 import { createProvider, OWNER, signal } from './contract.ts';
@@ -75,6 +76,17 @@ const FAULTY: [rule: string, what: string, (plugIn: PlugIn) => Partial<PlugInCon
     'drops further keys',
     () => ({ misstore: (block) => ({ ...block, owner: { ...block.owner, note: undefined } }) }),
   ],
+  ...[undefined, { ...OWNER, pool: 'default' }].map((stored): (typeof FAULTY)[number] => [
+    'read',
+    `echoes the owner, but stores ${stored ? 'another' : 'none'}`,
+    ({ blocks }) =>
+      on('POST /v1/blocks', (_, answer) => {
+        const [status, block] = structuredClone(answer()) as [number, Json];
+        blocks.get(block.id).owner = stored && { ...block.owner, pool: stored.pool };
+        return [status, block];
+      }),
+  ]),
+  ['apart', 'overwrites a block with the next', () => ({ misstore: (block) => ({ ...block, id: 'one' }) })],
   ['read', 'reads without the owner', () => withReply('GET /v1/blocks/ID', (block) => ({ ...block, owner: null }))],
   ['listed', 'lists only one page', () => withReply('GET /v1/blocks', ({ blocks }) => ({ blocks }))],
   [
@@ -88,6 +100,16 @@ const FAULTY: [rule: string, what: string, (plugIn: PlugIn) => Partial<PlugInCon
   ],
   ['taken', 'ignores cidr', () => ({ misread: (order) => ({ ...order, cidr: undefined }) })],
   ['fixed', 'ignores cidr', () => ({ misread: (order) => ({ ...order, cidr: undefined }) })],
+  [
+    'stable',
+    'moves a block when another changes',
+    ({ blocks }) =>
+      on('PUT /v1/blocks/ID/owner', (_, answer) => {
+        const other = [...blocks.values()].findLast(({ cidr }) => cidr.endsWith('/32'));
+        other.cidr = '198.18.0.200/32';
+        return answer();
+      }),
+  ],
   ['release', 'answers a bare 404', () => bare404('GET /v1/blocks/ID')],
   ['release-again', 'answers a bare 404', () => bare404('DELETE /v1/blocks/ID')],
   [
@@ -134,6 +156,24 @@ describe('the rules', () => {
     const { results, broken } = await check(await started(on('DELETE /v1/blocks/ID', () => [204])));
     expect(broken).toEqual(['release', 'clean-up']);
     expect(results.at(-1)!.detail).toContain('block lab/2? may be left');
+  });
+
+  test('a plug-in that calls every block gone, and keeps them, is not taken to have released them', async () => {
+    const gone = [404, { fault: 'gone', message: 'No such block' }] as const;
+    const tamper = ({ path }, answer) => (path.startsWith('/v1/blocks/lab') ? gone : answer());
+    const { results, broken } = await check(await started({ tamper }));
+    expect(broken).toEqual(expect.arrayContaining(['read', 'clean-up']));
+    expect(results.at(-1)!.detail).toContain('block lab/2? is still listed');
+  });
+
+  test('a plug-in that gives two blocks one id is caught, and the one that is left is named', async () => {
+    const plugIn = await started();
+    const alias = (block) => (block.id === 'lab/3?' ? { ...block, id: 'lab/2?' } : block);
+    plugIn.controls.tamper = (_, answer) => {
+      const [status, body] = answer() as [number, Json];
+      return [status, body?.blocks ? { ...body, blocks: body.blocks.map(alias) } : body && alias(body)];
+    };
+    expect((await check(plugIn)).broken).toEqual(['apart', 'clean-up']);
   });
 
   test.each([{ outOfStock: true }, { state: 'pending' }, { state: 'denied' }] as const)(

@@ -199,6 +199,20 @@ export const RULES: readonly Rule[] = [
     },
   },
   {
+    name: 'stable',
+    says: 'A block keeps its `cidr`, whatever is ordered or changed after it.',
+    async attempt({ trial, samples }) {
+      const now = await trial.client.list(UNCANCELLED);
+      for (const { block } of samples) now.push(await trial.read(block.id));
+      const before = new Map([...trial.earlier, ...samples.map(({ block }) => block)].map((each) => [each.id, each]));
+      for (const { id, cidr, state } of now) {
+        const was = before.get(id);
+        const isSame = state !== 'ready' || was?.state !== 'ready' || isDeepStrictEqual(was.cidr, cidr);
+        demand(isSame, `block ${id} has another \`cidr\` than before`);
+      }
+    },
+  },
+  {
     name: 'release',
     says: 'DELETE gets 204 and takes no other block. A read then gets 404 with the fault `gone`.',
     isBasic: true,

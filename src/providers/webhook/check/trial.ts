@@ -116,7 +116,17 @@ export class Trial {
     for (const id of this.#toRelease) {
       await this.release(id).catch((error: unknown) => problems.push(`block ${id} may be left: ${messageOf(error)}`));
     }
-    return problems;
+    if (problems.length > 0) return problems;
+    // A plug-in may call a block gone that it still holds, and bills.
+    let left: string[] = [];
+    const haveLeft = async (): Promise<boolean> => {
+      const listed = await this.client.list(UNCANCELLED);
+      left = listed.map(({ id }) => id).filter((id) => this.answeredIds.includes(id) && !this.#wasThere(id));
+      return left.length === 0;
+    };
+    // After an interrupt nobody waits for a listing that lags.
+    if (!this.#interrupt.aborted) await this.within(haveLeft).catch(() => undefined);
+    return left.map((id) => `block ${id} is still listed`);
   }
 
   /** Returns whether every order is accounted for. */
