@@ -105,8 +105,8 @@ const FAULTY: [rule: string, what: string, (plugIn: PlugIn) => Partial<PlugInCon
     'moves a block when another changes',
     ({ blocks }) =>
       on('PUT /v1/blocks/ID/owner', (_, answer) => {
-        const other = [...blocks.values()].findLast(({ cidr }) => cidr.endsWith('/32'));
-        other.cidr = '198.18.0.200/32';
+        const other = [...blocks.values()].findLast(({ cidr }) => cidr.endsWith('/31'));
+        other.cidr = '198.18.0.200/31';
         return answer();
       }),
   ],
