@@ -4,6 +4,7 @@ namespace: kube-system # target.namespace in config.yaml
 resources:
   - ../base
   - rbac.yaml
+  - guard.yaml # needs Kubernetes 1.30; see ../without-guard
 images:
   - name: poolsync
     newName: registry.example.com/poolsync

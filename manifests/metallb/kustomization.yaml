@@ -4,6 +4,7 @@ namespace: metallb-system # target.namespace in config.yaml
 resources:
   - ../base
   - rbac.yaml
+  - guard.yaml # needs Kubernetes 1.30; see ../without-guard
 images:
   - name: poolsync
     newName: registry.example.com/poolsync
@@ -13,3 +14,11 @@ configMapGenerator:
     options:
       # poolsync reloads a changed config, and commands find it by this name.
       disableNameSuffixHash: true
+# Unlike a patch, a transformer comes after `namespace`.
+transformers:
+  - |
+    apiVersion: builtin
+    kind: PatchTransformer
+    metadata: { name: kube-system-role }
+    target: { name: poolsync-kube-system }
+    patch: '[{ "op": "replace", "path": "/metadata/namespace", "value": "kube-system" }]'

@@ -154,6 +154,15 @@ program
   )
   .action(perform<ExposeFlags>(async () => (await import('./expose.ts')).expose));
 
+program
+  .command('guard')
+  .description(
+    "print the admission policy that keeps a re-applied manifest from taking poolsync's addresses out of a pool",
+  )
+  .option('--target <type>', 'the load balancer (default: metallb)')
+  .addHelpText('after', examples('poolsync guard --target kube-vip | kubectl apply -f -'))
+  .action(perform<{ target?: string }>(async () => (await import('./guard.ts')).guard));
+
 const blocks = program.command('blocks').description("list, release or take over the blocks under poolsync's tags");
 
 blocks

@@ -17,6 +17,7 @@ import {
 } from '../schema/values.ts';
 import type { Target } from '../targets/contract.ts';
 import { ADDRESS_ANNOTATIONS, TARGET_TYPES } from '../targets/registry.ts';
+import { withSurroundings } from '../targets/surroundings.ts';
 import { poolSection, type PoolSurroundings, validatePool } from './pool.ts';
 import { isSchedule } from './schedule.ts';
 
@@ -84,7 +85,7 @@ export function readConfig(document: unknown, origin: string, environment: Envir
   const top = check(configSection(z.unknown(), z.unknown()), document ?? {});
   const given = isMapping(document) ? document : {};
   const target = create(TARGET_TYPES, given.target, ['target'], (type, settings) =>
-    type.create(settings, ADDRESS_ANNOTATIONS),
+    withSurroundings(type.create(settings, ADDRESS_ANNOTATIONS), TARGET_TYPES),
   );
   const sections = Object.entries(isMapping(given.providers) ? given.providers : {}).map(([name, value]) => ({
     name,

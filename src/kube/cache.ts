@@ -23,8 +23,8 @@ export class Cache implements Cluster {
   }
 
   /** Lists each resource once, without watching. */
-  load(): Promise<void> {
-    return this.refresh();
+  async load(): Promise<void> {
+    await Promise.all([...this.#watches.values()].map((watch) => watch.refresh()));
   }
 
   /** Follows changes from where `load` left off, until `stop`. */
@@ -49,8 +49,8 @@ export class Cache implements Cluster {
   }
 
   async refresh(resource?: Resource): Promise<void> {
-    const watches = resource ? [this.#watchOf(resource)] : [...this.#watches.values()];
-    await Promise.all(watches.map((watch) => watch.refresh()));
+    const resources = resource ? [resource] : [...this.#watches.keys()].filter((each) => !each.isSlowToChange);
+    await Promise.all(resources.map((each) => this.#watchOf(each).refresh()));
   }
 
   async write(write: Write): Promise<void> {

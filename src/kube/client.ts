@@ -191,9 +191,10 @@ async function readPage(
 }
 
 function collectionRequest(verb: string, resource: Resource, query: Record<string, string>): Request {
-  const { apiVersion, kind, plural, namespace, name } = resource;
+  const { apiVersion, kind, plural, namespace, name, exceptNamespace } = resource;
   const search = new URLSearchParams(query);
   if (name !== undefined) search.set('fieldSelector', `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`);
+  else if (exceptNamespace !== undefined) search.set('fieldSelector', `metadata.namespace!=${exceptNamespace}`);
   return {
     what: `${verb} ${plural}${namespace ? ` in ${namespace}` : ''}`,
     method: 'GET',

@@ -17,6 +17,9 @@ export interface Kind {
 export interface Resource<T = unknown> extends Kind {
   readonly namespace?: string;
   readonly name?: string;
+  readonly exceptNamespace?: string;
+  /** No withdrawal or release rests on it being up to the instant, so it is left out of the fresh list before one. */
+  readonly isSlowToChange?: boolean;
   /**
    * Makes the resource optional, and names the feature that wants it, in words that follow "poolsync cannot". If
    * RBAC forbids its list or its CRD is missing, it has no records and all else goes on.
@@ -59,7 +62,7 @@ export interface ClusterView {
 export interface Cluster extends ClusterView {
   /** Why the records may lag behind the API server, such as a broken watch; undefined when all is well. */
   staleness(): string | undefined;
-  /** Replaces the records, of one resource or all, by an uncached list that starts after this call. */
+  /** Replaces the records, of one resource or all but the slow ones, by an uncached list that starts after this call. */
   refresh(resource?: Resource): Promise<void>;
   /** Once it resolves, the records show the write, and no older event undoes that. Rejects with a KubeError. */
   write(write: Write): Promise<void>;

@@ -3,6 +3,8 @@ import type { V1Container, V1Deployment } from '@kubernetes/client-node';
 import type { Kind } from './cluster.ts';
 
 export const DEPLOYMENT: Kind = { apiVersion: 'apps/v1', kind: 'Deployment', plural: 'deployments' };
+export const DAEMON_SET: Kind = { apiVersion: 'apps/v1', kind: 'DaemonSet', plural: 'daemonsets' };
+export const POD: Kind = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
 
 /** A Deployment or DaemonSet. */
 export interface Workload {

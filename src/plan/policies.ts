@@ -8,6 +8,7 @@ import type { PoolInput } from '../core/pool-settings.ts';
 import type { Ledger } from '../ledger/types.ts';
 import type { ProviderState } from '../providers/state.ts';
 import type { Observation, PoolObject, PoolPolicy } from '../targets/contract.ts';
+import { guardCommand } from '../targets/guard.ts';
 import type { Cause } from '../core/condition.ts';
 import { REASONS } from '../core/reasons.ts';
 import { describeRanges } from '../targets/entry-list.ts';
@@ -90,8 +91,8 @@ function resolve(
     return badAnnotation(conflicts.map(({ key, message }) => `${annotationFor(key)}: ${message}`));
   }
   const declared = configured !== undefined && !isSomebodyElses;
-  const tool = declared || allowGitOps ? undefined : object.gitOpsTool;
-  const guard = tool === undefined ? undefined : gitOpsGuard(name, object, tool);
+  const isGuarded = observation.surroundings?.isGuarded ?? false;
+  const lockedBy = declared || allowGitOps ? undefined : whyMayBeReset(name, object, config.target.type, isGuarded);
   const heldBack = refusal ?? (!declared && input.addresses?.length ? addressesIgnored(name, object) : undefined);
   // A plug-in's offer is in its state, and not in the config. Settings beyond it limit orders, and disable no pool.
   const described = provider.isProvisional ? states.find((state) => state.name === providerName)?.provider : undefined;
@@ -99,7 +100,7 @@ function resolve(
     declared,
     isTakingOver,
     heldBack,
-    lockedBy: guard,
+    lockedBy,
   });
 }
 
@@ -111,7 +112,17 @@ function addressesIgnored(name: string, { ref }: PoolObject): Cause {
   };
 }
 
-function gitOpsGuard(name: string, { ref, needsInvitation }: PoolObject, tool: string): Cause {
+/** A GitOps tool counts even under the guard, since each of its syncs would then fail. */
+function whyMayBeReset(name: string, object: PoolObject, target: string, isGuarded: boolean): Cause | undefined {
+  const { ref, needsInvitation, gitOpsTool: tool, appliedBy } = object;
+  if (tool === undefined) {
+    if (appliedBy === undefined || isGuarded) return undefined;
+    return {
+      reason: 'Unguarded',
+      message: `Pool ${name} is not grown, because ${appliedBy} wrote its ${ref.kind}, and writing it again would take out the addresses that poolsync adds.`,
+      fix: `Declare the pool in poolsync's config, or annotate it with ${ALLOW_GITOPS}: "true" if that will never happen. Or, from Kubernetes 1.30 on, have such writes refused: ${guardCommand(target)}`,
+    };
+  }
   const which = needsInvitation ? 'a pool of another name' : 'the pool';
   return {
     reason: 'ManagedByGitOps',

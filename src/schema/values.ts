@@ -1,8 +1,8 @@
 // Values as people type them: stray blanks, any letter case, quoted numbers. Each message says what to write instead.
 import parseDuration from 'parse-duration';
 import * as z from 'zod';
-import { parseAddress } from '../addresses/address.ts';
-import { parseRange } from '../addresses/range.ts';
+import { familyOf, parseAddress } from '../addresses/address.ts';
+import { formatRange, formatSpan, parseCidr, parseRange, type Range } from '../addresses/range.ts';
 import { quote } from '../core/quote.ts';
 
 function tidied<T extends z.ZodType>(tidy: (typed: string) => unknown, schema: T): z.ZodType<z.output<T>> {
@@ -86,10 +86,23 @@ export function readDuration(typed: string): number | undefined {
 
 export const duration = parsed(readDuration, 'a duration with a unit, such as 90s, 2m or 1h30m');
 export const address = parsed(parseAddress, 'an IP address, such as 192.0.2.10');
-export const range = parsed(
+export const anyRange = parsed(
   parseRange,
   (typed) => `a CIDR, a first-last range or an address${whyNoRange(typed) ?? ', such as 192.0.2.0/28'}`,
 );
+
+/** Load balancers read 192.0.2.240/24 as the whole /24, router and all, though its author may mean "from .240 on". */
+export const range = text
+  .superRefine((typed, context) => {
+    const [whole, host] = [parseCidr(typed), parseAddress(typed.replace(/\/.*/, ''))];
+    if (!whole || host === undefined || host === whole.first) return;
+    // The last address of an IPv4 subnet is its broadcast address.
+    const last = familyOf(host) === 4 && host < whole.last ? whole.last - 1n : whole.last;
+    context.addIssue(
+      `${typed} has two readings: write ${formatRange(whole)} for all of that subnet, or a range such as ${formatSpan({ first: host, last })}`,
+    );
+  })
+  .pipe(anyRange as z.ZodType<Range, string>);
 
 function whyNoRange(typed: string): string | undefined {
   if (/(?!-)[\p{Pd}\u2212]/u.test(typed)) return ': it has a typographic dash, so replace that with "-"';

@@ -8,7 +8,7 @@ import type { Finding } from '../core/finding.ts';
 import type { PoolInput, PoolSettings, ValidationError } from '../core/pool-settings.ts';
 import type { Permission } from '../kube/permissions.ts';
 import type { Workload } from '../kube/workloads.ts';
-import type { ClusterView, Resource, Write } from '../kube/cluster.ts';
+import type { ClusterView, Kind, KubeObject, Resource, Write } from '../kube/cluster.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
 import type { Action } from '../core/action.ts';
 import type { Cause, Condition } from '../core/condition.ts';
@@ -25,8 +25,21 @@ export interface TargetType<Settings = unknown> {
   /** The annotations by which a Service asks this load balancer for particular addresses. */
   readonly addressAnnotations: readonly string[];
   readonly dialect: Dialect;
+  readonly poolObjects: PoolObjects;
   /** `addressAnnotations` are those of all load balancers, to be passed to `readService`. */
   create(settings: Settings, addressAnnotations: readonly string[]): Target;
+}
+
+/** The objects that hold a load balancer's pools, for the guard against re-applied pools and for other installs. */
+export interface PoolObjects {
+  readonly kind: Kind;
+  entries(object: KubeObject): Range[];
+  /** The same in CEL: a list of texts, each a CIDR or a first-last range. `object` is the variable that holds one. */
+  readonly entriesInCel: (object: string) => string;
+  /** Where other installs keep theirs. `ownNamespace` is given if this install writes objects of this kind itself. */
+  ofOtherInstalls(
+    ownNamespace: string | undefined,
+  ): Pick<Resource, 'namespace' | 'name' | 'exceptNamespace'> | undefined;
 }
 
 /** How `poolsync expose` writes a Service for one load balancer. */
@@ -106,6 +119,13 @@ export interface Observation {
   readonly listings: readonly { readonly pool: string; readonly range: Range }[];
   /** The pools that carry a poolsync annotation. */
   readonly annotated: readonly string[];
+  /** Added to what a target observes by `withSurroundings`. */
+  readonly surroundings?: {
+    /** Whether the guard against re-applied pools is installed. */
+    readonly isGuarded: boolean;
+    readonly usedByCluster: RangeSet;
+    readonly inOtherPools: RangeSet;
+  };
   /** Also describes a pool that does not exist yet. */
   pool(name: string): PoolObject;
   /** `families` are those that the cluster is known to have, the primary one first. `refusals` are by the key of the change. */
@@ -124,6 +144,8 @@ export interface PoolObject {
   readonly annotations: Readonly<Record<string, string>>;
   /** The GitOps tool that manages the object and would undo poolsync's writes, if any. */
   readonly gitOpsTool: string | undefined;
+  /** The tool that wrote it from a manifest, and would undo them if it were run again. */
+  readonly appliedBy?: string;
   /** In list order. */
   readonly entries: readonly Range[];
   /** The restrictions of the live pool that these settings omit, each as the config would have to give it. */

@@ -64,7 +64,17 @@ export function writeNotes(before: EntryNotes, writes: readonly NotedWrite[]): s
     };
     if (note ?? old) notes.set(policy.name, { carved: listed('carved'), granted: listed('granted') });
   }
-  const texts = (set: RangeSet): string[] | undefined => (set.size > 0n ? set.ranges.map(formatRange) : undefined);
-  const pools = [...notes].map(([pool, note]) => [pool, { carved: texts(note.carved), granted: texts(note.granted) }]);
+  const entriesOf = new Map(writes.map(({ policy, entries }) => [policy.name, entries]));
+  const pools = [...notes].map(([pool, note]) => {
+    // The guard knows an entry by its first address, so neighbouring entries are noted apart.
+    const entries = entriesOf.get(pool) ?? [];
+    const texts = (set: RangeSet): string[] | undefined =>
+      set.size > 0n
+        ? [...set.without(new RangeSet(entries)).ranges, ...entries.flatMap((entry) => set.inside(entry))].map(
+            formatRange,
+          )
+        : undefined;
+    return [pool, { carved: texts(note.carved), granted: texts(note.granted) }];
+  });
   return JSON.stringify(Object.fromEntries(pools));
 }

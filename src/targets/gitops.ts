@@ -14,6 +14,14 @@ const TOOLS = [
   { name: 'Helm', marks: ['meta.helm.sh/release-name'], managers: /^helm$/ },
 ];
 
+/** The field managers of tools that write a whole manifest when somebody runs them. `kubectl edit` and the like do not. */
+const APPLIERS = [
+  { name: 'kubectl', managers: /^kubectl(-client-side-apply|-create|-replace)?$/ },
+  { name: 'Terraform', managers: /terraform|^HashiCorp$/i },
+  { name: 'Ansible', managers: /ansible|^OpenAPI-Generator$/i },
+  { name: 'Pulumi', managers: /^pulumi/ },
+];
+
 export function takenOver(pool: string, subject: string): Action {
   return { type: 'take', pool, subject, reason: 'takeOver is set, so the config rules it from now on' };
 }
@@ -30,4 +38,12 @@ export function gitOpsToolOf({ metadata = {} }: KubeObject): string | undefined 
   if (marks[MANAGED_BY] === 'Helm') return 'Helm';
   // Before version 3, this common label is all that Argo CD leaves. Guessing wrong costs one annotation.
   return 'app.kubernetes.io/instance' in marks ? 'Argo CD (going by its app.kubernetes.io/instance label)' : undefined;
+}
+
+export function applierOf({ metadata = {} }: KubeObject): string | undefined {
+  if (metadata.annotations?.['kubectl.kubernetes.io/last-applied-configuration'] !== undefined) return 'kubectl';
+  const writers = (metadata.managedFields ?? []).filter(
+    ({ fieldsV1 = {} }) => 'f:spec' in fieldsV1 || 'f:data' in fieldsV1,
+  );
+  return APPLIERS.find(({ managers }) => writers.some(({ manager = '' }) => managers.test(manager)))?.name;
 }

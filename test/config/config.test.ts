@@ -72,10 +72,10 @@ describe('the config is found', () => {
   });
 });
 
-test('a CIDR with host bits is read whole, with a warning', () => {
-  expect(read('providers:\n  lan: {ranges: [10.0.0.0/24, 192.0.2.240/24]}').warnings).toEqual([
-    expect.stringMatching(/providers.lan.ranges\[1\]: 192.0.2.240\/24 is read as all of 192.0.2.0\/24.*\(line 2\)$/),
-  ]);
+test('a CIDR with host bits is refused, with both of its readings', () => {
+  expect(() => read('providers:\n  lan: {ranges: [10.0.0.0/24, 192.168.1.240/24]}')).toThrow(
+    /providers.lan.ranges\[1\]: .* 192.168.1.0\/24 .* 192.168.1.240-192.168.1.254 .line 2.$/,
+  );
 });
 
 test('text that looks like a number stays as it was typed', () => {

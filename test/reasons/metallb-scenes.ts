@@ -57,11 +57,22 @@ export const METALLB_SCENES: Scene[] = [
     },
   },
   {
-    reasons: ['BadAnnotation', 'CapReached', 'Exhausted', 'ManagedByGitOps', 'NameTaken', 'Paused', 'Retired'],
+    reasons: [
+      'BadAnnotation',
+      'CapReached',
+      'Exhausted',
+      'ManagedByGitOps',
+      'NameTaken',
+      'Paused',
+      'Retired',
+      'Unguarded',
+    ],
     async provoke(cluster) {
       const argo = { 'argocd.argoproj.io/tracking-id': 'app' };
       await cluster.createPool('typo', ['203.0.113.0/32'], { annotations: { ...INVITED, 'poolsync.io/minfree': '1' } });
       await cluster.createPool('synced', ['203.0.113.1/32'], { annotations: { ...INVITED, ...argo } });
+      const applied = { 'kubectl.kubernetes.io/last-applied-configuration': '{}' };
+      await cluster.createPool('applied', ['203.0.113.3/32'], { annotations: { ...INVITED, ...applied } });
       await cluster.createPool('twin', ['203.0.113.2/32']);
       for (const pool of ['capped', 'paused', 'retired']) await cluster.createService(pool, asking({ pool }));
       const pools = {

@@ -54,6 +54,8 @@ extraContainers: []
 podDisruptionBudget:
   enabled: false
   maxUnavailable: 1
+guard:
+  enabled: true
 networkPolicy:
   enabled: false
   metricsFrom: []

@@ -6,18 +6,16 @@ import { RangeSet } from '../../addresses/range-set.ts';
 import type { Config } from '../../config/config.ts';
 import { failed, type Finding, ok, skipped, warning } from '../../core/finding.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import type { Kind, KubeObject } from '../../kube/cluster.ts';
+import type { KubeObject } from '../../kube/cluster.ts';
 import { SERVICE_CIDR } from '../../kube/identity.ts';
-import { readWorkload, type Workload } from '../../kube/workloads.ts';
+import { NODES } from '../../kube/nodes.ts';
+import { DAEMON_SET, POD, readWorkload, type Workload } from '../../kube/workloads.ts';
 import { resolvePolicies } from '../../plan/policies.ts';
 import type { Observation } from '../../targets/contract.ts';
-import { controlPlaneAddresses } from '../../targets/kube-vip/control-plane.ts';
+import { API_SERVER, controlPlaneAddresses } from '../../targets/cluster-addresses.ts';
 import { listIfAllowed, Unavailable } from './probes.ts';
 
 const CHECK = 'cluster-addresses';
-const NODE: Kind = { apiVersion: 'v1', kind: 'Node', plural: 'nodes' };
-const POD: Kind = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
-const DAEMON_SET: Kind = { apiVersion: 'apps/v1', kind: 'DaemonSet', plural: 'daemonsets' };
 /** Where Calico and OVN-Kubernetes note a Node's address with the length of its subnet, which Kubernetes does not know. */
 const SUBNET_ANNOTATIONS = ['projectcalico.org/IPv4Address', 'k8s.ovn.org/node-primary-ifaddr'];
 const USUAL_SUBNET = 24;
@@ -38,7 +36,8 @@ export async function readUses(client: KubeClient): Promise<{ uses: Use[]; gaps:
     return { namespace, name, replicas: 1, containers: spec?.containers ?? [] };
   };
   const results = await Promise.all([
-    listIfAllowed(client, { ...NODE, read: usesOfNode }),
+    listIfAllowed(client, { ...NODES, read: usesOfNode }),
+    listIfAllowed(client, { ...API_SERVER, read: usesOfApiServer }),
     listIfAllowed(client, { ...DAEMON_SET, read: (object) => usesOfWorkload(readWorkload(object)) }),
     // On a cluster made by kubeadm, kube-vip is a static Pod.
     listIfAllowed(client, { ...POD, namespace: 'kube-system', read: (object) => usesOfWorkload(readPod(object)) }),
@@ -69,6 +68,11 @@ export function usesOfWorkload(workload: Workload): Use[] {
     range: single(address),
     what: "kube-vip's control-plane address",
   }));
+}
+
+function usesOfApiServer(slice: KubeObject): Use[] {
+  const what = 'an address of the API server';
+  return API_SERVER.read(slice, undefined, 0).map((address) => ({ range: single(address), what, mayBeShared: true }));
 }
 
 function usesOfServiceCidr({ spec }: KubeObject & { spec?: { cidrs?: string[] } }): Use[] {

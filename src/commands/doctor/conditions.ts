@@ -14,6 +14,7 @@ const OWN_CHECKS: Partial<Record<Reason, string>> = {
   AnotherInstall: 'ledger',
   LedgerUnreadable: 'ledger',
   ManagedByGitOps: 'gitops',
+  Unguarded: 'gitops',
 };
 
 /** The conditions that join what another check finds, at their own severity. */

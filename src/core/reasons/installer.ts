@@ -20,6 +20,10 @@ export const INSTALLER = {
     severity: 'error',
     meaning: "The blocks carry another cluster's tags, as after a restore. Run the command in the message.",
   },
+  Unguarded: {
+    severity: 'error',
+    meaning: 'kubectl or Terraform wrote the pool, and [the guard](gitops.md) is not installed, so it does not grow.',
+  },
   LedgerFull: { severity: 'error', meaning: 'The ledger has no room for another block.' },
   LedgerUnreadable: { severity: 'error', meaning: 'The ledger is corrupt, or from a newer version.' },
   WriteFailed: {

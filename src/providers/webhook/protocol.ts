@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { type Family, parseAddress } from '../../addresses/address.ts';
 import { covers, formatRange, overlaps, parseCidr, parseRange, type Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { range } from '../../schema/values.ts';
+import { anyRange as range } from '../../schema/values.ts';
 import type { Block, Offer, Order, Owner } from '../contract.ts';
 
 /** Pools never order more at once. */

@@ -4,9 +4,10 @@ import { type Family, familyOf } from '../../addresses/address.ts';
 import { parseCidr, parseSpan, sizeOf, toCidrs } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { CONFIG_MAP, isOurs, type Resource, ourAnnotations } from '../../kube/cluster.ts';
-import type { Entry } from '../entry-list.ts';
+import type { PoolObjects } from '../contract.ts';
+import { type Entry, rangesOf } from '../entry-list.ts';
 import { type EntryNotes, readNotes } from '../entry-notes.ts';
-import { gitOpsToolOf } from '../gitops.ts';
+import { applierOf, gitOpsToolOf } from '../gitops.ts';
 
 export const GLOBAL = 'global';
 
@@ -26,6 +27,7 @@ export interface ConfigMapRecord {
   readonly annotations: Readonly<Record<string, string>>;
   readonly notes: EntryNotes;
   readonly gitOpsTool: string | undefined;
+  readonly appliedBy: string | undefined;
   readonly data: ReadonlyMap<string, string>;
   readonly keys: ReadonlyMap<string, PoolKey>;
 }
@@ -33,6 +35,15 @@ export interface ConfigMapRecord {
 export function configMapResource(namespace: string, name: string): Resource<ConfigMapRecord> {
   return { ...CONFIG_MAP, namespace, name, read: readConfigMap };
 }
+
+export const POOL_OBJECTS: PoolObjects = {
+  kind: CONFIG_MAP,
+  entries: (object) => [...readConfigMap(object).keys.values()].flatMap(({ entries }) => rangesOf(entries)),
+  entriesInCel: (object) =>
+    `${object}.?data.orValue({}).filter(key, key.matches('^(cidr|range)-')).map(key, ${object}.data[key]).join(',').split(',')`,
+  // Only the usual one is believed: any team can make a ConfigMap of that name in its own namespace.
+  ofOtherInstalls: (own) => (own === 'kube-system' ? undefined : { namespace: 'kube-system', name: 'kubevip' }),
+};
 
 export function readConfigMap(object: V1ConfigMap): ConfigMapRecord {
   const data = new Map(Object.entries(object.data ?? {}));
@@ -53,6 +64,7 @@ export function readConfigMap(object: V1ConfigMap): ConfigMapRecord {
     annotations: ourAnnotations(object.metadata?.annotations),
     notes: readNotes(object.metadata?.annotations),
     gitOpsTool: gitOpsToolOf(object),
+    appliedBy: applierOf(object),
     data,
     keys,
   };

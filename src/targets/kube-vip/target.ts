@@ -8,7 +8,7 @@ import { allocatorResources, credibleAllocators, whyUnread } from './allocator.t
 import { kubeVipAnnouncers } from './announcers.ts';
 import { announcedProbe } from './announced.ts';
 import { kubeVipChecks } from './checks.ts';
-import { configMapResource, GLOBAL, ownKey, readConfigMap } from './config-map.ts';
+import { configMapResource, GLOBAL, ownKey, POOL_OBJECTS, readConfigMap } from './config-map.ts';
 import { KubeVipModel, type KubeVipState } from './model.ts';
 import { KUBE_VIP_ADDRESSES, serviceResource } from './service.ts';
 
@@ -21,6 +21,7 @@ interface Settings {
 export const kubeVip: TargetType<Settings> = {
   type: 'kube-vip',
   title: 'kube-vip',
+  poolObjects: POOL_OBJECTS,
   settings: section({
     type: choice('kube-vip'),
     namespace: objectName.default('kube-system').describe('Holds the ConfigMap, the ledger and the Lease'),
@@ -82,6 +83,7 @@ function observe(state: KubeVipState): Observation {
         mayBeEmptied: true,
         annotations: name === GLOBAL ? configMap.annotations : {},
         gitOpsTool: configMap.gitOpsTool,
+        appliedBy: configMap.appliedBy,
         entries: rangesOf(key?.entries ?? []),
         lostByTakeOver: () => [],
         note: configMap.notes.get(name),

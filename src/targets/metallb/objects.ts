@@ -12,9 +12,10 @@ import {
   ourAnnotations,
   writtenAt,
 } from '../../kube/cluster.ts';
+import type { PoolObjects } from '../contract.ts';
 import type { Entry } from '../entry-list.ts';
 import { type EntryNotes, readNotes } from '../entry-notes.ts';
-import { gitOpsToolOf } from '../gitops.ts';
+import { applierOf, gitOpsToolOf } from '../gitops.ts';
 import { appliedAnnotations } from './pool-annotations.ts';
 
 export const apiVersion = 'metallb.io/v1beta1';
@@ -59,6 +60,7 @@ export interface PoolRecord extends PoolShape {
   readonly notes: EntryNotes;
   readonly appliedAnnotations: Labels;
   readonly gitOpsTool: string | undefined;
+  readonly appliedBy: string | undefined;
   readonly entries: readonly Entry[];
 }
 
@@ -118,6 +120,7 @@ export function poolResource(namespace: string): Resource<PoolRecord> {
       notes: readNotes(object.metadata?.annotations, previous?.notes),
       appliedAnnotations: appliedAnnotations(object.metadata?.annotations),
       gitOpsTool: gitOpsToolOf(object),
+      appliedBy: applierOf(object),
       entries: (object.spec?.addresses ?? []).map((text) => ({ text, range: parseEntry(text) })),
       autoAssign: object.spec?.autoAssign ?? true,
       avoidBuggyIPs: object.spec?.avoidBuggyIPs ?? false,
@@ -125,6 +128,14 @@ export function poolResource(namespace: string): Resource<PoolRecord> {
     }),
   };
 }
+
+export const POOL_OBJECTS: PoolObjects = {
+  kind: POOL,
+  entries: ({ spec }: KubeObject & { spec?: PoolSpec }) =>
+    (spec?.addresses ?? []).flatMap((text) => parseEntry(text) ?? []),
+  entriesInCel: (object) => `${object}.?spec.?addresses.orValue([])`,
+  ofOtherInstalls: (exceptNamespace) => ({ exceptNamespace }),
+};
 
 export function advertisementResource(protocol: Protocol, namespace: string): Resource<AdvertisementRecord> {
   return {

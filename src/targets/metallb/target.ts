@@ -14,6 +14,7 @@ import {
   type AdvertisementRecord,
   advertisementResource,
   NAMESPACES,
+  POOL_OBJECTS,
   type PoolRecord,
   poolResource,
 } from './objects.ts';
@@ -34,6 +35,7 @@ export const metalLb: TargetType<Settings> = {
   type: 'metallb',
   title: 'MetalLB',
   poolKeys: POOL_KEYS,
+  poolObjects: POOL_OBJECTS,
   settings: section({
     type: choice('metallb'),
     namespace: objectName
@@ -104,6 +106,7 @@ function observe(state: MetalLbState): Observation {
         mayBeEmptied: false,
         annotations: live?.annotations ?? {},
         gitOpsTool: live?.gitOpsTool,
+        appliedBy: live?.appliedBy,
         entries: rangesOf(live?.entries ?? []),
         lostByTakeOver: (pool) => (live ? lostByTakeOver(pool, live, state.advertisements) : []),
         note: live?.notes.get(name),
