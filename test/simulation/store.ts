@@ -23,6 +23,9 @@ export class Store {
     const metadata = { uid: `uid-${resourceVersion}`, ...object.metadata, resourceVersion };
     if (!this.#objects.has(plural)) this.#objects.set(plural, new Map());
     const [current, previous] = [{ ...object, metadata }, this.get(plural, metadata.name)];
+    if (plural === 'ciliumloadbalancerippools')
+      metadata.generation =
+        (previous?.metadata.generation ?? 0) + Number(!isDeepStrictEqual(object.spec, previous?.spec));
     this.#objects.get(plural)!.set(metadata.name, current);
     this.onChange(plural, current, previous);
   }

@@ -47,7 +47,7 @@ export function loadPools(objects: Json[]): Pool[] | undefined {
   }));
 }
 
-function selects(selector: Json, labels: Record<string, string> = {}) {
+export function selects(selector: Json, labels: Record<string, string> = {}) {
   const holds = ({ key, operator, values }: Json) =>
     operator.endsWith('In')
       ? values.includes(labels[key]) === (operator === 'In')

@@ -141,3 +141,16 @@ export const realKubeVip = (binary: string, { controlPlane, namespace, loadBalan
       await printing(program, /caches are synced|syncing service/i);
     }),
   );
+
+/** The LB-IPAM cell of Cilium's operator, built as a program of its own. It listens on no port. */
+export const realCilium = (binary: string, { controlPlane }: AllocatorOptions) =>
+  defineAllocator(`Cilium LB-IPAM (${basename(binary)})`, true, () =>
+    withPrograms(async (home, start) => {
+      // The operator's own limits on its requests.
+      const limits = ['--k8s-client-qps=100', '--k8s-client-burst=200'];
+      const program = start(binary, [`--k8s-kubeconfig-path=${controlPlane.kubeconfig}`, ...limits], {
+        env: { HOME: home },
+      });
+      await printing(program, /LB-IPAM initializing|Assigning Ingress IP/);
+    }),
+  );

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { ApiError, ignoring, type Api, type Json } from '../api.ts';
 import { sleep } from '../wait.ts';
 import { defineAllocator, type AllocatorOptions } from './allocator.ts';
+import { LbIpam } from './cilium-rules.ts';
 import { allocateKubeVip, attemptKey, type Attempts } from './kube-vip-rules.ts';
 import { allocateMetalLb, loadPools, type Pool } from './metallb-rules.ts';
 
@@ -124,5 +125,24 @@ export const kubeVipStandIn = ({ controlPlane: { api }, namespace, loadBalancerC
         for (const { service } of result.changes) attempts.delete(attemptKey(service));
       }
       if (result.wantsConfigMap) await api.create(configMaps, { metadata: { name: 'kubevip' } }).catch(ignoring(409));
+    });
+  });
+
+export const ciliumStandIn = ({ controlPlane: { api }, seed }: AllocatorOptions) =>
+  defineAllocator('Cilium LB-IPAM stand-in', false, async () => {
+    const loop = createLoop(api);
+    const poolsPath = '/apis/cilium.io/v2/ciliumloadbalancerippools';
+    const [services, pools] = await Promise.all([loop.mirror('/api/v1/services'), loop.mirror(poolsPath)]);
+    const ipam = new LbIpam(seed);
+
+    return loop.run(async () => {
+      const changes = ipam.allocate(services(), pools());
+      await loop.write(changes, '/status');
+      if (changes.length > 0) return;
+      for (const { metadata, status } of pools()) {
+        const conditions = ipam.conditionsOf(metadata.name);
+        if (!isDeepStrictEqual(conditions, status?.conditions))
+          await api.patch(`${poolsPath}/${metadata.name}/status`, { status: { conditions } });
+      }
     });
   });
