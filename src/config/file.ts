@@ -1,4 +1,5 @@
-// Finds the config in a file as people keep it: alone, beside manifests, or inside its ConfigMap's manifest.
+// Finds the config in a file as people keep it: alone, beside manifests, inside its ConfigMap's manifest, or in the
+// chart's values.
 import { parseAddress } from '../addresses/address.ts';
 import { formatRange, parseCidr } from '../addresses/range.ts';
 import { UsageError } from '../core/errors.ts';
@@ -28,7 +29,7 @@ export function readConfigFile(text: string, origin: string, environment: Enviro
 
 function findConfig(documents: readonly YamlDocument[], origin: string): YamlDocument | undefined {
   const plain = documents.filter(({ value }) => !isMapping(value) || !('apiVersion' in value && 'kind' in value));
-  if (plain.length > 0 || documents.length === 0) return onlyDocument(plain, origin);
+  if (plain.length > 0 || documents.length === 0) return outOfValues(onlyDocument(plain, origin));
 
   const candidates = documents.flatMap((document) =>
     configMapsIn(document.value, []).map((configMap) => ({ document, ...configMap })),
@@ -42,6 +43,19 @@ function findConfig(documents: readonly YamlDocument[], origin: string): YamlDoc
     throw new UsageError(`${origin}: holds ${what}: give it one ConfigMap poolsync with the key ${CONFIG_KEY}`);
   }
   return onlyDocument(found.document.embedded(found.path), origin);
+}
+
+/** A config has no key `config`. The chart's other values are Helm's to check. */
+function outOfValues(document: YamlDocument | undefined): YamlDocument | undefined {
+  const values = document?.value;
+  if (!document || !isMapping(values) || !('config' in values)) return document;
+  // With such a key beside it, `config` is a slip, and reading only that would drop pools without a word.
+  if (['target', 'providers', 'pools'].some((key) => key in values)) return document;
+  return {
+    value: values.config,
+    lineOf: (path) => document.lineOf(['config', ...path]),
+    embedded: (path) => document.embedded(['config', ...path]),
+  };
 }
 
 /** `path` leads to the text. `kubectl get -o yaml` may wrap objects in a List. */

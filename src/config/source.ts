@@ -7,6 +7,7 @@ import { type Config, impliedDocument, readConfig } from './config.ts';
 import { CONFIG_KEY, configKeyIn, readConfigFile } from './file.ts';
 import { findInstalledConfig, type Found, ifReachable } from './installed.ts';
 import { MAX_INPUT_BYTES } from '../schema/yaml.ts';
+import { once } from '../core/collections.ts';
 import { messageOf, UsageError } from '../core/errors.ts';
 import { type KubeClient, pathOf } from '../kube/client.ts';
 import { CONFIG_MAP } from '../kube/cluster.ts';
@@ -24,7 +25,7 @@ export class ConfigSource {
 
   /** Names it in messages. It may change with the first `read`. */
   get origin(): string {
-    return this.#location ?? 'the environment (no --config)';
+    return nameOfFile(this.#location ?? 'the environment (no --config)');
   }
 
   get isImplied(): boolean {
@@ -101,11 +102,28 @@ export class ConfigSource {
   }
 }
 
-/** Reads one byte past the limit, so that a file which is too large is refused without being read whole. */
+export function nameOfFile(path: string): string {
+  return path === '-' ? 'standard input' : path;
+}
+
+/** It can be read only once, and `run` reads its config again and again. */
+const standardInput = once(() => text(limited(process.stdin)));
+
+/** `-` is standard input. */
 export async function readUserFile(path: string): Promise<string> {
   try {
-    return await text(createReadStream(path, { end: MAX_INPUT_BYTES }));
+    return await (path === '-' ? standardInput() : text(limited(createReadStream(path))));
   } catch (error) {
-    throw new UsageError(`${path}: cannot be read: ${messageOf(error)}`);
+    throw new UsageError(`${nameOfFile(path)}: cannot be read: ${messageOf(error)}`);
+  }
+}
+
+/** Stops just past the size limit, so that input which is too large, or endless, is refused without being read whole. */
+async function* limited(input: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
+  let size = 0;
+  for await (const chunk of input) {
+    yield chunk;
+    size += chunk.length;
+    if (size > MAX_INPUT_BYTES) return;
   }
 }

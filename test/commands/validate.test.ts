@@ -27,3 +27,14 @@ test('every mistake is reported with its line, whatever section it is in', async
   const lines = [...stderr.matchAll(/\(line (\d+)\)$/gm)].map(([, line]) => Number(line));
   expect(lines).toEqual([1, 3, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17]);
 });
+
+test.each([
+  [['validate', '-'], 'providers: {lan: {ranges: 192.0.2.16/28}}', 0, 'standard input is valid.'],
+  [['validate', '--config', '-'], 'replicas: 2\nconfig:\n  providers: {lan: {ranges: 192.0.2.16/28}}', 0, 'is valid.'],
+  [['validate', '-'], 'replicas: 2\nconfig:\n  provider: {}', 2, /unknown key "provider".*\(line 3\)/],
+  [['validate', '-'], 'pools: []\nconfig:\n  providers: {lan: {ranges: 192.0.2.16/28}}', 2, 'unknown key "config"'],
+])("%j reads standard input, and the chart's values: %j", async (args, stdin, code, message) => {
+  const result = await runPoolsync(args, { stdin });
+  expect(result.code).toBe(code);
+  expect(result.stdout + result.stderr).toMatch(message);
+});

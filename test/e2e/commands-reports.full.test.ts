@@ -83,6 +83,7 @@ describe('status', () => {
     const refusal = { cause: 'ProviderExhausted', message: expect.stringContaining('Not enough addresses') };
     expect((await it.json(['status'], config, NO_KEY)).problems).toMatchObject([refusal]);
     await it.cluster.createService('web');
+    await it.settle(config);
     expect((await it.json(['status'], config, NO_KEY)).waiting).toMatchObject([{ service: 'default/web', ...refusal }]);
   });
 
@@ -172,7 +173,7 @@ describe('doctor', () => {
     expect(status.problems).toMatchObject([{ cause: 'BadAnnotation' }]);
 
     const bare = await it.json(['doctor'], config, { KUBECONFIG: await cluster.kubeconfigFor('default', 'bare') });
-    expect(bare.checks).toContainEqual(finding('failed', 'rights', 'may not create events', 'ClusterRole'));
+    expect(bare.checks).toContainEqual(finding('failed', 'rights', 'may not create, get, patch events', 'ClusterRole'));
     expect(bare.checks).toContainEqual(finding('skipped', 'pools', 'Not checked', 'as a user who may'));
   });
 

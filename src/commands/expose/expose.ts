@@ -4,8 +4,9 @@ import { choice } from '../../schema/values.ts';
 import { onlyDocument, parseDocuments } from '../../schema/yaml.ts';
 import type { TargetType } from '../../targets/contract.ts';
 import { TARGET_TYPES } from '../../targets/registry.ts';
-import { hasEndpoints, portClashes, readEndpoints } from './endpoints.ts';
+import { portClashes, readEndpoints } from './endpoints.ts';
 import { serviceFor, toManifest } from './services.ts';
+import { pickSource, sourcesIn } from './sources.ts';
 import { readWorkload, type WorkloadFlags } from './workload.ts';
 
 export interface ExposeFlags extends WorkloadFlags {
@@ -23,21 +24,18 @@ export async function exposeEndpoints(
 ): Promise<{ manifests: string; notes: string[] }> {
   const workload = readWorkload(options);
   const { title, dialect } = readTargetFlag(options.target);
-  const lists = parseDocuments(await read(), origin).filter(({ value }) => hasEndpoints(value));
-  const document = onlyDocument(lists, origin);
-  const { endpoints, replaced } = withLines(document, () => readEndpoints(document?.value, origin));
-
-  const errors = [
-    ...endpoints
-      .filter(({ pool }) => dialect.namesPool && pool === undefined)
-      .map(({ path }) => ({ path: [...path, 'ipAddressPool'], message: "is missing: add the pool's name" })),
-    ...portClashes(endpoints, `${workload.port}/${workload.protocol}`),
-  ];
+  // Other documents in the file, such as a Secret, are none of our business.
+  const candidates = parseDocuments(await read(), origin).filter(({ value }) => sourcesIn(value).length > 0);
+  const document = onlyDocument(candidates, origin);
+  const source = pickSource(sourcesIn(document?.value), workload.name, origin);
+  const { endpoints, replaced } = withLines(document, () => readEndpoints(source, origin, dialect.namesPool));
+  const errors = portClashes(endpoints, `${workload.port}/${workload.protocol}`);
   if (errors.length > 0) withLines(document, () => refuse(origin, errors));
 
   const note = (path: PropertyKey[], message: string): string => `${origin}: ${keyPath(path)}: ${message}`;
   const notes = [
-    ...replaced.map(({ path, name }) => note(path, `is left out, because ${name} is listed again further down`)),
+    ...replaced.map(({ path, name = 'it' }) => note(path, `is left out, because ${name} is listed again further down`)),
+    ...endpoints.flatMap(({ path, ignored }) => ignored.map((key) => note(path, `${key} is left out`))),
     ...endpoints
       .filter(({ pool, addresses }) => !dialect.namesPool && pool !== undefined && addresses.length === 0)
       .map(({ path }) =>

@@ -14,7 +14,7 @@ function familiesOf({ addresses }: Endpoint): { ipFamilyPolicy?: string; ipFamil
 
 export function serviceFor(endpoint: Endpoint, workload: Workload, dialect: Dialect): V1Service {
   const { namespace, port, protocol, selector } = workload;
-  const name = `${workload.name}-${endpoint.name}`;
+  const name = endpoint.name ? `${workload.name}-${endpoint.name}` : workload.name;
   const addresses = endpoint.addresses.map(formatAddress).join(',') || undefined;
   const annotations = Object.entries(dialect.annotations({ ...endpoint, addresses })).flatMap(([key, value]) =>
     value === undefined ? [] : [[key, value] as const],
@@ -25,7 +25,7 @@ export function serviceFor(endpoint: Endpoint, workload: Workload, dialect: Dial
     metadata: {
       name,
       namespace,
-      labels: { ...selector, [endpoint.name]: 'true' },
+      labels: { ...selector, ...(endpoint.name && { [endpoint.name]: 'true' }) },
       annotations: annotations.length > 0 ? Object.fromEntries(annotations) : undefined,
     },
     spec: { type: 'LoadBalancer', ...familiesOf(endpoint), selector, ports: [{ name, port, protocol }] },

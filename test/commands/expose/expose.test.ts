@@ -4,6 +4,7 @@ import { parseYaml } from '../../../src/schema/yaml.ts';
 import { UsageError } from '../../../src/core/errors.ts';
 import { readEndpoints } from '../../../src/commands/expose/endpoints.ts';
 import { serviceFor } from '../../../src/commands/expose/services.ts';
+import { pickSource, sourcesIn } from '../../../src/commands/expose/sources.ts';
 import { readWorkload } from '../../../src/commands/expose/workload.ts';
 import { examplePath } from '../../demo/examples.ts';
 import { runPoolsync } from '../../support/poolsync.ts';
@@ -12,9 +13,10 @@ import { metalLb } from '../../../src/targets/metallb/target.ts';
 const FLAGS = { name: 'keystone', port: '5000', selector: ['service=keystone'] };
 const ENTRY = '{endpoint: internal, ipAddressPool: osp, loadBalancerIPs: [172.17.0.202]}';
 
-const read = (source: string) => readEndpoints(parseYaml(source, 'in.yaml'), 'in.yaml').endpoints;
-const servicesOf = (source: string) =>
-  read(source).map((endpoint) => serviceFor(endpoint, readWorkload(FLAGS), metalLb.dialect));
+const read = (source: string, name = 'keystone') =>
+  readEndpoints(pickSource(sourcesIn(parseYaml(source, 'in.yaml')), name, 'in.yaml'), 'in.yaml', true).endpoints;
+const servicesOf = (source: string, name = 'keystone') =>
+  read(source, name).map((endpoint) => serviceFor(endpoint, readWorkload({ ...FLAGS, name }), metalLb.dialect));
 const withFields = (fields: string) => `[{endpoint: internal, ipAddressPool: osp, ${fields}}]`;
 
 describe('the list', () => {
@@ -53,7 +55,9 @@ describe('the list', () => {
     ['', 'in.yaml: holds no endpoints: write a list'],
     ['externalEndpoints:', 'in.yaml: externalEndpoints: must hold at least one endpoint'],
     [`externalEndpoints: ${ENTRY}`, 'in.yaml: externalEndpoints: must be a list'],
-    ['{externalEndpoints: [], spec: {externalEndpoints: []}}', 'spec.externalEndpoints: is also given as'],
+    ['{externalEndpoints: [], spec: {externalEndpoints: []}}', '(externalEndpoints, spec.externalEndpoints)'],
+    ['[{ipAddressPool: osp}]', '[0].endpoint: is missing'],
+    ['spec: &spec {again: *spec}', 'holds no endpoints'],
     ['spec: {externalEndpoints: [{endpoint: inner}]}', 'spec.externalEndpoints[0].endpoint: must be one of: internal'],
     [withFields('sharedIp: false'), '[0]: unknown key "sharedIp": write it as "sharedIP"'],
     [withFields('sharedIP: maybe'), '[0].sharedIP: must be true or false'],
@@ -65,6 +69,58 @@ describe('the list', () => {
   ])('refuses %j', (source, message) => {
     expect(() => read(source)).toThrow(UsageError);
     expect(() => read(source)).toThrow(message);
+  });
+});
+
+describe('an OpenStackControlPlane', () => {
+  const entry = (last: number) => ({ ipAddressPool: 'osp', loadBalancerIPs: [`192.0.2.${last}`] });
+  const service = (last: number, isShared = true) => ({
+    metadata: {
+      annotations: {
+        'metallb.universe.tf/address-pool': 'osp',
+        'metallb.universe.tf/allow-shared-ip': isShared ? 'osp' : undefined,
+        'metallb.universe.tf/loadBalancerIPs': `192.0.2.${last}`,
+      },
+    },
+    spec: { type: 'LoadBalancer' },
+  });
+  const resource = (api, dns, queue) =>
+    JSON.stringify({
+      spec: {
+        dns: { template: dns(5) },
+        keystone: { template: api(10) },
+        cinder: { template: { cinderAPI: api(20) } },
+        nova: { template: { apiServiceTemplate: api(30), metadataServiceTemplate: api(31) } },
+        rabbitmq: { templates: { rabbitmq: queue(40), 'rabbitmq-cell1': queue(41) } },
+      },
+    });
+  const earlier = resource(
+    (last) => ({ externalEndpoints: [{ endpoint: 'internal', ...entry(last) }] }),
+    (last) => ({ externalEndpoints: [entry(last)] }),
+    (last) => ({ externalEndpoint: { ...entry(last), sharedIP: false } }),
+  );
+  const later = resource(
+    (last) => ({ override: { service: { internal: service(last), public: { spec: { type: 'ClusterIP' } } } } }),
+    (last) => ({ override: { service: service(last) } }),
+    (last) => ({ override: { service: service(last, false) } }),
+  );
+
+  test.each([
+    ['keystone', 'keystone-internal', '192.0.2.10'],
+    ['cinder', 'cinder-internal', '192.0.2.20'],
+    ['nova-metadata', 'nova-metadata-internal', '192.0.2.31'],
+    ['dns', 'dns', '192.0.2.5'],
+    ['rabbitmq', 'rabbitmq', '192.0.2.40'],
+    ['rabbitmq-cell1', 'rabbitmq-cell1', '192.0.2.41'],
+  ])('--name %s gives %s on %s, in either form', (flag, name, address) => {
+    const services = servicesOf(earlier, flag);
+    expect(services).toMatchObject([{ metadata: { name, annotations: { 'metallb.io/loadBalancerIPs': address } } }]);
+    expect(servicesOf(later, flag)).toEqual(services);
+  });
+
+  test('a name that fits none or several is answered with the paths', () => {
+    expect(() => read(earlier, 'heat')).toThrow('spec.cinder.template.cinderAPI.externalEndpoints');
+    expect(() => read(later, 'nova')).toThrow(/several.*apiServiceTemplate.*metadataServiceTemplate/);
   });
 });
 
