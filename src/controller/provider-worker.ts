@@ -1,7 +1,9 @@
 // Makes the calls to one provider in the background, so that a slow one holds nobody up, and keeps what they showed.
 
+import { isDeepStrictEqual } from 'node:util';
 import type { Config } from '../config/config.ts';
 import { backoffMs } from '../core/backoff.ts';
+import { append } from '../core/collections.ts';
 import { messageOf } from '../core/errors.ts';
 import { REASONS, type ReasonWithFix } from '../core/reasons.ts';
 import {
@@ -9,6 +11,7 @@ import {
   type ProviderCall,
   type ProviderState,
   type Backoff,
+  type FailedOrder,
   type ObservedBlock,
 } from '../providers/state.ts';
 import { type Block, type Fault, type Provider, type ProviderApi, ProviderError } from '../providers/contract.ts';
@@ -40,7 +43,7 @@ export class ProviderWorker implements ProviderState {
   outage: Backoff | undefined;
   readonly observed = new Map<string, ObservedBlock>();
   readonly busy = new Set<string>();
-  readonly failedOrders = new Map<string, { at: number; isUnclear: boolean; need: string }>();
+  readonly failedOrders = new Map<string, FailedOrder & { need: string }>();
   readonly backoffs = new Map<string, Backoff>();
   readonly refusals = new Map<string, Backoff>();
   readonly attachingSince = new Map<string, number>();
@@ -52,6 +55,8 @@ export class ProviderWorker implements ProviderState {
   readonly #reporter: Reporter;
   /** Failures in a row. A listing that works says nothing about orders, so each kind of call counts its own. */
   readonly #failures = new Map<string, number>();
+  /** The last listing, by id. */
+  #listed = new Map<string, Block[]>();
   #epoch = 0;
 
   constructor(name: string, provider: Provider, config: Config, runtime: Runtime, reporter: Reporter) {
@@ -114,6 +119,16 @@ export class ProviderWorker implements ProviderState {
         break;
       case 'order': {
         const block = await api.order(call.order, signal);
+        if (this.provider.isPlugIn && !isDeepStrictEqual(block.owner, call.order.owner)) {
+          this.failedOrders.set(call.subject, {
+            at: this.#runtime.now(),
+            isUnclear: true,
+            need: call.need,
+            stray: block,
+          });
+          this.#see(block.id, block, epoch);
+          return;
+        }
         // The reply is to our order, whatever tags it echoes.
         this.#see(block.id, { ...block, owner: call.order.owner }, epoch);
         this.backoffs.delete(call.need);
@@ -178,15 +193,18 @@ export class ProviderWorker implements ProviderState {
   /** `epoch` is from when the call began. */
   #see(id: string, block: Block | undefined, epoch: number): void {
     const direct = !block || epoch === this.#epoch;
-    this.#observe(id, { block, at: this.#runtime.now(), direct, isCertain: direct });
+    const [at, known] = [this.#runtime.now(), this.observed.get(id)];
+    const goneAt = block ? undefined : (known?.goneAt ?? at);
+    const seen = block && asSeenFrom(this.#namespace, block);
+    this.#observe(id, { block: seen, at, direct, isCertain: direct, listed: this.#listed.get(id), goneAt });
   }
 
   #observe(id: string, observed: ObservedBlock): void {
     const known = this.observed.get(id);
-    const block = observed.block && asSeenFrom(this.#namespace, observed.block);
+    const { block } = observed;
     const before = known?.block?.owner?.cluster;
     const formerCluster = before === block?.owner?.cluster ? known?.formerCluster : before;
-    this.observed.set(id, { ...observed, block, formerCluster });
+    this.observed.set(id, { ...observed, formerCluster });
     // A refusal to attach it is over, whoever has attached it.
     if (block?.state !== 'unattached' && this.attachingSince.delete(id)) this.backoffs.delete(id);
   }
@@ -195,6 +213,7 @@ export class ProviderWorker implements ProviderState {
     // Block ids have meaning only within one account.
     if (description.source !== this.provider.source) {
       this.listing = undefined;
+      this.#listed.clear();
       this.observed.clear();
     }
     this.provider = { ...this.provider, ...description, isProvisional: false };
@@ -202,20 +221,26 @@ export class ProviderWorker implements ProviderState {
 
   /** What was learnt after the listing began is newer than the listing. */
   #noteListing(blocks: readonly Block[], at: number): void {
-    const listed = new Map(blocks.map((block) => [block.id, block]));
-    for (const [id, observed] of this.observed) if (observed.at < at && !listed.has(id)) this.observed.delete(id);
-    for (const [id, block] of listed) {
-      const known = this.observed.get(id);
-      const unclear = this.failedOrders.get(block.owner?.order ?? '');
+    const byId = (this.#listed = new Map<string, Block[]>());
+    for (const block of blocks) append(byId, block.id, asSeenFrom(this.#namespace, block));
+    for (const [id, known] of this.observed) {
+      if (byId.has(id)) continue;
+      // That a block is gone is kept for one listing more, so that a pass sees both agree.
+      const isNews = !known.block && (known.listed?.length ?? 1) > 0;
+      if (known.at >= at || isNews) this.observed.set(id, { ...known, listed: [] });
+      else this.observed.delete(id);
+    }
+    for (const [id, listed] of byId) {
+      const [known, block] = [this.observed.get(id), listed[0]];
+      const unclear = this.failedOrders.get(block?.owner?.order ?? '');
       if (unclear && !known) for (const causes of [this.backoffs, this.refusals]) causes.delete(unclear.need);
-      if (known && known.at >= at) continue;
-      const isCertain = known ? known.isCertain && known.block !== undefined : false;
-      this.#observe(id, {
-        block,
-        at,
-        direct: false,
-        isCertain: isCertain || at >= this.ledgerLoadedAt + this.#orderWindow,
-      });
+      if (known && known.at >= at) {
+        this.observed.set(id, { ...known, listed });
+        continue;
+      }
+      const isCertain = known?.isCertain === true || at >= this.ledgerLoadedAt + this.#orderWindow;
+      const goneAt = known?.goneAt;
+      this.#observe(id, { block, at, direct: false, isCertain: isCertain && goneAt === undefined, listed, goneAt });
     }
     if (this.outage && this.outage.until <= at) this.outage = undefined;
 

@@ -8,7 +8,15 @@ import type { Origin } from '../providers/state.ts';
 import { keyPath } from '../schema/validate.ts';
 import { begin, BLOCK_STATES } from './lifecycle.ts';
 import { FORMAT, migrate } from './migrations.ts';
-import { BLOCK_KINDS, type BlockRecord, emptyRecord, type Intent, type Ledger, type PoolRecord } from './types.ts';
+import {
+  BLOCK_KINDS,
+  type BlockRecord,
+  DISPUTES,
+  emptyRecord,
+  type Intent,
+  type Ledger,
+  type PoolRecord,
+} from './types.ts';
 
 /** Makes the compiler ask for a line for every field of `Record`. */
 type FieldsOf<Record> = { [Field in Exclude<keyof Record, keyof Origin>]-?: z.ZodType } & { origin?: z.ZodType };
@@ -58,6 +66,9 @@ const block = z.strictObject({
   timer: time.optional(),
   at: range.optional(),
   rejected: z.string().optional(),
+  dispute: z.enum(DISPUTES).optional(),
+  billed: z.number().min(0).optional(),
+  takenOver: z.literal(true).optional(),
 } satisfies FieldsOf<BlockRecord>);
 
 const pool = z.strictObject({

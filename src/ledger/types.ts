@@ -11,6 +11,13 @@ export const LEDGER_CAPACITY = 2500;
 /** `ordered` from a provider, `carved` from ranges that nobody else records, or `adopted` from whoever reserved it. */
 export const BLOCK_KINDS = ['ordered', 'carved', 'adopted'] as const;
 
+/**
+ * Why a block that is `gone` may still be billed: it has lost its `owner` at the provider, its `addresses` have changed
+ * there, or it reads as gone and is still in the `listing`.
+ */
+export const DISPUTES = ['owner', 'addresses', 'listing'] as const;
+export type Dispute = (typeof DISPUTES)[number];
+
 export interface BlockFields extends Origin {
   readonly id: string;
   readonly kind: (typeof BLOCK_KINDS)[number];
@@ -24,6 +31,11 @@ export interface BlockFields extends Origin {
   readonly at?: Range;
   /** Why poolsync itself has `denied` a plug-in's block. The record then has the order's size, and no addresses. */
   readonly rejected?: string;
+  readonly dispute?: Dispute;
+  /** The size of a block that is not used, if that is more than was ordered. */
+  readonly billed?: number;
+  /** It came by `blocks take-over` and no Service has held an address of it since, so its Services may be yet to come. */
+  readonly takenOver?: true;
   /** As its provider last gave it. */
   readonly tokenHash?: string;
 }
@@ -80,14 +92,18 @@ export function recordedRanges(ledger: Ledger): Range[] {
   ]);
 }
 
-export function isBilled({ kind, state, rejected }: BlockRecord): boolean {
-  return kind !== 'adopted' && (state !== 'denied' || rejected !== undefined) && state !== 'gone';
+export function isBilled({ kind, state, rejected, dispute }: BlockRecord): boolean {
+  if (kind === 'adopted') return false;
+  return state === 'gone' ? dispute !== undefined : state !== 'denied' || rejected !== undefined;
+}
+
+export function billedSize({ size, billed = size }: Pick<BlockFields, 'size' | 'billed'>): number {
+  return billed;
 }
 
 /** What counts against maxAddresses. */
 export function billedAddresses({ blocks, intents }: PoolRecord, family: Family): number {
-  const billed = blocks.filter(isBilled);
-  return sum([...billed, ...intents].filter((each) => each.family === family).map(({ size }) => size));
+  return sum([...blocks.filter(isBilled), ...intents].filter((each) => each.family === family).map(billedSize));
 }
 
 export function nameOf({ cidr, id }: BlockFields): string {

@@ -67,6 +67,7 @@ export function takeSnapshot(input: PlanInput): Snapshot {
   );
   const { calls, requeueAt } = allManaged.decide.finish(allManaged.calls.made);
   context.decide.requeue(requeueAt);
+  context.decide.requeue(allManaged.decide.finish([]).requeueAt);
   return { context, inventory, reads: calls.filter(isRead) };
 }
 
@@ -76,7 +77,7 @@ export function planRelease({ context, inventory }: Snapshot, { blocks, hasBegun
   // The phases see only the requested blocks, and no setting that would hold them back.
   const requested = mapPools(inventory, (pool) =>
     mapBlocks({ ...pool, policy: { ...pool.policy, paused: false, releaseAfter: 0 } }, (block) =>
-      !isRequested(block) ? undefined : hasBegun ? block : withdraw(context, block),
+      !isRequested(block) ? undefined : hasBegun ? block : withdraw(context, { ...block, takenOver: undefined }),
     ),
   );
   const released = [...inventory.pools.keys()].reduce(
@@ -109,7 +110,9 @@ export function planRelease({ context, inventory }: Snapshot, { blocks, hasBegun
 }
 
 function withdraw({ now, providers }: PlanContext, record: BlockRecord): BlockRecord {
-  if (isIn(record, 'withdrawn', 'releasing', 'gone')) return record;
+  // A block that has lost its owner is not ours to delete, so it only leaves the books.
+  if (isIn(record, 'gone')) return record.dispute === 'owner' ? { ...record, dispute: undefined } : record;
+  if (isIn(record, 'withdrawn', 'releasing')) return record;
   if (!isIn(record, 'pending', 'denied')) return enter(record, 'withdrawn', now);
   // A reservation that was never granted has been in no pool, and needs no grace.
   const block = providerOf(record, providers)?.observed.get(record.id)?.block;

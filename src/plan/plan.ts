@@ -56,7 +56,7 @@ export function plan(input: PlanInput): Plan {
 
   // 5. What the pools should hold.
   const { inventory, publications, changes, takenOut } = publish(context, shrunk, growth);
-  scheduleListings(context, held);
+  scheduleListings(context);
 
   // 6. What people should know.
   for (const condition of findConditions(context, inventory, publications)) context.decide.condition(condition);

@@ -21,8 +21,8 @@ export interface TrackedPool {
   readonly record: PoolRecord;
   /** Whether the record has every block that a provider holds for the pool. Until then nothing is ordered. */
   readonly synced: boolean;
-  /** Until when its provider is listed more often than at each resync, since something is expected there. */
-  readonly searchUntil?: number;
+  /** Why its provider is sent no more orders, whichever pool the cause lies in. */
+  readonly stoppedBy?: Cause;
   /** Its blocks carry the tags of the cluster from which this one was restored. */
   readonly awaitsTakeOver?: Cause;
   /** Addresses of its blocks that are not in the pool, and that their provider cannot confirm for now. */

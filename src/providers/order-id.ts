@@ -24,9 +24,13 @@ export function isOrderOf(install: Install, order: string | undefined): boolean 
   return order?.startsWith(marksOf(install)) ?? false;
 }
 
-/** The id for a block that `install` takes over. */
+/** The id for a block that `install` takes over. The `t` is no digit of a random rest, so it outlasts a lost ledger as a mark. */
 export function handedTo(install: Install, order: string): string {
-  return order.replace(MARKED, marksOf(install));
+  return orderIdFor(install, `t${order.replace(MARKED, '').replace(/^t/, '')}`);
+}
+
+export function isHandedOver(order: string | undefined): boolean {
+  return /^x[\da-z]{8}t/.test(order ?? '');
 }
 
 /** Names the owner of another install's block `CLUSTER/MARK`, so that it is kept apart just as another cluster's is. */

@@ -18,6 +18,10 @@ export interface ObservedBlock {
   readonly direct: boolean;
   /** Whether it has been read since `ledgerLoadedAt`, or listed too long after that for the list to lag behind it. */
   readonly isCertain: boolean;
+  /** What the last listing had under this id: one block or none, unless the provider repeats an id. */
+  readonly listed?: readonly Block[];
+  /** When a read first found it gone, unless one has found it since. */
+  readonly goneAt?: number;
   /** The cluster that its tags named, if this process saw them change. */
   readonly formerCluster?: string;
 }
@@ -26,6 +30,13 @@ export interface ObservedBlock {
 export interface Backoff extends Cause {
   /** No new try before this time. */
   readonly until: number;
+}
+
+export interface FailedOrder {
+  readonly at: number;
+  readonly isUnclear: boolean;
+  /** The block that a plug-in answered with, and that does not have the owner that was sent. */
+  readonly stray?: Block;
 }
 
 export interface ProviderState {
@@ -40,8 +51,8 @@ export interface ProviderState {
   readonly observed: ReadonlyMap<string, ObservedBlock>;
   /** The subjects of calls under way. */
   readonly busy: ReadonlySet<string>;
-  /** By order id: orders that this process sent and that brought no block. */
-  readonly failedOrders: ReadonlyMap<string, { readonly at: number; readonly isUnclear: boolean }>;
+  /** By order id: orders that this process sent and that brought no block of ours. */
+  readonly failedOrders: ReadonlyMap<string, FailedOrder>;
   /** Stops all calls, until a listing succeeds again. */
   readonly outage?: Backoff;
   /** By block id or by an order's `need`. */

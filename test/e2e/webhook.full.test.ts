@@ -124,7 +124,7 @@ test('a block for another owner is never published', async () => {
   const plugIn = await usePlugIn({ misstore: (block) => ({ ...block, owner: { ...block.owner, cluster: 'theirs' } }) });
   await plugIn.start();
   await cluster.createService('web');
-  expect(await warning('main', 'ProviderFailing')).toContain('does not have the owner that was sent');
+  expect(await warning('main', 'BlockRejected')).toContain('does not have the owner that was sent');
   await aMoment();
   expect(await entries()).toBeUndefined();
   expect(plugIn.orders()).toHaveLength(1);
@@ -143,7 +143,7 @@ test("a block that overlaps another cluster's is used only once it is corrected"
   expect(await served('web')).toEqual(['198.18.0.4']);
   plugIn.blocks.get('lab/2?').cidr = '198.18.0.8/30';
   expect(await warning('main', 'BlockContested')).toContain('198.18.0.8/30');
-  expect(await entries()).toEqual(['198.18.0.4/30']);
+  await expectEntries(['198.18.0.4/32']);
 });
 
 test('a pending block is held to its order when it is granted', async () => {

@@ -130,14 +130,14 @@ describe('blocks', () => {
     expect(await api.order(orderOf(4), signal)).not.toHaveProperty('flaw');
   });
 
-  test('after a block that came without its owner, nothing is ordered until that is settled', async () => {
-    const { api, controls, blocks, orders } = await connect({ misstore: (block) => ({ ...block, owner: undefined }) });
-    expect((await failureOf(api.order(orderOf(4), signal))).fault).toBe('unclear');
-    controls.misstore = undefined;
-    expect((await failureOf(api.order(orderOf(4), signal))).fault).toBe('refused');
-    expect(orders()).toHaveLength(1);
-    blocks.clear();
-    expect((await api.order(orderOf(4), signal)).owner).toEqual(OWNER);
+  test('an order resolves to the owner that was stored, and not to the one that was echoed', async () => {
+    const { api, controls, blocks } = await connect();
+    controls.tamper = ({ isCreate }, answer) => {
+      const reply = structuredClone(answer());
+      if (isCreate) for (const block of blocks.values()) delete block.owner;
+      return reply;
+    };
+    expect((await api.order(orderOf(4), signal)).owner).toBeUndefined();
   });
 });
 

@@ -78,9 +78,15 @@ export function outcomeOf(snapshot: Snapshot, plan: ReleasePlan, item: ListedBlo
     if (!block) return { result: 'released', reason: `${item.provider} has taken it back` };
     return isOwnedBy(block, { cluster: snapshot.context.cluster.id, pool: item.pool })
       ? { result: 'failed', reason: 'it has left the ledger, yet its provider still shows it: try again' }
-      : { result: 'refused', reason: "it no longer carries this pool's tags, and has only been taken out of the pool" };
+      : {
+          result: 'refused',
+          reason:
+            "it no longer carries this pool's tags, so it stays at its provider and has only left the pool and the ledger",
+        };
   }
 
+  if (record.dispute === 'listing' && isIn(record, 'gone'))
+    return { result: 'failed', reason: `it reads as gone, but ${item.provider} still lists it` };
   const isWritten = (pool: string): boolean => plan.changes.some(({ pools }) => pools.includes(pool));
   const [listedIn] = poolsListing(snapshot.context, item.cidr);
   const use = useOf(snapshot, item);

@@ -60,7 +60,8 @@ function notOurs(item: ListedBlock, { cluster, providers }: Circumstances): stri
   if (item.cluster === '') return 'its tags name no cluster, or two: correct them at the provider';
   if (item.cluster !== cluster) return `it belongs to another cluster: pass --cluster-id ${item.cluster ?? ''}`;
   if (kind === 'carved') return undefined;
-  if (block && !isOwnedBy(block, { cluster, pool })) return "it no longer carries this pool's tags";
+  if (block && !isOwnedBy(block, { cluster, pool }) && item.state !== 'gone')
+    return "it no longer carries this pool's tags";
   const provider = providerOf(item, providers);
   if (!provider) return `its provider, ${item.source}, is no longer configured: put it back in the config`;
   return provider.listing ? undefined : (provider.outage?.message ?? `provider ${provider.name} has not answered`);

@@ -24,6 +24,11 @@ export const INSTALLER = {
     severity: 'error',
     meaning: 'kubectl or Terraform wrote the pool, and [the guard](gitops.md) is not installed, so it does not grow.',
   },
+  TakenOverUnused: {
+    severity: 'warning',
+    meaning:
+      'A block that was taken over is idle, and is kept for its Services. Restore them, or run `blocks release`.',
+  },
   LedgerFull: { severity: 'error', meaning: 'The ledger has no room for another block.' },
   LedgerUnreadable: { severity: 'error', meaning: 'The ledger is corrupt, or from a newer version.' },
   WriteFailed: {

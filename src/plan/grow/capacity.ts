@@ -85,7 +85,9 @@ export class Capacity implements Balance {
     this.free = demand.free(name, family, entries.idleKept.without(entries.live).with(pool.drain?.closed.ranges ?? []));
     const awaited = [
       ...record.intents.filter((intent) => !intent.at && expectedUntil(context, intent) > context.now),
-      ...record.blocks.filter((block) => isIn(block, 'pending', 'unattached') && !whyNotAttached(context, block)),
+      ...record.blocks.filter(
+        (block) => isIn(block, 'pending', 'unattached') && !whyNotAttached(context, block) && !misfitOf(pool, block),
+      ),
     ];
     const sizes = awaited.filter((each) => each.family === family).map(({ size }) => size);
     this.incoming = sum(sizes.map((size) => Math.max(0, usableIn([size], policy.offer))));

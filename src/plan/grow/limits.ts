@@ -5,13 +5,11 @@ import { indexRanges } from '../../addresses/range-index.ts';
 import { append, perObject } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import { blockSizes } from '../../core/offer.ts';
-import { REASONS } from '../../core/reasons.ts';
 import { LEDGER_CAPACITY, nameOf } from '../../ledger/types.ts';
-import type { Backoff } from '../../providers/state.ts';
+import { type Backoff, providerOf } from '../../providers/state.ts';
 import type { Observation } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
-import { rejection } from '../inventory/vetting.ts';
-import { unreadableBlock } from '../inventory/unreadable.ts';
+import { unreadableBlock, unsettledOrder } from '../inventory/problems.ts';
 import { whyNotAttached } from '../inventory/attachment.ts';
 import type { Pool } from '../pool.ts';
 import { needOf, type PoolLimits } from './sizing.ts';
@@ -67,9 +65,9 @@ function whyNotAtAll(context: PlanContext, pool: Pool, family: Family, need: str
   const backoff = provider.backoffs.get(need);
   return (
     context.model.whyNotGrow(name, family) ??
-    blockInTheWay(pool) ??
+    blockInTheWay(context)(pool) ??
     unreadableBlock(context, pool) ??
-    pool.record.blocks.map((block) => whyNotAttached(context, block)).find(Boolean) ??
+    pool.record.blocks.map((block) => providerOf(block, [provider]) && whyNotAttached(context, block)).find(Boolean) ??
     provider.outage ??
     (backoff && backoff.until > context.now ? backoff : undefined)
   );
@@ -116,24 +114,9 @@ export function whyNoRoom(
 }
 
 /** Asked for each fixed address, and it goes through all of the pool's blocks. */
-const blockInTheWay = perObject((pool: Pool) => undecidedReservation(pool) ?? overlappingBlock(pool));
-
-export function undecidedReservation({ name, record }: Pool): Cause | undefined {
-  const block = record.blocks.find(({ state }) => state === 'pending' || state === 'denied');
-  if (!block) return undefined;
-  if (block.rejected !== undefined) return rejection(name, block, block.rejected);
-  return block.state === 'pending'
-    ? {
-        reason: 'AwaitingApproval',
-        message: `Reservation ${block.id} for pool ${name} is pending approval at ${block.provider}. Nothing more is ordered until it is decided.`,
-        fix: REASONS.AwaitingApproval.fix,
-      }
-    : {
-        reason: 'OrderDenied',
-        message: `Reservation ${block.id} for pool ${name} was denied by ${block.provider}.`,
-        fix: `To try again, settle it with the provider and run: poolsync blocks release ${block.id}`,
-      };
-}
+const blockInTheWay = perObject((context: PlanContext) =>
+  perObject((pool: Pool) => unsettledOrder(context, pool) ?? overlappingBlock(pool)),
+);
 
 /** A provider that hands out addresses which stand in another pool would do so again. */
 function overlappingBlock({ name, record, entries }: Pool): Cause | undefined {

@@ -3,7 +3,7 @@ import { type Family, familyOf } from '../../addresses/address.ts';
 import { sizeOf } from '../../addresses/range.ts';
 import { cached, perObject, sum } from '../../core/collections.ts';
 import { blockSizes } from '../../core/offer.ts';
-import { billedAddresses, isBilled, roomIn } from '../../ledger/types.ts';
+import { billedAddresses, billedSize, isBilled, roomIn } from '../../ledger/types.ts';
 import { providerOf, type ProviderState } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
 import { type Inventory, type Pool, recordsIn } from '../pool.ts';
@@ -109,5 +109,5 @@ function countBilled(
     const isOurs = block?.owner?.cluster === cluster.id && !ids.has(block.id) && !orders.has(block.owner.order);
     return isOurs && block.cidr && familyOf(block.cidr.first) === family ? Number(sizeOf(block.cidr)) : [];
   });
-  return sum(recorded.map(({ size }) => size)) + sum(unrecorded);
+  return sum(recorded.map(billedSize)) + sum(unrecorded);
 }

@@ -1,12 +1,14 @@
-// Blocks that carry no traffic, because their provider has not attached them to its network, or has detached them.
+// Blocks that carry no traffic, because their provider has yet to grant or attach them, or has detached them.
 import type { Cause } from '../../core/condition.ts';
 import { formatDuration } from '../../core/durations.ts';
 import { isIn } from '../../ledger/lifecycle.ts';
 import { type BlockRecord, nameOf } from '../../ledger/types.ts';
-import { type ObservedBlock, type ProviderState, providerOf } from '../../providers/state.ts';
+import type { Block } from '../../providers/contract.ts';
+import { providerOf } from '../../providers/state.ts';
 import { LONGEST_POLL_MS, nextLook, readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import { poolCondition, type TrackedPool } from '../pool.ts';
+import type { Row } from './join.ts';
 
 /** A provider may accept each try and never complete one. */
 const PATIENCE_MS = 600_000;
@@ -24,7 +26,7 @@ export function isSeenUnattached({ providers }: PlanContext, block: BlockRecord)
   return providerOf(block, providers)?.observed.get(block.id)?.block?.state === 'unattached';
 }
 
-export function overdue(block: BlockRecord, now: number): Cause | undefined {
+function overdue(block: BlockRecord, now: number): Cause | undefined {
   if (block.state !== 'unattached' || now < block.since + PATIENCE_MS) return undefined;
   return {
     reason: 'BlockUnattached',
@@ -33,19 +35,39 @@ export function overdue(block: BlockRecord, now: number): Cause | undefined {
   };
 }
 
+/** Moves a block on towards `active`: polls one that awaits approval, and attaches one that has been granted. */
+export function bringIntoService(context: PlanContext, pool: TrackedPool, row: Row, block: Block): void {
+  const { now, decide, calls } = context;
+  const { record, provider, observed } = row;
+  const seenAt = observed?.at ?? now;
+  const dueAt = nextLook(record.since, seenAt, LONGEST_POLL_MS);
+  const isFirstStep = seenAt <= record.since;
+  const attach = { type: 'attach', provider: provider.name, subject: record.id, block } as const;
+  if (isIn(record, 'pending')) {
+    if (dueAt > now) decide.requeue(dueAt);
+    else calls.request(readCall(provider, record.id));
+  } else if (isIn(record, 'denied')) {
+    // It is read once more, since its provider may have dropped it.
+    if (isFirstStep) calls.request(readCall(provider, record.id));
+  } else if (isIn(record, 'unattached')) {
+    const delay = overdue(record, now);
+    if (delay) decide.condition(poolCondition(pool, delay));
+    if (provider.outage) return;
+    if (isFirstStep || provider.backoffs.has(record.id) || !decide.waitUntil(dueAt)) calls.request(attach);
+  } else if (isIn(record, 'active', 'draining') && block.state === 'unattached') {
+    reattach(context, pool, row, block);
+  } else if (isIn(record, 'active') && block.needsAttach) {
+    calls.request(attach);
+  }
+}
+
 /** A block that is in its pool stays there, since its holders would lose their addresses as well as their traffic. */
-export function reattach(
-  { now, decide, calls }: PlanContext,
-  pool: TrackedPool,
-  record: BlockRecord,
-  provider: ProviderState,
-  { block, at, direct }: ObservedBlock,
-): void {
-  if (!isIn(record, 'active', 'draining') || block?.state !== 'unattached') return;
+function reattach({ now, decide, calls }: PlanContext, pool: TrackedPool, row: Row, block: Block): void {
+  const { record, provider, isRead, observed: { at = now } = {} } = row;
   const since = provider.attachingSince.get(record.id);
   const isAdopted = record.kind === 'adopted';
   // Just after its first attachment, a lagging list may still show the block as it was.
-  if (!direct && since === undefined && !isAdopted) {
+  if (!isRead && since === undefined && !isAdopted) {
     calls.request(readCall(provider, record.id));
     return;
   }

@@ -1,15 +1,16 @@
 // Records blocks that no open order accounts for: our own, found again, and those that others reserved.
 import { isDeepStrictEqual } from 'node:util';
+import { familyOf } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { once } from '../../core/collections.ts';
 import { ofAnotherInstall } from '../../ledger/migrations.ts';
 import { measure, recordOf } from '../../ledger/records.ts';
 import { type BlockRecord, type Ledger, recordedRanges, roomIn } from '../../ledger/types.ts';
 import type { Block } from '../../providers/contract.ts';
+import { isHandedOver } from '../../providers/order-id.ts';
 import {
   hasListed,
   isAdoptable,
-  isOwnedBy,
   type ObservedBlock,
   originOf,
   type ProviderState,
@@ -18,43 +19,43 @@ import {
 import { readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import { isRetired } from '../fit.ts';
-import { blockAction, ownerOf, poolCondition, type TrackedPool, withRecord } from '../pool.ts';
+import { blockAction, poolCondition, type TrackedPool, withRecord } from '../pool.ts';
+import { type Stranger, strangersTo } from './join.ts';
+import { rejection } from './problems.ts';
 import { unrecordedCarvings } from './restored-ledger.ts';
-import { rejection, vettedRecord } from './vetting.ts';
+import { disputedRecord, vettedRecord } from './vetting.ts';
 
 const RECENT_MS = 10_000;
 
 /** Takes in blocks that carry the pool's tags and are not in its record: late ones, or all after a lost ledger. */
 export function recoverBlocks(context: PlanContext, pool: TrackedPool): TrackedPool {
   const { provider: own, record } = pool;
-  const owner = ownerOf(context, pool);
-  const known = new Set(record.blocks.map(({ source, id }) => `${source} ${id}`));
-  const anothers = once(() => blocksOfAnotherInstall(context, pool));
+  const strangers = strangersTo(context, pool);
+  const anothers = once(() => blocksOfAnotherInstall(context, strangers));
   const recovered: BlockRecord[] = [];
   let isComplete = true;
   let { blocks } = record;
 
-  for (const provider of context.providers) {
+  for (const { block, provider, observed } of strangers) {
     const { source, offer } = provider.provider;
-    for (const observed of provider.observed.values()) {
-      const { block } = observed;
-      if (!block || !isOwnedBy(block, owner) || known.has(`${source} ${block.id}`)) continue;
-      if (record.intents.some(({ order }) => order === block.owner?.order)) continue;
-      const twin = blocks.find(
-        (each) => each.order === block.owner?.order && each.cidr?.first === block.cidr?.first && each.source !== source,
-      );
-      if (twin) {
-        blocks = withNewOrigin(context, blocks, twin, block, provider);
-        continue;
-      }
-      if (anothers().includes(block)) continue;
-      known.add(`${source} ${block.id}`);
-      if (isConfirmed(context, observed)) {
-        recovered.push(vettedRecord(context, provider, block, { family: offer.families[0] ?? 4, size: 0 }));
-      } else {
-        context.calls.request(readCall(provider, block.id));
-        isComplete = false;
-      }
+    const order = block.owner?.order;
+    const twin = blocks.find(
+      (each) => each.order === order && each.cidr?.first === block.cidr?.first && each.source !== source,
+    );
+    if (twin) {
+      blocks = withNewOrigin(context, blocks, twin, block, provider);
+    } else if (anothers().includes(block)) {
+      continue;
+    } else if (isConfirmed(context, observed)) {
+      const family = block.cidr ? familyOf(block.cidr.first) : (offer.families[0] ?? 4);
+      const ordered = { family, size: 0, order, since: context.now };
+      const found = observed.block
+        ? vettedRecord(context, provider, block, ordered)
+        : disputedRecord(context, provider, block, ordered, 'listing');
+      recovered.push(isHandedOver(order) ? { ...found, takenOver: true } : found);
+    } else {
+      context.calls.request(readCall(provider, block.id));
+      isComplete = false;
     }
   }
   recovered.push(...unrecordedCarvings(context, pool));
@@ -65,18 +66,16 @@ export function recoverBlocks(context: PlanContext, pool: TrackedPool): TrackedP
   const isOurs = ({ kind, cidr }: BlockRecord): boolean =>
     kind !== 'adopted' || (cidr !== undefined && pool.object.note?.granted.overlaps(cidr) === true);
   const inPool = blocks.filter((block) => isOurs(block) && (block.state === 'active' || block.state === 'draining'));
-  for (const block of recovered)
+  for (const block of recovered.filter(({ state }) => state !== 'gone'))
     context.decide.action(blockAction('recover', pool, block, 'it is ours, and was not in the ledger'));
   return reclaimEntries(withRecord({ ...pool, synced }, { blocks }), inPool);
 }
 
-function blocksOfAnotherInstall(context: PlanContext, pool: TrackedPool): Block[] {
-  const strangers = context.providers
-    .flatMap(({ observed }) => [...observed.values()].flatMap(({ block }) => block ?? []))
-    .filter((block) => isOwnedBy(block, ownerOf(context, pool)))
-    .filter(({ id }) => !pool.record.blocks.some((each) => each.id === id))
+function blocksOfAnotherInstall(context: PlanContext, strangers: readonly Stranger[]): Block[] {
+  const unplaced = strangers
+    .map(({ block }) => block)
     .filter(({ cidr }) => !cidr || context.listingsNear(cidr).length === 0);
-  return ofAnotherInstall(strangers, () => {
+  return ofAnotherInstall(unplaced, () => {
     const ours = context.config.target.settings.loadBalancerClass ?? '';
     const others = context.observation.services.filter(({ loadBalancerClass = ours }) => loadBalancerClass !== ours);
     return RangeSet.of(others.flatMap(({ held }) => held));
@@ -100,7 +99,12 @@ export function adoptBlocks(
 function adoptInto(context: PlanContext, adopter: TrackedPool, ledger: Ledger): TrackedPool {
   const { provider, policy } = adopter;
   let pool = adopter;
-  let recorded = new RangeSet(recordedRanges(ledger));
+  // What an adopted block was before its addresses changed is not in the way of what it is now.
+  const present = ledger.map((each) => ({
+    ...each,
+    blocks: each.blocks.filter(({ kind, dispute }) => kind !== 'adopted' || dispute !== 'addresses'),
+  }));
+  let recorded = new RangeSet(recordedRanges(present));
   let room = roomIn(ledger);
   for (const observed of provider.observed.values()) {
     const { block } = observed;
@@ -118,7 +122,10 @@ function adoptInto(context: PlanContext, adopter: TrackedPool, ledger: Ledger): 
       if (twin) pool = withRecord(pool, { blocks: withNewOrigin(context, blocks, twin, block, provider) });
       continue;
     }
-    if (room <= 0 || isRetired(policy, block)) continue;
+    const isIdTaken = blocks.some(
+      (each) => each.id === block.id && each.state !== 'gone' && providerOf(each, [provider]),
+    );
+    if (room <= 0 || isIdTaken || isRetired(policy, block)) continue;
     if (!isConfirmed(context, observed)) {
       context.calls.request(readCall(provider, block.id));
       pool = { ...pool, synced: false };

@@ -4,49 +4,50 @@ import { emptyRecord } from '../../ledger/types.ts';
 import type { ProviderState } from '../../providers/state.ts';
 import type { PoolPolicy } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
-import type { Inventory, TrackedPool } from '../pool.ts';
+import { type Inventory, mapBlocks, type TrackedPool } from '../pool.ts';
 import { entriesOf } from '../pool-entries.ts';
 import { confirmBlocks } from './confirmation.ts';
 import { adoptBlocks, recoverBlocks } from './discovery.ts';
-import { awaitUnrecorded, disownUnbacked, dropSuperseded } from './restored-ledger.ts';
 import { settleOrders } from './open-orders.ts';
-import { followProviders } from './provider-changes.ts';
-import { followLabels } from './relabelling.ts';
+import { followProviders } from './outcomes.ts';
+import { droppedOwner } from './problems.ts';
 import { awaitTakeOver } from './restored-cluster.ts';
+import { awaitUnrecorded, disownUnbacked, dropSuperseded } from './restored-ledger.ts';
 
 type Step = (context: PlanContext, pool: TrackedPool) => TrackedPool;
 
 export function takeInventory(context: PlanContext): Inventory {
-  const pools = context.policies.managed.map((policy) =>
-    trackPool(context, policy, context.providers.find(({ name }) => name === policy.provider) as ProviderState),
+  const { policies, ledger = [] } = context;
+  const names = new Set(policies.managed.map(({ name }) => name));
+  const unmanaged = ledger.filter(({ name }) => !names.has(name));
+  const run = (pools: readonly TrackedPool[], ...steps: Step[]): TrackedPool[] =>
+    pools.map((start) => steps.reduce((pool, step) => step(context, pool), start));
+
+  // The join: open orders, recorded blocks, and blocks that only the providers know of.
+  const stored = policies.managed.map((policy) => trackPool(context, policy));
+  const joined = adoptBlocks(context, run(stored, settleOrders, followProviders, recoverBlocks), unmanaged);
+
+  // What the join cannot show if the ledger, or the whole cluster, comes from a backup.
+  const restored = awaitTakeOver(context, run(joined, dropSuperseded));
+  const pools = run(restored, awaitUnrecorded, disownUnbacked, confirmBlocks, noteFirstUse);
+
+  const records = [...unmanaged, ...pools.map(({ record }) => record)];
+  const complete = pools.map((pool) =>
+    extended(pool, { entries: entriesOf(context, pool), stoppedBy: droppedOwner(context, pool, records) }),
   );
-  const steps = [settleOrders, followLabels, followProviders, recoverBlocks, dropSuperseded];
-  return inventoryOf(context, pools, steps, [awaitUnrecorded, disownUnbacked, confirmBlocks]);
+  return { pools: new Map(complete.map((pool) => [pool.name, pool])), unmanaged };
 }
 
-/** The pool with its stored record. */
-export function trackPool(
-  { ledger, observation }: PlanContext,
-  policy: PoolPolicy,
-  provider: ProviderState,
-): TrackedPool {
+function trackPool({ ledger, observation, providers }: PlanContext, policy: PoolPolicy): TrackedPool {
   const { name } = policy;
+  const provider = providers.find((each) => each.name === policy.provider) as ProviderState;
   const record = ledger?.find((each) => each.name === name) ?? emptyRecord(name);
   return { name, policy, provider, record, object: observation.pool(name), synced: false };
 }
 
-/** Takes `pools` through `steps`, through adoption, and through `checks` of the record that they have by then. */
-export function inventoryOf(
-  context: PlanContext,
-  pools: readonly TrackedPool[],
-  steps: readonly Step[],
-  checks: readonly Step[] = [],
-): Inventory {
-  const names = new Set(pools.map(({ name }) => name));
-  const unmanaged = context.ledger?.filter(({ name }) => !names.has(name)) ?? [];
-  const run = (some: readonly Step[], start: readonly TrackedPool[]): readonly TrackedPool[] =>
-    some.reduce((all, step) => all.map((pool) => step(context, pool)), start);
-  const checked = run(checks, awaitTakeOver(context, adoptBlocks(context, run(steps, pools), unmanaged)));
-  const sorted = checked.map((pool) => [pool.name, extended(pool, { entries: entriesOf(context, pool) })] as const);
-  return { pools: new Map(sorted), unmanaged };
+/** A block that was taken over becomes an ordinary one once a Service holds an address of it. */
+function noteFirstUse(context: PlanContext, pool: TrackedPool): TrackedPool {
+  return mapBlocks(pool, (block) =>
+    block.takenOver && block.cidr && context.held.overlaps(block.cidr) ? { ...block, takenOver: undefined } : block,
+  );
 }

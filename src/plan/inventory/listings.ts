@@ -2,32 +2,40 @@
 import { hasListed, LISTING, type ProviderState } from '../../providers/state.ts';
 import { nextLook } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
-import type { Inventory } from '../pool.ts';
-import { LONGEST_LOOK_MS, nextSearchAt } from './open-orders.ts';
 
-export function scheduleListings(context: PlanContext, { pools }: Inventory): void {
-  const { providers, policies, now, decide, calls } = context;
-  const intents = [...pools.values()].flatMap(({ record }) => record.intents);
-  for (const provider of providers) {
-    const { name, outage } = provider;
-    const searches = [
-      ...intents.map((intent) => nextSearchAt(context, provider, intent)),
-      ...[...pools.values()].flatMap((pool) =>
-        pool.searchUntil !== undefined && pool.provider === provider ? nextLookFor(provider, pool.searchUntil) : [],
-      ),
-    ];
-    for (const at of searches) decide.requeue(at);
-    if (!provider.provider.api || provider.busy.has(LISTING)) continue;
-    const adoptTags = policies.managed
-      .filter((policy) => policy.provider === name && policy.adoptTags.length > 0)
-      .map((policy) => policy.adoptTags);
-    const isUnlisted = [[], ...adoptTags].some((tags) => !hasListed(provider, tags));
-    const isDue = outage ? outage.until <= now : provider.isResyncDue || isUnlisted || searches.some((at) => at <= now);
-    if (isDue) calls.make({ type: 'list', provider: name, subject: LISTING, adoptTags });
-    if (outage) decide.requeue(outage.until);
+const LONGEST_LOOK_MS = 15_000;
+
+export function scheduleListings(context: PlanContext): void {
+  for (const provider of context.providers) {
+    const { outage, isResyncDue } = provider;
+    const isUnlisted = [[], ...adoptTagsAt(context, provider)].some((tags) => !hasListed(provider, tags));
+    if (outage) context.decide.requeue(outage.until);
+    if (outage ? outage.until <= context.now : isResyncDue || isUnlisted) list(context, provider);
   }
 }
 
-function nextLookFor({ listing, ledgerLoadedAt }: ProviderState, until: number): number {
-  return listing ? Math.min(until, nextLook(ledgerLoadedAt, listing.at, LONGEST_LOOK_MS)) : Infinity;
+/**
+ * Looks for a change that was made at `since`, and that the listing must show by `until`: at once, and then less and less
+ * often. Returns whether it is still looking.
+ */
+export function search(context: PlanContext, provider: ProviderState, since: number, until: number): boolean {
+  const listedAt = provider.listing?.at ?? -Infinity;
+  if (!provider.provider.api || provider.outage || listedAt >= until) return false;
+  const dueAt = listedAt < since ? since : Math.min(until, nextLook(since, listedAt, LONGEST_LOOK_MS));
+  if (dueAt > context.now) context.decide.requeue(dueAt);
+  else list(context, provider);
+  return true;
+}
+
+function list(context: PlanContext, provider: ProviderState): void {
+  const { name, busy } = provider;
+  const isAsked = context.calls.made.some((call) => call.type === 'list' && call.provider === name);
+  if (!provider.provider.api || busy.has(LISTING) || isAsked) return;
+  context.calls.make({ type: 'list', provider: name, subject: LISTING, adoptTags: adoptTagsAt(context, provider) });
+}
+
+function adoptTagsAt({ policies }: PlanContext, { name }: ProviderState): (readonly string[])[] {
+  return policies.managed.flatMap(({ provider, adoptTags }) =>
+    provider === name && adoptTags.length > 0 ? [adoptTags] : [],
+  );
 }

@@ -2,12 +2,10 @@
 import type { BlockRecord, Intent } from '../../ledger/types.ts';
 import type { Block } from '../../providers/contract.ts';
 import { isOwnedBy, type ProviderState, providerOf } from '../../providers/state.ts';
-import { nextLook } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import { blockAction, ownerOf, poolCondition, type TrackedPool, withRecord } from '../pool.ts';
-import { vettedRecord } from './vetting.ts';
-
-export const LONGEST_LOOK_MS = 15_000;
+import { search } from './listings.ts';
+import { disputedRecord, vettedRecord } from './vetting.ts';
 
 export function settleOrders(context: PlanContext, pool: TrackedPool): TrackedPool {
   if (pool.record.intents.length === 0) return pool;
@@ -31,23 +29,37 @@ function settle(context: PlanContext, pool: TrackedPool, intent: Intent): Intent
   }
   if (provider.busy.has(intent.order)) return intent;
 
-  const block = blockFor(context, pool, intent, provider);
+  const failure = provider.failedOrders.get(intent.order);
+  const block = blockFor(context, intent, provider) ?? failure?.stray;
   if (block) {
-    const record = vettedRecord(context, provider, block, intent);
-    const reason = `${provider.name} answered order ${intent.order}: ${record.rejected ?? block.state}`;
-    context.decide.action(blockAction('receive', pool, record, reason));
+    const isOurs = isOwnedBy(block, ownerOf(context, pool)) && block !== failure?.stray;
+    const record = isOurs
+      ? vettedRecord(context, provider, block, intent)
+      : disputedRecord(context, provider, block, intent, 'owner');
+    const answer = isOurs ? (record.rejected ?? block.state) : 'it does not have the owner that was sent';
+    context.decide.action(
+      blockAction('receive', pool, record, `${provider.name} answered order ${intent.order}: ${answer}`),
+    );
     return record;
   }
-  if (provider.failedOrders.get(intent.order)?.isUnclear === false) return undefined;
-  if ((provider.listing?.at ?? -Infinity) < windowOf(context, intent).closesAt) return intent;
+  if (failure?.isUnclear === false) return undefined;
+  const { sentAt, closesAt } = windowOf(context, intent);
+  if ((provider.listing?.at ?? -Infinity) < closesAt) {
+    search(context, provider, sentAt, closesAt);
+    return intent;
+  }
   const reason = 'the provider listed no such block within orderWindow';
   context.decide.action({ type: 'abandon', pool: pool.name, subject: `order ${intent.order}`, reason });
   return undefined;
 }
 
-function blockFor(context: PlanContext, pool: TrackedPool, intent: Intent, provider: ProviderState): Block | undefined {
-  for (const { block } of provider.observed.values()) {
-    if (block?.owner?.order === intent.order && isOwnedBy(block, ownerOf(context, pool))) return block;
+/** The order's id is enough to know it by, should a plug-in have stored the pool wrongly. */
+function blockFor({ cluster }: PlanContext, { order }: Intent, provider: ProviderState): Block | undefined {
+  const isIt = (block: Block | undefined): boolean =>
+    block?.owner?.order === order && block.owner.cluster === cluster.id;
+  for (const { block, listed = [] } of provider.observed.values()) {
+    const found = isIt(block) ? block : listed.find(isIt);
+    if (found) return found;
   }
   return undefined;
 }
@@ -56,14 +68,6 @@ function blockFor(context: PlanContext, pool: TrackedPool, intent: Intent, provi
 export function windowOf({ providers, config }: PlanContext, intent: Intent): { sentAt: number; closesAt: number } {
   const sentAt = providerOf(intent, providers)?.failedOrders.get(intent.order)?.at ?? intent.since;
   return { sentAt, closesAt: sentAt + config.orderWindow };
-}
-
-/** When `provider` should next be listed, to look for the block of an order whose outcome is not known. */
-export function nextSearchAt(context: PlanContext, provider: ProviderState, intent: Intent): number {
-  if (providerOf(intent, context.providers) !== provider || provider.busy.has(intent.order)) return Infinity;
-  const { sentAt, closesAt } = windowOf(context, intent);
-  const listedAt = provider.listing?.at ?? -Infinity;
-  return listedAt < sentAt ? sentAt : Math.min(closesAt, nextLook(sentAt, listedAt, LONGEST_LOOK_MS));
 }
 
 /** Until when the order's addresses are counted on. Afterwards another pool may grow, but the cap still counts them. */

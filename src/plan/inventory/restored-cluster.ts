@@ -7,6 +7,7 @@ import { isOrderOf } from '../../providers/order-id.ts';
 import { type ObservedBlock, providerOf } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
 import { poolCondition, type TrackedPool } from '../pool.ts';
+import { search } from './listings.ts';
 
 /** Whether the record came with a restore. If not, other tags on its block mean that it has been taken from us. */
 export function isInherited(
@@ -33,7 +34,8 @@ export function awaitTakeOver(context: PlanContext, pools: readonly TrackedPool[
     if (!owner) return pool;
     const awaitsTakeOver = takeOverNeeded(pool.name, owner.cluster);
     context.decide.condition(poolCondition(pool, awaitsTakeOver));
-    return { ...pool, awaitsTakeOver, searchUntil: Infinity };
+    search(context, pool.provider, pool.provider.ledgerLoadedAt, Infinity);
+    return { ...pool, awaitsTakeOver };
   });
 }
 

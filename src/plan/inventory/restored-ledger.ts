@@ -5,11 +5,12 @@ import { once } from '../../core/collections.ts';
 import { begin, isIn } from '../../ledger/lifecycle.ts';
 import { carvedWithoutNote } from '../../ledger/migrations.ts';
 import { carvedRecord, measure } from '../../ledger/records.ts';
-import { type BlockRecord, type Intent, recordedRanges } from '../../ledger/types.ts';
+import { type BlockRecord, type Intent, isBilled, recordedRanges } from '../../ledger/types.ts';
 import { originOf, providerOf, type ProviderState } from '../../providers/state.ts';
 import { readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import { blockAction, type TrackedPool, mapBlocks, withRecord } from '../pool.ts';
+import { search } from './listings.ts';
 import { windowOf } from './open-orders.ts';
 
 /** For this long a ledger counts as just found. A pool that goes missing later has been wiped. */
@@ -59,8 +60,10 @@ export function dropSuperseded(context: PlanContext, pool: TrackedPool): Tracked
   return mapBlocks(pool, (block) => {
     const { cidr } = block;
     if (cidr && isIn(block, 'gone')) {
-      // The provider has given the same addresses again, under another id.
-      return block.usable.length > 0 && block.usable.every((each) => active().covers(each)) ? undefined : block;
+      // The provider has given some of the same addresses again, in another block.
+      if (!block.usable.some((range) => active().overlaps(range))) return block;
+      const usable = block.usable.flatMap((range) => active().outside(range));
+      return usable.length > 0 || isBilled(block) ? { ...block, usable } : undefined;
     }
     if (!cidr || block.kind !== 'carved' || listed.overlaps(cidr)) return block;
     if (!isCarvedElsewhere(cidr) && !(isIn(block, 'active') && wasTakenOut(cidr, block.since))) return block;
@@ -102,7 +105,8 @@ export function awaitUnrecorded(context: PlanContext, pool: TrackedPool): Tracke
   if (calls.length === 0 && !isSearching) return pool;
   for (const call of calls) context.calls.request(call);
   if (!pool.provider.outage) context.decide.waitUntil(Infinity);
-  return { ...pool, synced: false, ...(isSearching && { searchUntil: until }) };
+  search(context, pool.provider, pool.provider.ledgerLoadedAt, until);
+  return { ...pool, synced: false };
 }
 
 /**

@@ -1,16 +1,19 @@
 // Holds a plug-in's blocks against what was ordered. One that fails is recorded as `denied` and without its addresses:
 // it is never published, stops the pool's orders, and can be handed back with `poolsync blocks release`.
+import { isDeepStrictEqual } from 'node:util';
 import { formatRange, overlaps, type Range } from '../../addresses/range.ts';
-import type { Cause } from '../../core/condition.ts';
-import { addressesOf, recordOf } from '../../ledger/records.ts';
-import type { BlockFields, BlockRecord } from '../../ledger/types.ts';
+import { begin } from '../../ledger/lifecycle.ts';
+import { addressesOf, measure, recordOf } from '../../ledger/records.ts';
+import type { BlockFields, BlockRecord, Dispute } from '../../ledger/types.ts';
 import { whyNotAsOrdered } from '../../providers/as-ordered.ts';
 import type { Block } from '../../providers/contract.ts';
-import type { ProviderState } from '../../providers/state.ts';
+import { originOf, type ProviderState } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
 
-/** The size is 0 for a block whose order is not known, as after a lost ledger. */
-type Ordered = Pick<BlockFields, 'family' | 'size' | 'at'>;
+/** An open order, or a record. The size is 0 for a block whose order is not known, as after a lost ledger. */
+export type Ordered = Pick<BlockFields, 'family' | 'size' | 'at' | 'order' | 'cidr' | 'rejected'> & {
+  readonly since: number;
+};
 
 /** The record of a block that carries our tags. */
 export function vettedRecord(
@@ -26,29 +29,69 @@ export function vettedRecord(
   return withVerdict({ ...record, at: ordered.at }, block, rejected);
 }
 
+/** The record of a block that we pay for, and cannot use from the start. */
+export function disputedRecord(
+  { now }: PlanContext,
+  provider: ProviderState,
+  block: Block,
+  ordered: Ordered,
+  dispute: Dispute,
+): BlockRecord {
+  const { family, size, at, order } = ordered;
+  const fields = { id: block.id, ...originOf(provider), kind: 'ordered', family, size, at, order, usable: [] } as const;
+  return begin({ ...fields, dispute, billed: billedFor(block, ordered) }, 'gone', now);
+}
+
 /** `record` with the addresses of `block`, or with the reason not to use them. */
 export function withVerdict<Record extends BlockRecord>(
   record: Record,
   block: Block,
   rejected: string | undefined,
 ): Record {
-  if (rejected !== undefined) return { ...record, cidr: undefined, usable: [], rejected };
+  if (rejected !== undefined)
+    return { ...record, cidr: undefined, usable: [], rejected, billed: billedFor(block, record) };
   // A pending block is vetted again when it is granted, so its record keeps all that was ordered.
-  return { ...record, ...addressesOf(block), rejected, at: block.state === 'ready' ? undefined : record.at };
+  const at = block.state === 'ready' ? undefined : record.at;
+  return { ...record, ...addressesOf(block), rejected, billed: undefined, at };
+}
+
+function billedFor({ cidr }: Block, ordered: Ordered): number | undefined {
+  const came = cidr && measure(cidr);
+  return came?.family === ordered.family && came.size > ordered.size ? came.size : undefined;
 }
 
 /** Completes the sentence "The block is not used, because ...". */
 export function whyRejected(
   context: PlanContext,
-  provider: ProviderState,
-  { id, cidr, flaw }: Block,
+  { provider }: ProviderState,
+  block: Block,
   ordered: Ordered,
 ): string | undefined {
-  if (!provider.provider.isPlugIn || flaw !== undefined || !cidr) return flaw;
+  const { id, cidr, flaw } = block;
+  const hasMoved = cidr && ordered.cidr && !isDeepStrictEqual(cidr, ordered.cidr);
+  if (flaw !== undefined || !(provider.isPlugIn || hasMoved || ordered.rejected !== undefined)) return flaw;
+  if (isIdTaken(context, provider.source, block, ordered)) return 'an earlier block has the same id';
+  if (!cidr) return undefined;
   const mismatch = ordered.size > 0 ? whyNotAsOrdered(cidr, ordered) : undefined;
   if (mismatch !== undefined) return mismatch;
-  const other = otherBlocks(context, provider.provider.source, id).find((each) => overlaps(each, cidr));
+  const other = otherBlocks(context, provider.source, id).find((each) => overlaps(each, cidr));
   return other && `${formatRange(cidr)} overlaps this cluster's block ${formatRange(other)}`;
+}
+
+/** An id may be given again once its block is gone, but not if the new block is what pushed the old one out. */
+function isIdTaken({ ledger = [], providers }: PlanContext, source: string, block: Block, ordered: Ordered): boolean {
+  const isFree = (other: BlockRecord): boolean =>
+    other.state === 'releasing' ||
+    other.rejected !== undefined ||
+    (other.state === 'gone' && (other.since < ordered.since || isDeepStrictEqual(other.cidr, block.cidr)));
+  const namesakes = ledger
+    .flatMap(({ blocks }) => blocks)
+    .filter((each) => each.id === block.id && each.source === source && each.order !== ordered.order);
+  if (namesakes.length > 0) return !namesakes.every(isFree);
+  // After a lost ledger, the one that is used is the one that a read gives.
+  const { block: read, listed = [] } =
+    providers.find((each) => each.provider.source === source)?.observed.get(block.id) ?? {};
+  return listed.length > 1 && read?.owner?.order !== block.owner?.order;
 }
 
 /** Those in the ledger, and those that may enter it in this very pass. */
@@ -65,17 +108,4 @@ function otherBlocks({ ledger = [], providers, cluster }: PlanContext, source: s
   return [...recorded, ...arriving].flatMap((each) =>
     each.cidr && (each.id !== id || each.source !== source) ? each.cidr : [],
   );
-}
-
-export function rejection(
-  pool: string,
-  { id, provider, kind }: Pick<BlockFields, 'id' | 'provider' | 'kind'>,
-  why: string,
-): Cause {
-  const release = kind === 'adopted' ? '.' : `, or run: poolsync blocks release ${id}`;
-  return {
-    reason: 'BlockRejected',
-    message: `Block ${id} from ${provider} is not used in pool ${pool}, because ${why}.`,
-    fix: `Mend the plug-in, with the help of \`poolsync provider check\`. Then correct the block there${release}`,
-  };
 }

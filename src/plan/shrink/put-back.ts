@@ -1,6 +1,7 @@
 // Calls off the release of a block that somebody needs after all. This runs before demand is counted, so that the block
 // is capacity again.
 import { enter, isIn } from '../../ledger/lifecycle.ts';
+import { stateOf } from '../../ledger/records.ts';
 import type { BlockRecord } from '../../ledger/types.ts';
 import { providerOf } from '../../providers/state.ts';
 import { readCall } from '../calls.ts';
@@ -9,20 +10,23 @@ import { isRetired } from '../fit.ts';
 import { blockAction, type Inventory, mapBlocks, mapPools, type Pool } from '../pool.ts';
 import { isInUse } from '../pool-entries.ts';
 
-const IN_USE = 'an address of it is in use or asked for';
-
 export function putBackUsedBlocks(context: PlanContext, inventory: Inventory): Inventory {
   return mapPools(inventory, (pool) =>
     mapBlocks(pool, (block) => {
       if (isIn(block, 'releasing')) return afterFailedRelease(context, pool, block);
       if (!isIn(block, 'withdrawn')) return block;
-      const isNeeded = isInUse(context, pool, block);
+      const need = needFor(context, pool, block);
       const mayGo = pool.policy.releaseAfter !== Infinity || isRetired(pool.policy, block);
-      if (!isNeeded && mayGo) return block;
-      context.decide.action(blockAction('reuse', pool, block, isNeeded ? IN_USE : 'releaseAfter is never'));
+      if (need === undefined && mayGo) return block;
+      context.decide.action(blockAction('reuse', pool, block, need ?? 'releaseAfter is never'));
       return enter(block, 'active', context.now);
     }),
   );
+}
+
+function needFor(context: PlanContext, pool: Pool, block: BlockRecord): string | undefined {
+  if (isInUse(context, pool, block)) return 'an address of it is in use or asked for';
+  return block.takenOver && 'it was taken over, and its Services may be yet to come';
 }
 
 /**
@@ -35,17 +39,17 @@ function afterFailedRelease(context: PlanContext, pool: Pool, block: BlockRecord
   if (!provider || provider.busy.has(block.id) || block.rejected !== undefined) return block;
   const isRefused = provider.backoffs.get(block.id)?.reason === 'ProviderRefused';
   const certainAt = block.since + (isRefused ? 0 : config.orderWindow);
-  const isNeeded = isInUse(context, pool, block);
+  const need = needFor(context, pool, block);
 
   const observed = provider.observed.get(block.id);
   if (!observed?.direct || observed.at < certainAt) {
-    if (isNeeded && certainAt > now) context.decide.requeue(certainAt);
-    else if (isNeeded) context.calls.request(readCall(provider, block.id));
+    if (need !== undefined && certainAt > now) context.decide.requeue(certainAt);
+    else if (need !== undefined) context.calls.request(readCall(provider, block.id));
     return block;
   }
-  if (observed.block && isNeeded) {
-    context.decide.action(blockAction('reuse', pool, block, IN_USE));
-    return enter(block, observed.block.state === 'unattached' ? 'unattached' : 'active', now);
+  if (observed.block && need !== undefined) {
+    context.decide.action(blockAction('reuse', pool, block, need));
+    return enter(block, stateOf(observed.block), now);
   }
   if (observed.block?.state !== 'ready') return block;
   // It may be reused until the next try, for which it has already waited out the grace.

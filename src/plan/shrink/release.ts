@@ -1,10 +1,10 @@
 // Releases withdrawn blocks once they have been out of their pool for releaseGrace. `poolsync blocks release` ends here too.
 import { formatDuration } from '../../core/durations.ts';
 import { enter, isIn, remove } from '../../ledger/lifecycle.ts';
-import type { BlockRecord } from '../../ledger/types.ts';
+import { type BlockRecord, isBilled } from '../../ledger/types.ts';
 import { providerOf } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
-import { blockAction, type Inventory, ownerOf, poolIn, replaceBlock } from '../pool.ts';
+import { blockAction, type Inventory, ownerOf, poolIn, recordsIn, replaceBlock } from '../pool.ts';
 import { isInUse } from '../pool-entries.ts';
 import { hasRunFor, withTimer } from './timer.ts';
 
@@ -15,11 +15,17 @@ export function releaseWithdrawn(context: PlanContext, start: Inventory, name: s
   const outgoing = pool.record.blocks.filter((block) => isIn(block, 'withdrawn', 'releasing', 'gone'));
   return outgoing.reduce((inventory, block) => {
     const isInPool = block.usable.some((range) => pool.entries.live.overlaps(range));
-    if (isIn(block, 'gone')) return isInPool ? inventory : replaceBlock(inventory, name, block, remove(block));
+    if (isIn(block, 'gone'))
+      return isInPool || isBilled(block) ? inventory : replaceBlock(inventory, name, block, remove(block));
     // An allocator that is stuck on an old config may still assign what has been taken out, so the grace starts again.
     if (isInPool || context.model.frozenBy)
       return replaceBlock(inventory, name, block, withTimer(context, block, false));
-    const isHeldBack = pool.policy.paused || isInUse(context, pool, block) || !isReachable(context, block);
+    const isHeldBack =
+      pool.policy.paused ||
+      block.takenOver === true ||
+      isInUse(context, pool, block) ||
+      !isReachable(context, block) ||
+      sharesId(inventory, block);
     return releaseAfterGrace(context, inventory, name, block, isHeldBack);
   }, start);
 }
@@ -62,5 +68,25 @@ function releaseAfterGrace(
 export function isReachable({ providers }: PlanContext, block: BlockRecord): boolean {
   if (block.kind === 'carved') return true;
   const provider = providerOf(block, providers);
-  return provider?.listing !== undefined && !provider.outage && provider.observed.get(block.id)?.block !== undefined;
+  const observed = provider?.observed.get(block.id);
+  return (
+    provider?.listing !== undefined &&
+    !provider.outage &&
+    observed?.block !== undefined &&
+    observed.goneAt === undefined
+  );
+}
+
+/** A plug-in that has given two blocks one id may delete either, so neither goes while the other is needed. */
+function sharesId(inventory: Inventory, block: BlockRecord): boolean {
+  return recordsIn(inventory).some(({ blocks }) =>
+    blocks.some(
+      (other) =>
+        other !== block &&
+        other.id === block.id &&
+        other.source === block.source &&
+        !isIn(other, 'releasing', 'denied') &&
+        (isBilled(other) || other.kind === 'adopted'),
+    ),
+  );
 }

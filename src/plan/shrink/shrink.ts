@@ -6,7 +6,7 @@ import type { PlanContext } from '../context.ts';
 import type { Growth } from '../grow/grow.ts';
 import { type Inventory, poolIn, withPool } from '../pool.ts';
 import { releaseWithdrawn } from './release.ts';
-import { withdrawDrained, withdrawSurplus, withdrawUnattached } from './withdraw.ts';
+import { cancelUndecided, withdrawDrained, withdrawSurplus, withdrawUnattached } from './withdraw.ts';
 
 export function shrink(context: PlanContext, start: Inventory, { balances, placed, demand }: Growth): Inventory {
   // The edit that is not in force may be the one that adds `keep`, or sets releaseAfter to never.
@@ -22,6 +22,7 @@ export function shrink(context: PlanContext, start: Inventory, { balances, place
     for (const family of FAMILIES) pool = withdrawSurplus(context, pool, families[family], demand, awaited.has(name));
     pool = withdrawDrained(context, pool, families);
     pool = withdrawUnattached(context, pool, families, demand);
+    pool = cancelUndecided(context, pool);
     inventory = releaseWithdrawn(context, withPool(inventory, pool), name);
   }
   return inventory;

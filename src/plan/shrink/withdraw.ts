@@ -3,13 +3,13 @@ import type { Family } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { formatDuration } from '../../core/durations.ts';
 import { enter, isIn, remove } from '../../ledger/lifecycle.ts';
-import type { BlockRecord } from '../../ledger/types.ts';
+import { type BlockRecord, nameOf } from '../../ledger/types.ts';
 import type { Demand } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
-import { isRetired } from '../fit.ts';
+import { isRetired, misfitOf } from '../fit.ts';
 import type { Balance } from '../grow/capacity.ts';
 import { whyNotAttached } from '../inventory/attachment.ts';
-import { blockAction, mapBlocks, type Pool } from '../pool.ts';
+import { blockAction, mapBlocks, type Pool, poolCondition } from '../pool.ts';
 import { capacityOf, isInUse, mayBeEmptied } from '../pool-entries.ts';
 import { isReachable } from './release.ts';
 import { hasRunFor, withTimer } from './timer.ts';
@@ -26,7 +26,10 @@ export function withdrawSurplus(
   const surplus = surplusBlocks(context, pool, balance);
   const candidates = paused || isAwaited || !pool.synced || context.model.frozenBy ? [] : [...surplus];
   const due = candidates.filter(
-    (block) => hasRunFor(context, withTimer(context, block, true), releaseAfter) && isReachable(context, block),
+    (block) =>
+      hasRunFor(context, withTimer(context, block, true), releaseAfter) &&
+      isReachable(context, block) &&
+      !awaitsServices(context, pool, block),
   );
   // The blocks' capacities need not add up, since an allocator may merge entries before it trims their ends.
   const freeWithout = (): number =>
@@ -45,6 +48,19 @@ export function withdrawSurplus(
     // The timer runs only while the block is both idle and surplus, so that headroom does not flap.
     return leaving.has(block) ? enter(block, 'withdrawn', context.now) : withTimer(context, block, surplus.has(block));
   });
+}
+
+/** For a block that would go now. One that was taken over may be idle only because its Services are not restored yet. */
+function awaitsServices({ decide }: PlanContext, pool: Pool, block: BlockRecord): boolean {
+  if (!block.takenOver) return false;
+  decide.condition(
+    poolCondition(pool, {
+      reason: 'TakenOverUnused',
+      message: `${nameOf(block)} of pool ${pool.name} was taken over, and is kept until a Service has used it.`,
+      fix: `Restore its Services, or stop poolsync and run: poolsync blocks release ${block.id}`,
+    }),
+  );
+  return true;
 }
 
 function isReleasable(block: BlockRecord, { family }: Balance): boolean {
@@ -84,7 +100,7 @@ export function withdrawDrained(context: PlanContext, pool: Pool, balances: Bala
     const isIdle = !isInUse(context, pool, block) && !block.usable.some((range) => pool.entries.live.overlaps(range));
     const timed = withTimer(context, block, isIdle);
     const mayGo = !paused && !context.model.frozenBy && isReachable(context, block);
-    if (!mayGo || !hasRunFor(context, timed, releaseAfter)) return timed;
+    if (!mayGo || !hasRunFor(context, timed, releaseAfter) || awaitsServices(context, pool, block)) return timed;
     if (!isRetired(pool.policy, block) && !isReplaced(pool, balances[block.family])) return timed;
     if (!context.decide.requireFreshList()) return timed;
 
@@ -116,9 +132,22 @@ export function withdrawUnattached(context: PlanContext, pool: Pool, balances: B
     const timed = withTimer(context, block, !isAwaited(block));
     if (paused || !hasRunFor(context, timed, releaseAfter)) return timed;
     // While the provider is only slow, the block may yet become an ordinary idle one.
-    if (!whyNotAttached(context, block) || !isReachable(context, block)) return timed;
+    if (!whyNotAttached(context, block) || !isReachable(context, block) || awaitsServices(context, pool, block))
+      return timed;
     const reason = `it was never attached, and nobody has waited for it for ${formatDuration(releaseAfter)}`;
     context.decide.action(blockAction('withdraw', pool, block, reason));
     return enter(block, 'withdrawn', context.now);
+  });
+}
+
+/** An order that still awaits approval where the pool no longer orders is handed back. It has been in no pool, so it needs no grace. */
+export function cancelUndecided(context: PlanContext, pool: Pool): Pool {
+  const { paused, retire, releaseAfter } = pool.policy;
+  return mapBlocks(pool, (block) => {
+    if (!isIn(block, 'pending') || paused || releaseAfter === Infinity || !isReachable(context, block)) return block;
+    const reason = retire === true ? 'the pool is retired' : misfitOf(pool, block);
+    if (reason === undefined || block.takenOver || isInUse(context, pool, block)) return block;
+    context.decide.action(blockAction('release', pool, block, `it was not granted yet, and ${reason}`));
+    return enter(block, 'releasing', context.now);
   });
 }

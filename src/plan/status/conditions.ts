@@ -9,8 +9,7 @@ import { providerOf, taggedPools } from '../../providers/state.ts';
 import type { Publication } from '../../targets/contract.ts';
 import { refTo } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
-import { undecidedReservation } from '../grow/limits.ts';
-import { unreadableBlock } from '../inventory/unreadable.ts';
+import { problemOf, unreadableBlock } from '../inventory/problems.ts';
 import { isLeftover } from '../policies.ts';
 import { type Inventory, inStoredOrder, type Pool, poolCondition, recordsIn } from '../pool.ts';
 import { retriedRefusal } from './delays.ts';
@@ -40,17 +39,10 @@ export function findConditions(
 
 function causesOf(context: PlanContext, pool: Pool): Cause[] {
   const { unwritable, providers } = context;
-  const lost = pool.record.blocks
-    .filter(({ state }) => state === 'gone')
-    .map((block): Cause => ({
-      reason: 'BlockLost',
-      message: `${nameOf(block)} of pool ${pool.name} is gone at ${block.provider}, or has lost its tags there.`,
-      fix: 'Its free addresses leave the pool; move the Services that still hold one.',
-    }));
+  const unused = pool.record.blocks.flatMap((block) => problemOf(context, pool.name, block) ?? []);
   const others = [
     pool.policy.heldBack,
     pool.policy.lockedBy,
-    undecidedReservation(pool),
     unreadableBlock(context, pool),
     pool.provider.outage,
     unwritable.get(pool.name),
@@ -61,7 +53,7 @@ function causesOf(context: PlanContext, pool: Pool): Cause[] {
       const cause = providerOf(block, providers)?.backoffs.get(block.id);
       return cause ? { ...cause, message: `${nameOf(block)} is not released yet. ${cause.message}` } : [];
     });
-  return [...lost, ...releases, ...others.filter((cause) => cause !== undefined)];
+  return [...unused, ...releases, ...others.filter((cause) => cause !== undefined)];
 }
 
 /** A failed order's conditions stay while it is tried again, or they would end and begin with every try. */

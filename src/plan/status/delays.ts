@@ -5,14 +5,16 @@ import { REASONS } from '../../core/reasons.ts';
 import type { Intent } from '../../ledger/types.ts';
 import { providerOf, type ProviderState } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
-import { undecidedReservation } from '../grow/limits.ts';
 import { needOf } from '../grow/sizing.ts';
-import { unreadableBlock } from '../inventory/unreadable.ts';
+import { unreadableBlock, unsettledOrder } from '../inventory/problems.ts';
 import type { Pool } from '../pool.ts';
 
 export function delayOf(context: PlanContext, pool: Pool): Cause | undefined {
   return (
-    context.ledgerFailure ?? undecidedReservation(pool) ?? failedStep(context, pool) ?? unreadableBlock(context, pool)
+    context.ledgerFailure ??
+    unsettledOrder(context, pool) ??
+    failedStep(context, pool) ??
+    unreadableBlock(context, pool)
   );
 }
 

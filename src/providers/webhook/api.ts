@@ -1,5 +1,6 @@
 // A plug-in as a provider. What can be judged from its replies alone is judged here; the planner holds each block against
 // its order, because only the ledger still knows that order after a restart.
+import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '../../core/errors.ts';
 import {
   type Block,
@@ -30,8 +31,6 @@ const MOST_SUSPECTS = 32;
 export class WebhookApi implements ProviderApi {
   readonly client: PlugInClient;
   #lastListing: readonly Block[] = [];
-  /** By block id: the owner that it was ordered for, and did not get. */
-  readonly #strays = new Map<string, Owner>();
 
   constructor(client: PlugInClient) {
     this.client = client;
@@ -67,18 +66,21 @@ export class WebhookApi implements ProviderApi {
     return seemsApart ? block : checkedAgainst(await this.list([], signal), block);
   }
 
+  /** Resolves to the block as the plug-in has stored it, which may not be what it echoes. */
   async order(order: Order, signal: AbortSignal): Promise<Block> {
-    await this.#requireNoStrays(signal);
     const block = blockOf(await this.client.order(orderMessage(order), signal));
-    if (!isSameOwner(block.owner, order.owner)) {
-      this.#strays.set(block.id, order.owner);
-      throw new ProviderError('unclear', strayMessage(block.id, order.owner));
-    }
-    // Only a new listing has the blocks that other clusters got a moment ago.
-    const others = await this.list([], signal).catch((error: unknown) => {
+    if (!isSameOwner(block.owner, order.owner)) return block;
+    try {
+      // Only a new listing has the blocks that other clusters got a moment ago.
+      const others = await this.list([], signal);
+      const isListed = others.some(({ id, owner }) => id === block.id && isSameOwner(owner, order.owner));
+      const stored = isListed ? undefined : await this.client.get(block.id, signal);
+      // With other addresses, it is an earlier block of the same id.
+      const read = stored && blockOf(stored);
+      return checkedAgainst(others, read && isDeepStrictEqual(read.cidr, block.cidr) ? read : block);
+    } catch (error) {
       throw new ProviderError('unclear', `block ${block.id} was made but not checked: ${messageOf(error)}`);
-    });
-    return checkedAgainst(others, block);
+    }
   }
 
   async release({ id }: Block, signal: AbortSignal): Promise<'released'> {
@@ -101,22 +103,4 @@ export class WebhookApi implements ProviderApi {
         fix: 'Have the plug-in offer smaller blocks.',
       }));
   }
-
-  /** A block without our owner is never found again, so a plug-in that drops owners would lose one with every order. */
-  async #requireNoStrays(signal: AbortSignal): Promise<void> {
-    for (const [id, owner] of this.#strays) {
-      const block = await this.client.get(id, signal).catch((error: unknown) => {
-        throw new ProviderError('unavailable', messageOf(error));
-      });
-      if (block && !isSameOwner(block.owner, owner)) {
-        const fix = 'nothing more is ordered until it is corrected or deleted there, or poolsync restarts';
-        throw new ProviderError('refused', `${strayMessage(id, owner)}: ${fix}`);
-      }
-      this.#strays.delete(id);
-    }
-  }
-}
-
-function strayMessage(id: string, { order }: Owner): string {
-  return `plug-in: block ${id}, the answer to order ${order}, does not have the owner that was sent, and is not used`;
 }
