@@ -10,7 +10,7 @@ import { print, remark, table } from './output.ts';
 export async function list(options: ListOptions): Promise<number> {
   const { report, isOwnOnly, isComplete } = await readBlockList(setUp(options), options, remark);
   const rows = report.blocks.map((block) => {
-    const notes = [block.leftover && 'left over', block.use].filter(Boolean).join('; ');
+    const notes = [block.leftover && 'leftover', block.use].filter(Boolean).join('; ');
     const owner = `${block.cluster || 'unknown'}${block.cluster === report.cluster ? ' (this one)' : ''}`;
     const cost = block.monthlyCost?.toFixed(2) ?? '-';
     return [...blockCells(block), block.origin, block.state, cost, isOwnOnly ? notes || '-' : owner];

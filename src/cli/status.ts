@@ -19,7 +19,8 @@ export async function status(options: ReportOptions): Promise<number> {
   const noPools = `No pool is declared or annotated, going by ${setup.source.origin}.`;
   print(options, report, ({ pools, waiting }) => [
     describeController(report, Date.now()),
-    ...(pools.length > 0 ? pools.map(poolSection) : [noPools]),
+    pools.some(({ state }) => state !== 'unmanaged') ? '' : noPools,
+    ...pools.map(poolSection),
     waiting.length > 0 ? '' : 'No Service is waiting.',
     ...problemSections(report),
   ]);
@@ -31,7 +32,8 @@ export async function status(options: ReportOptions): Promise<number> {
 function poolSection({ name, provider, state, maxAddresses, monthlyCost, usage, blocks }: PoolStatus): string {
   const facts = [
     provider !== null && `provider ${provider}`,
-    state !== 'managed' && paint('yellow', state),
+    state === 'unmanaged' ? 'not managed' : state !== 'managed' && paint('yellow', state),
+    state === 'managed' && provider === null && 'no provider',
     monthlyCost !== null && `${monthlyCost.toFixed(2)} a month`,
   ];
   const bars = usage.map(({ family, capacity, used, ordered }) => {

@@ -1,5 +1,6 @@
 // What the commands start from: the config, one list of the cluster, and one list of each provider.
 import type { Config } from '../config/config.ts';
+import { NO_PROVIDER } from '../core/pool-settings.ts';
 import { connect, type KubeClient } from '../kube/client.ts';
 import { identify } from '../kube/identity.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
@@ -64,9 +65,9 @@ export function commandRuntime(mayAct: boolean): Runtime {
 /** Lists every provider once, without a cluster. The worker of a provider that fails has an `outage` and no `listing`. */
 export async function listProviders(config: Config): Promise<ProviderWorker[]> {
   const { providers, pools } = config;
-  const workers = [...providers].map(
-    ([name, each]) => new ProviderWorker(name, each, config, commandRuntime(true), SILENT_REPORTER),
-  );
+  const workers = [...providers]
+    .filter(([name]) => name !== NO_PROVIDER)
+    .map(([name, each]) => new ProviderWorker(name, each, config, commandRuntime(true), SILENT_REPORTER));
   const list = (worker: ProviderWorker): Promise<void> => {
     const adoptTags = pools.flatMap((pool) =>
       pool.provider === worker.name && pool.adoptTags?.length ? [pool.adoptTags] : [],

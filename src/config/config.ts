@@ -1,6 +1,7 @@
 import * as z from 'zod';
+import { RangeSet } from '../addresses/range-set.ts';
 import { messageOf } from '../core/errors.ts';
-import type { PoolInput } from '../core/pool-settings.ts';
+import { NO_PROVIDER, type PoolInput } from '../core/pool-settings.ts';
 import type { Environment, Provider } from '../providers/contract.ts';
 import { PROVIDER_TYPES } from '../providers/registry.ts';
 import { check, type Checked, type KeyPath, type Problem, refuse } from '../schema/validate.ts';
@@ -23,6 +24,7 @@ import { isSchedule } from './schedule.ts';
 
 export interface Config {
   readonly target: Target;
+  /** Has one named NO_PROVIDER if a pool does without. */
   readonly providers: ReadonlyMap<string, Provider>;
   readonly pools: readonly PoolInput[];
   readonly releaseGrace: number;
@@ -33,6 +35,11 @@ export interface Config {
   /** What is accepted, but may not be what its author meant. Each names its place and the fix. */
   readonly warnings: readonly string[];
 }
+
+export const NOTHING_ON_OFFER: Provider = {
+  source: '',
+  offer: { families: [], smallestBlock: 1, largestBlock: 1, reservedPerBlock: 0, billed: false, space: new RangeSet() },
+};
 
 export interface Listen {
   readonly host: string | undefined;
@@ -55,7 +62,7 @@ export function configSection(
   return section({
     target: target.optional().describe('The load balancer to supply'),
     providers: z
-      .record(z.string().max(63), provider, 'must map names of at most 63 characters to providers')
+      .record(z.string().min(1).max(63), provider, 'must map names of at most 63 characters to providers')
       .default({})
       .describe('Where addresses come from, by name'),
     pools: listOf(poolSection).default([]).describe('The pools that poolsync creates and owns'),
@@ -97,6 +104,7 @@ export function readConfig(document: unknown, origin: string, environment: Envir
     ...conflictsIn(Array.isArray(given.pools) ? given.pools : [], { providers, target: target.value }),
   ];
   if (problems.length > 0 || !top.value || !target.value) return refuse(origin, problems);
+  if (top.value.pools.some(({ provider }) => provider === NO_PROVIDER)) providers.set(NO_PROVIDER, NOTHING_ON_OFFER);
   return { ...top.value, target: target.value, providers: providers as Map<string, Provider>, warnings: [] };
 }
 
@@ -148,6 +156,15 @@ function create<Type extends { type: string; settings: z.ZodType }, Built>(
     return { problems: [{ path: [...path, 'type'], message: unknownName('type', name, known) }] };
   }
   const { value: settings, problems } = check(found.settings, { ...given, type: name }, path);
+  if (given.type == null && problems.some(({ unknownKey }) => unknownKey !== undefined)) {
+    const knowsKeys = ({ type, settings: schema }: Type): boolean =>
+      check(schema, { ...given, type }).problems.every((each) => each.unknownKey === undefined || each.path.length > 0);
+    const meant = types.filter(knowsKeys).map(({ type }) => type);
+    if (meant.length > 0) {
+      const message = `is missing, and these are not the keys of ${name}: add type: ${meant.join(' or ')}`;
+      return { problems: [{ path: [...path, 'type'], message }] };
+    }
+  }
   try {
     return problems.length > 0 ? { problems } : { value: build(found, settings), problems };
   } catch (error) {

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { areApart } from '../addresses/range-set.ts';
 import { extended } from '../core/collections.ts';
 import type { MinFree } from '../core/headroom.ts';
-import type { PoolInput, PoolSettings, ValidationError } from '../core/pool-settings.ts';
+import { NO_PROVIDER, type PoolInput, type PoolSettings, type ValidationError } from '../core/pool-settings.ts';
 import type { Offer, Provider } from '../providers/contract.ts';
 import type { Target, TargetPoolKeys } from '../targets/contract.ts';
 import { TARGET_TYPES } from '../targets/registry.ts';
@@ -78,13 +78,22 @@ const poolName = text.refine(
 export const poolSection: z.ZodType<PoolInput> = section({
   name: poolName.describe('The name of the IPAddressPool; for kube-vip, "global" or a namespace'),
   ...ANNOTATABLE,
+  provider: text
+    .optional()
+    .describe('The name of a provider. A pool with `addresses` can do without, and then never grows'),
   addresses: listOf(range)
     .refine(areApart, 'must not overlap each other')
     .optional()
     .describe('Entries of your own: used first, and never released'),
   takeOver: flag.optional().describe("An existing pool of this name becomes poolsync's, in place"),
   ...targetKeys('configOnly'),
-});
+})
+  .refine(({ provider, addresses = [] }) => provider !== undefined || addresses.length > 0, {
+    path: ['provider'],
+    error: "is missing: add it, or list the pool's own `addresses`",
+  })
+  .transform((pool) => ({ ...pool, provider: pool.provider ?? NO_PROVIDER }))
+  .meta({ if: { required: ['addresses'] }, else: { required: ['provider'] } });
 
 /** A provider or target is undefined if its own section has a mistake. */
 export interface PoolSurroundings {
@@ -111,6 +120,10 @@ function keysOfOtherTargets(pool: PoolInput, target: Target): ValidationError[] 
 }
 
 function validateAgainstProvider(pool: PoolInput, providers: PoolSurroundings['providers']): ValidationError[] {
+  if (pool.provider === NO_PROVIDER) {
+    const unmet = [...(pool.minFree ? ['minFree'] : []), ...(pool.adoptTags?.length ? ['adoptTags'] : [])];
+    return unmet.map((key) => ({ key, message: 'needs a provider: give the pool one, or remove this setting' }));
+  }
   const provider = providers.get(pool.provider);
   if (!provider && providers.has(pool.provider)) return [];
   if (!provider) return [{ key: 'provider', message: unknownName('provider', pool.provider, [...providers.keys()]) }];

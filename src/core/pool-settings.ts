@@ -20,6 +20,9 @@ interface OptionalSettings {
   readonly takeOver: boolean;
 }
 
+/** The `provider` of a pool that has only its `addresses`. It offers nothing, so the pool never grows. */
+export const NO_PROVIDER = '';
+
 /** A pool as the user wrote it, in the config or in annotations. */
 export interface PoolInput extends Partial<OptionalSettings> {
   readonly name: string;

@@ -2,6 +2,7 @@
 import * as z from 'zod';
 import { formatRange } from '../addresses/range.ts';
 import type { Config } from '../config/config.ts';
+import { NO_PROVIDER } from '../core/pool-settings.ts';
 import { offeredAddresses } from '../plan/own-addresses.ts';
 import type { Policies } from '../plan/policies.ts';
 
@@ -34,7 +35,13 @@ export function outlineOf({ providers, releaseGrace }: Config, { managed, disabl
         const { name, provider, paused, maxAddresses, releaseAfter } = policy;
         const state = paused ? 'paused' : 'managed';
         const limits = { maxAddresses: finite(maxAddresses), releaseAfter: paused ? null : finite(releaseAfter) };
-        return { name, provider, state, ...limits, offered: offeredAddresses(policy).ranges.map(formatRange) };
+        return {
+          name,
+          provider: provider === NO_PROVIDER ? null : provider,
+          state,
+          ...limits,
+          offered: offeredAddresses(policy).ranges.map(formatRange),
+        };
       }),
       ...[...disabled.keys()].map((name): PoolOutline => {
         return { name, provider: null, state: 'disabled', maxAddresses: null, releaseAfter: null };

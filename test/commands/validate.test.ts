@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { readConfigFile } from '../../src/config/file.ts';
 import { examplePath } from '../demo/examples.ts';
 import { runPoolsync } from '../support/poolsync.ts';
 
@@ -37,4 +38,16 @@ test.each([
   const result = await runPoolsync(args, { stdin });
   expect(result.code).toBe(code);
   expect(result.stdout + result.stderr).toMatch(message);
+});
+
+test.each([
+  ['pools: [{name: a, addresses: 192.0.2.16/28}]', undefined],
+  ['pools: [{name: a}]', "pools[0].provider: is missing: add it, or list the pool's own `addresses`"],
+  ['pools: [{name: a, addresses: 192.0.2.16/28, minFree: 2}]', 'pools[0].minFree: needs a provider'],
+  ['providers: {ipam: {url: "https://a.example", parents: 10.0.0.0/24}}', /ipam\.type: is missing.*type: netbox \(/],
+  ['providers: {lan: {ranges: 192.0.2.16/28, exlude: 192.0.2.17}}', 'unknown key "exlude"'],
+])('%s: %s', (text, mistake) => {
+  const read = () => readConfigFile(text, 'test', {});
+  if (mistake) expect(read).toThrow(mistake);
+  else expect(read().pools).toHaveLength(1);
 });

@@ -1,13 +1,14 @@
 // `poolsync blocks list`: what the providers hold under our tags, and what the ledger adds to that.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { sizeOf } from '../../addresses/range.ts';
+import { RangeSet } from '../../addresses/range-set.ts';
 import type { Config } from '../../config/config.ts';
 import { identify } from '../../kube/identity.ts';
 import { UnreadableLedger } from '../../ledger/store.ts';
 import type { Snapshot } from '../../plan/on-request.ts';
 import { isLeftover } from '../../plan/policies.ts';
 import { inspect, listProviders, type Setup } from '../inspection.ts';
-import { monthlyCost } from '../status/report.ts';
+import { displayState, monthlyCost } from '../status/report.ts';
 import { listBlocks, type ListedBlock, ownerNamed } from './listed-blocks.ts';
 import { type BlockRow, rowOf } from './proposal.ts';
 import { checkListings, readSnapshot, type Remark } from './reading.ts';
@@ -23,7 +24,7 @@ export interface ListRequest {
 
 export interface BlockDetails extends BlockRow {
   readonly origin: ListedBlock['kind'];
-  readonly state: ListedBlock['state'];
+  readonly state: string;
   readonly leftover: boolean | null;
   readonly use: string | null;
   readonly monthlyCost: number | null;
@@ -74,9 +75,15 @@ function detailsOf(item: ListedBlock, config: Config, snapshot: Snapshot | undef
   return {
     ...rowOf(item),
     origin: kind,
-    state,
+    state: (snapshot && stateOf(snapshot, item)) ?? state,
     leftover: snapshot ? isLeftover(snapshot.context.policies, pool) : null,
     use: (snapshot && useOf(snapshot, item)) ?? null,
     monthlyCost: isCharged ? monthlyCost(config.providers.get(provider)?.pricePerAddress, Number(sizeOf(cidr))) : null,
   };
+}
+
+function stateOf({ context, inventory }: Snapshot, { id, source, pool, cidr }: ListedBlock): string | undefined {
+  const record = inventory.pools.get(pool)?.record.blocks.find((each) => each.id === id && each.source === source);
+  const entries = cidr ? context.listingsNear(cidr).filter((listing) => listing.pool === pool) : [];
+  return record && displayState(record, new RangeSet(entries.map(({ range }) => range)));
 }

@@ -25,7 +25,7 @@ export interface BlockStatus {
 export interface PoolStatus {
   readonly name: string;
   readonly provider: string | null;
-  readonly state: 'managed' | 'paused' | 'disabled' | 'leftover';
+  readonly state: 'managed' | 'paused' | 'disabled' | 'leftover' | 'unmanaged';
   readonly maxAddresses: number | null;
   readonly monthlyCost: number | null;
   readonly usage: { family: string; capacity: number; used: number; free: number; ordered: number }[];
@@ -33,18 +33,19 @@ export interface PoolStatus {
 }
 
 export function poolStatuses(assessment: Assessment): PoolStatus[] {
-  const { outline, ledger, knowsPools } = assessment;
-  const names = [...new Set([...outline.pools, ...ledger].map(({ name }) => name))];
+  const { outline, ledger, observation, knowsPools } = assessment;
+  const listed = observation.listings.map(({ pool }) => pool).filter((name) => observation.pool(name).exists);
+  const names = [...new Set([...[...outline.pools, ...ledger].map(({ name }) => name), ...listed.sort()])];
   const usage = assessment.usage(names);
   return names.map((name): PoolStatus => {
     const pool = outline.pools.find((each) => each.name === name);
-    const record = ledger.find((each) => each.name === name) ?? emptyRecord(name);
-    const blocks = blocksOf(assessment, record, pool);
+    const record = ledger.find((each) => each.name === name);
+    const blocks = blocksOf(assessment, record ?? emptyRecord(name), pool);
     const costs = blocks.flatMap(({ monthlyCost }) => monthlyCost ?? []);
     return {
       name,
       provider: pool?.provider ?? null,
-      state: pool?.state ?? (knowsPools || record.leftover ? 'leftover' : 'managed'),
+      state: pool?.state ?? (!record ? 'unmanaged' : knowsPools || record.leftover ? 'leftover' : 'managed'),
       maxAddresses: pool?.maxAddresses ?? null,
       monthlyCost: costs.length > 0 ? toCents(sum(costs)) : null,
       usage: usage
@@ -103,8 +104,8 @@ function blocksOf(
   ];
 }
 
-/** The ledger's state of a block, but with `active` told apart into idle, published and unpublished. */
-function displayState({ state, timer, usable }: BlockRecord, published: RangeSet): string {
+/** What every command calls a block: the ledger's state, with `active` told apart into idle, published and unpublished. */
+export function displayState({ state, timer, usable }: BlockRecord, published: RangeSet): string {
   if (state !== 'active') return state;
   if (timer !== undefined) return 'idle';
   return usable.some((range) => published.overlaps(range)) ? 'published' : 'unpublished';
