@@ -3,6 +3,7 @@
 #   helm install poolsync manifests/helm/poolsync -n metallb-system -f examples/hetzner-cloud/values.yaml
 # Add your image, and poolsync.yaml under `config`.
 replicas: 2
+# minDomains and matchLabelKeys need Kubernetes 1.27. Before that, use a required podAntiAffinity under `affinity`.
 topologySpreadConstraints:
   - topologyKey: kubernetes.io/hostname
     maxSkew: 1

@@ -30,7 +30,7 @@ export async function previewPlan({ source, client }: Setup): Promise<{ report: 
   const following = new Following(client(), config, () => undefined);
   if (following.isOn) {
     const reporter = { ...SILENT_REPORTER, acted: (action: Action) => void moves.push(action) };
-    const parts = { scope, observer, cluster: cache, runtime, reporter, dryRun: true };
+    const parts = { scope, leader: () => observer, cluster: cache, runtime, reporter, dryRun: true };
     await following
       .watch()
       .then(() => following.run(parts, AbortSignal.timeout(FOLLOW_PATIENCE_MS), true))

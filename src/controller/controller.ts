@@ -1,4 +1,4 @@
-// One term of the controller under one config: list, lead, watch, and pass until told to stop.
+// One term of the controller under one config: list, watch, follow, lead, and pass until told to stop.
 
 import { once } from 'node:events';
 import { hostname } from 'node:os';
@@ -13,6 +13,7 @@ import { Election } from '../kube/lease.ts';
 import { Cache } from '../kube/cache.ts';
 import { DryRun } from './dry-run.ts';
 import { Following } from './following.ts';
+import type { Observer } from './observer.ts';
 import { Reconciler } from './reconciler.ts';
 import { Loop } from './loop.ts';
 import { requireOwnLedger } from './preflight.ts';
@@ -60,6 +61,8 @@ export class Controller {
   readonly #ended = new AbortController();
   #cache: Cache | undefined;
   #publisher: StatusPublisher | undefined;
+  /** Once this process leads. */
+  #observer: Observer | undefined;
 
   constructor(parts: ControllerParts) {
     const { config, client, options, log } = parts;
@@ -103,7 +106,14 @@ export class Controller {
       requireOwnLedger(cache.records(scope.ledger)[0]);
       this.#cache = cache;
       cache.watch();
-      return (await this.#becomeLeader(stop)) ? await this.#lead(scope, cache, stop) : true;
+      const poolRef = (pool: string): ObjectRef => config.target.observe(cache).pool(pool).ref;
+      const events: EventApi = { write: (write) => cache.write(write), get: (path) => client.get(path) };
+      const recorder = new EventRecorder(log, poolRef, options.dryRun ? undefined : events);
+      const leading = this.#becomeLeader(stop)
+        .then((isLeader) => !isLeader || this.#lead(scope, cache, recorder, stop))
+        .finally(() => this.#ended.abort());
+      await Promise.all([leading, options.once || this.#follow(scope, cache, recorder, this.#ended.signal)]);
+      return await leading;
     } finally {
       this.#cache = undefined;
       this.#acting.abort();
@@ -113,6 +123,14 @@ export class Controller {
       metrics.standDown();
       await this.#election?.release();
     }
+  }
+
+  #follow(scope: Scope, cluster: Cache, recorder: EventRecorder, over: AbortSignal): Promise<void> {
+    const { once: isOnce = false, dryRun } = this.#parts.options;
+    const runtime = { ...this.#runtime(), signal: () => this.#ended.signal };
+    const leader = (): Observer | undefined => (this.#mayAct() ? this.#observer : undefined);
+    const reporter = this.#reporter(recorder);
+    return this.#following.run({ scope, cluster, runtime, reporter, leader, dryRun }, over, isOnce);
   }
 
   async #becomeLeader(stop: AbortSignal): Promise<boolean> {
@@ -138,17 +156,14 @@ export class Controller {
     return true;
   }
 
-  async #lead(scope: Scope, cache: Cache, stop: AbortSignal): Promise<boolean> {
-    const { config, client, options, log, metrics } = this.#parts;
+  async #lead(scope: Scope, cache: Cache, recorder: EventRecorder, stop: AbortSignal): Promise<boolean> {
+    const { config, options, log, metrics } = this.#parts;
     // The other install may have written its first ledger while this one stood by.
     requireOwnLedger(cache.records(scope.ledger)[0]);
-    const poolRef = (pool: string): ObjectRef => config.target.observe(cache).pool(pool).ref;
-    const events: EventApi = { write: (write) => cache.write(write), get: (path) => client.get(path) };
-    const recorder = new EventRecorder(log, poolRef, options.dryRun ? undefined : events);
-    const isInformed = (): boolean =>
-      reconciler.observer.workers.every(({ provider, listing, outage }) => !provider.api || (listing ?? outage));
-    const [runtime, reporter] = [this.#runtime(), this.#reporter(recorder, isInformed)];
+    const [runtime, reporter] = [this.#runtime(), this.#reporter(recorder)];
     const reconciler: Reconciler | DryRun = new (options.dryRun ? DryRun : Reconciler)(scope, cache, runtime, reporter);
+    this.#observer = reconciler.observer;
+    this.#following.wakeSoon();
 
     const lost = new AbortController();
     void this.#election?.lost.then(() => {
@@ -161,15 +176,10 @@ export class Controller {
 
     const over = AbortSignal.any([stop, lost.signal]);
     const finished = (async (): Promise<void> => {
-      const { observer } = reconciler;
-      const { once: isOnce = false, dryRun } = options;
-      const reconcile = (): Promise<void> => this.#loop.run(() => reconciler.pass(), over, isOnce);
-      const follow = (): Promise<void> =>
-        this.#following.run({ scope, observer, cluster: cache, runtime, reporter, dryRun }, over, isOnce);
-      if (!this.#following.isOn) await reconcile();
+      const reconcile = (): Promise<void> => this.#loop.run(() => reconciler.pass(), over, options.once ?? false);
+      await reconcile();
       // The last plan reports what following ran into.
-      else if (isOnce) await reconcile().then(follow).then(reconcile);
-      else await Promise.all([reconcile(), follow()]);
+      if (options.once && this.#following.isOn) await this.#follow(scope, cache, recorder, over).then(reconcile);
       while (reconciler.observer.isBusy && !this.#acting.signal.aborted) await sleep(10);
       await Promise.all([recorder.flush(), this.#publisher?.flush()]);
     })();
@@ -218,9 +228,11 @@ export class Controller {
     };
   }
 
-  #reporter(recorder: EventRecorder, isInformed: () => boolean): Reporter {
+  #reporter(recorder: EventRecorder): Reporter {
     const { metrics, options } = this.#parts;
     const all: Reporter[] = [recorder, metrics];
+    const isInformed = (): boolean =>
+      this.#observer?.workers.every(({ provider, listing, outage }) => !provider.api || (listing ?? outage)) ?? false;
     return {
       planned: (plan, durationMs) => {
         this.#loop.noteWork(durationMs);

@@ -1,240 +1,315 @@
 // Keeps one provider's addresses at the servers that announce them. Its calls share no queue, back-off or ledger write
-// with the provider's worker.
+// with the provider's worker. Every replica has one, and none knows of the others.
 import { type Address, formatAddress } from '../addresses/address.ts';
-import { type Cause, type Condition, conditionOn } from '../core/condition.ts';
+import { type Cause, conditionOn } from '../core/condition.ts';
 import { messageOf } from '../core/errors.ts';
-import { type Decisions, merge } from '../plan/decisions.ts';
-import { flapping, moveFailed, noServer } from '../plan/follow/causes.ts';
+import type { Collector } from '../plan/decisions.ts';
+import { flapping, moveFailed, noAnnouncer, noServer } from '../plan/follow/causes.ts';
 import {
-  type Failure,
+  type Assign,
+  isAt,
   isFlapping,
-  isLasting,
-  LONGEST_MOVE_MS,
-  type Move,
-  NEW_ROUTE,
-  nextStep,
+  lastingError,
+  nextLookAt,
+  owesAssign,
   retryAt,
   type Route,
-  withAnnouncers,
+  type Seen,
+  STEADY_MS,
+  type Tries,
+  WATCH_MS,
+  withAnnouncer,
 } from '../plan/follow/route.ts';
-import { ProviderError, type Router } from '../providers/contract.ts';
-import type { ProviderState } from '../providers/state.ts';
+import { Shares } from '../plan/follow/shares.ts';
+import { type Block, ProviderError, type Router } from '../providers/contract.ts';
 import type { CallType, Reporter } from '../report/reporter.ts';
-import type { Announced } from '../targets/contract.ts';
+import type { Held } from '../targets/announcers.ts';
 import type { Runtime } from './runtime.ts';
 
-const MOVES_AT_ONCE = 25;
-const POLLS_AT_ONCE = 8;
-const SERVERS_GAP_MS = 1000;
-/** Servers are otherwise listed only when a node is unknown or a move is refused, which would miss a renaming. */
-const SERVERS_LIFE_MS = 3_600_000;
+/** For each namespace, so that none waits for another's. */
+const ASSIGNS_AT_ONCE = 25;
+/** An address that is away for no known cause is reported after this time, which a healthy failover stays within. */
+const GRACE_MS = 20_000;
+/** How long a process that has just started waits to learn where an address is, before it assigns it regardless. */
+const LISTING_PATIENCE_MS = 5000;
+/** How long an action may take: one that cannot be asked about, and one that can. */
+const ACTION_MS = { unknown: 3000, known: 60_000 };
+/** A watch may hang in silence, so an assign needs word from the API server that is no older than this. */
+const FRESH_MS = 2000;
+/** Without a reason to look sooner, servers and addresses are listed this often. */
+const LISTING_LIFE_MS = 3_600_000;
+const LOOKS_PER_FAILOVER = 12;
+const SERVERS_GAP_MS = { shortest: 1000, longest: 300_000 };
 
 /** A block of ours, which is one address. */
 export interface Followed {
   readonly id: string;
   readonly address: Address;
   readonly pool: string;
+  readonly seen: Seen | undefined;
+}
+
+export interface MoverParts {
+  readonly runtime: Pick<Runtime, 'now' | 'signal' | 'wake'>;
+  readonly reporter: Pick<Reporter, 'acted' | 'called'>;
+  /** Reports each move, and makes none. */
+  readonly dryRun?: boolean;
+}
+
+export interface Surroundings {
+  readonly now: number;
+  readonly decide: Collector;
+  readonly held: ReadonlyMap<Address, Held>;
+  /** Why announcements cannot be listed. */
+  readonly unreadable: string | undefined;
+  readonly isLeader: boolean;
+  /** When the leader's worker last listed the provider. */
+  readonly listedAt: number;
+  /** Whether the provider must be asked which addresses are ours. */
+  readonly lacksLedger: boolean;
+  /** Whether the cluster has been listed since `at`. If not, it will be. */
+  isConfirmedSince(at: number): boolean;
+}
+
+/** A read that is made beside the steps, one at a time. */
+interface Reading {
+  isBusy?: boolean;
+  /** When the last one that succeeded began. */
+  at: number;
+  tries?: Tries;
 }
 
 export class Mover {
-  readonly provider: ProviderState;
+  readonly name: string;
+  /** What the last look showed. */
+  listing: { readonly blocks: readonly Block[]; readonly at: number } = { blocks: [], at: -Infinity };
   readonly #router: Router;
-  readonly #runtime: Runtime;
-  readonly #reporter: Pick<Reporter, 'acted' | 'called'>;
+  readonly #parts: MoverParts;
+  readonly #shares = { assigns: new Shares(), looks: new Shares() };
   /** By block id. */
   #routes = new Map<string, Route>();
-  readonly #sending = new Set<string>();
-  readonly #polling = new Set<string>();
+  /** By namespace: the assigns that await their reply. */
+  readonly #sending = new Map<string, number>();
+  /** By node. */
+  #servers: ReadonlyMap<string, string> = new Map();
+  readonly #reads: Record<'servers' | 'poll', Reading> = { servers: { at: -Infinity }, poll: { at: -Infinity } };
+  /** When an address last arrived after lasting failures. The others then need not wait for their next try. */
   #recoveredAt = -Infinity;
-  /** By node, and when that listing began. */
-  #servers: { readonly byNode: ReadonlyMap<string, string>; readonly at: number } | undefined;
-  #serversFailure: Failure | undefined;
-  #isListingServers = false;
 
-  constructor(provider: ProviderState, router: Router, runtime: Runtime, reporter: Pick<Reporter, 'acted' | 'called'>) {
-    this.provider = provider;
+  constructor(name: string, router: Router, parts: MoverParts) {
+    this.name = name;
     this.#router = router;
-    this.#runtime = runtime;
-    this.#reporter = reporter;
+    this.#parts = parts;
   }
 
   /** Starts the calls that are due. Each asks for another step when it ends. */
-  step(blocks: readonly Followed[], announced: ReadonlyMap<Address, Announced>): Decisions {
-    const now = this.#runtime.now();
-    this.#routes = new Map(
-      blocks.map(({ id, address }) => [
-        id,
-        withAnnouncers(this.#routes.get(id) ?? NEW_ROUTE, announced.get(address)?.nodes ?? [], now),
-      ]),
-    );
-    const failing = blocks.filter(({ id, address }) => announced.has(address) && this.#moveOf(id)?.failure).length;
-    const steps = blocks.map((block) => this.#stepOne(block, announced.get(block.address), failing, now));
-    const doubts = steps.flatMap(({ serverInDoubtSince }) => serverInDoubtSince ?? []);
-    const listing = blocks.length > 0 ? this.#keepServers(doubts, now) : {};
-    const isUnderWay = this.#isListingServers || this.#sending.size + this.#polling.size > 0;
-    return merge([...steps, listing, { isUnderWay }]);
+  step(blocks: readonly Followed[], around: Surroundings): void {
+    const { now, decide, held } = around;
+    const fresh = (): Route => ({ since: now, hasChanged: false, churn: 0 });
+    this.#routes = new Map(blocks.map(({ id }) => [id, this.#routes.get(id) ?? fresh()]));
+    const routes = [...this.#routes.values()];
+    const failing = routes.filter(({ tries }) => tries?.error).length;
+    const counts = new Map<string | undefined, number>();
+    for (const namespace of blocks.map(({ address }) => held.get(address)?.namespace))
+      counts.set(namespace, (counts.get(namespace) ?? 0) + 1);
+
+    for (const block of blocks) {
+      const [route, holding] = [this.#routes.get(block.id) as Route, held.get(block.address)];
+      const away = holding && this.#follow(block, route, holding, around, failing, counts.get(holding.namespace) ?? 1);
+      route.awaySince = away && (route.awaySince ?? now);
+      if (!away) continue;
+      const reportAt = (route.awaySince ?? now) + (away.isCertain ? 0 : GRACE_MS);
+      if (reportAt > now) decide.requeue(reportAt);
+      else for (const service of holding.services) decide.condition(conditionOn(service, away.cause));
+    }
+
+    if (blocks.length > 0) this.#listServers(this.#reads.servers.at + LISTING_LIFE_MS, around);
+    if (blocks.length === 0 && !around.lacksLedger) return;
+    let next = { at: Math.max(this.#reads.poll.at, around.listedAt) + LISTING_LIFE_MS, namespace: '' };
+    for (const route of routes) {
+      const namespace = route.watch?.namespace ?? '';
+      const hasShare = this.#shares.looks.maySpend(namespace, LOOKS_PER_FAILOVER, this.#router.spare, now);
+      const at = nextLookAt(route, this.#lookedAt(), hasShare);
+      if (at < next.at) next = { at, namespace };
+    }
+    if (this.#read('poll', next.at, around, (signal) => this.#look(signal)))
+      this.#shares.looks.spend(next.namespace, now);
   }
 
-  #stepOne(
+  /** Returns why the address is not where it should be. A cause that is not certain may pass by itself. */
+  #follow(
     block: Followed,
-    announced: Announced | undefined,
+    route: Route,
+    { nodes, namespace, isReady, isContested }: Held,
+    around: Surroundings,
     failing: number,
-    now: number,
-  ): Partial<Decisions> & { serverInDoubtSince?: number } {
-    const route = this.#routes.get(block.id) ?? NEW_ROUTE;
-    const observed = this.provider.observed.get(block.id);
-    const step = nextStep(route, {
-      now,
-      server: this.#servers?.byNode.get(route.node ?? ''),
-      observed: observed?.block && { server: observed.block.server, at: observed.at },
-      isRationed: this.#router.isRationed,
-      failing,
-      recoveredAt: this.#recoveredAt,
-    });
-    const address = formatAddress(block.address);
-    const problem = (cause: Cause | undefined): Condition[] =>
-      cause && announced ? [conditionOn(announced.service, cause)] : [];
-    const failed = (failure: Failure | undefined): Condition[] =>
-      problem(failure && isLasting(failure) ? moveFailed(address, failure) : undefined);
-    const failure = route.move?.failure;
-
-    switch (step.type) {
-      case 'rest':
-        // A listing has shown that a move whose reply was lost did happen.
-        if (route.move?.stage === 'failed' && announced) this.#finish(block, route.move);
-        return { conditions: route.move?.stage === 'sent' ? failed(failure) : [] };
-      case 'hold':
-        return {
-          requeueAt: step.at,
-          isUnderWay: !isFlapping(route, now),
-          conditions: problem(isFlapping(route, now) ? flapping(address) : undefined),
-        };
-      case 'look up': {
-        const isMissing = this.#servers !== undefined && this.#servers.at >= route.nodeSince;
-        const conditions = isMissing
-          ? problem(noServer(this.provider.name, address, route.node ?? ''))
-          : failed(this.#serversFailure);
-        return { conditions, serverInDoubtSince: route.nodeSince };
-      }
-      case 'poll':
-        if (step.at <= now && route.move && !this.#polling.has(block.id) && this.#polling.size < POLLS_AT_ONCE)
-          void this.#poll(block, route.move);
-        return { requeueAt: step.at > now ? step.at : Infinity, isUnderWay: true, conditions: failed(failure) };
-      case 'move': {
-        const own = route.move?.server === step.server ? failure : undefined;
-        if (step.at <= now && this.#sending.size < MOVES_AT_ONCE)
-          void this.#send(block, {
-            node: step.node,
-            server: step.server,
-            stage: 'sent',
-            sentAt: now,
-            at: now,
-            failure: own,
-          });
-        return {
-          requeueAt: step.at > now ? step.at : Infinity,
-          isUnderWay: !own || !isLasting(own),
-          conditions: failed(own),
-          // The server may have been replaced by another of the same name.
-          serverInDoubtSince: own?.fault === 'refused' ? own.since : undefined,
-        };
-      }
+    addressesOfNamespace: number,
+  ): { cause: Cause; isCertain: boolean } | undefined {
+    const { now, decide, unreadable } = around;
+    const [address, [node], { seen }] = [formatAddress(block.address), nodes, block];
+    if (node === undefined) {
+      route.tries = undefined;
+      const isCertain = unreadable !== undefined;
+      return isReady || isCertain ? { cause: noAnnouncer(address, unreadable), isCertain } : undefined;
     }
-  }
+    if (node !== route.node) Object.assign(route, withAnnouncer(route, node, now), { awaySince: undefined });
+    const server = this.#servers.get(node);
+    if (route.tries?.server !== server) route.tries = undefined;
+    if (server !== undefined && isAt(server, route, seen)) return void this.#arrived(block, route);
+    // Replicas may rank two claims differently. So a standby moves an address once for a change, and then gives way.
+    const isAtClaimant = seen?.server !== undefined && nodes.some((each) => this.#servers.get(each) === seen.server);
+    if (!around.isLeader && (isContested || (isAtClaimant && !owesAssign(route)))) return undefined;
 
-  /** A doubt calls for one listing at once, and then for one with each listing of the provider's blocks. */
-  #keepServers(doubts: readonly number[], now: number): Partial<Decisions> {
-    const listedAt = this.#servers?.at ?? -Infinity;
-    const resyncedAt = this.provider.listing?.at ?? -Infinity;
-    const isWanted =
-      now - listedAt >= SERVERS_LIFE_MS ||
-      doubts.some((since) => since > listedAt || resyncedAt > listedAt + SERVERS_GAP_MS);
-    if (!isWanted || this.#isListingServers) return {};
-    const failure = this.#serversFailure;
-    const around = { isRationed: this.#router.isRationed, failing: 1, recoveredAt: resyncedAt };
-    const dueAt = failure ? retryAt(failure, around) : listedAt + SERVERS_GAP_MS;
-    if (dueAt > now) return { requeueAt: dueAt, isUnderWay: !failure || !isLasting(failure) };
-    void this.#listServers(now);
-    return {};
-  }
-
-  async #listServers(at: number): Promise<void> {
-    this.#isListingServers = true;
-    const { result: byNode, failure } = await this.#call('servers', this.#serversFailure, (signal) =>
-      this.#router.servers(signal),
-    );
-    this.#isListingServers = false;
-    this.#serversFailure = failure;
-    if (byNode) this.#servers = { byNode, at };
-    this.#runtime.wake();
-  }
-
-  async #send(block: Followed, move: Move): Promise<void> {
-    this.#sending.add(block.id);
-    this.#setMove(block.id, move);
-    const { result: ticket, failure } = await this.#call('move', move.failure, (signal) =>
-      this.#router.move(block.id, move.server, signal),
-    );
-    this.#sending.delete(block.id);
-    if (failure) this.#setMove(block.id, { ...move, stage: 'failed', failure });
-    else if (ticket === undefined) this.#finish(block, move);
-    else this.#setMove(block.id, { ...move, stage: 'running', ticket });
-    this.#runtime.wake();
-  }
-
-  async #poll(block: Followed, move: Move): Promise<void> {
-    this.#polling.add(block.id);
-    const { result: hasFinished, failure } = await this.#call('poll', move.failure, async (signal) => {
-      // With few calls left, the provider is taken at its word. The next listing shows a move that failed.
-      if (this.#router.isRationed || (await this.#router.hasFinished(move.ticket ?? '', signal))) return true;
-      if (move.at - move.sentAt < LONGEST_MOVE_MS) return false;
-      throw new ProviderError('refused', `the move has not finished within ${LONGEST_MOVE_MS / 1000} s`);
-    });
-    this.#polling.delete(block.id);
-    // A move to another server does not wait for this answer.
-    if (this.#moveOf(block.id) === move) {
-      if (hasFinished) this.#finish(block, move);
-      else this.#setMove(block.id, failure ? { ...move, stage: 'failed', failure } : move);
+    const { assign, tries } = route;
+    const hasShare =
+      tries?.error ?? this.#shares.assigns.maySpend(namespace, addressesOfNamespace, this.#router.spare, now);
+    const isUnderWay = tries && assign && (assign.outcome === 'awaited' || this.#lookedAt() < assign.endsBy);
+    if (!isUnderWay && (isFlapping(route, now) || !hasShare)) {
+      decide.requeue(hasShare ? route.since + STEADY_MS : now + 1000);
+      return { cause: flapping(address), isCertain: true };
     }
-    this.#runtime.wake();
+    // A node may have got a server since the last listing, or another of the same name.
+    if (server === undefined || tries?.error?.fault === 'refused') {
+      const [since, { at }] = [tries?.since ?? route.since, this.#reads.servers];
+      const gapMs = Math.max(SERVERS_GAP_MS.shortest, Math.min(at - since, SERVERS_GAP_MS.longest));
+      if (at < since) decide.waitUntil(lastingError(this.#reads.servers.tries) ? now : Infinity);
+      if (this.#listServers(at + gapMs, around)) this.#shares.assigns.spend(namespace, now);
+      if (server === undefined && at >= since) return { cause: noServer(this.name, address, node), isCertain: true };
+    }
+    const error = lastingError(server === undefined ? this.#reads.servers.tries : tries);
+    const away = { cause: moveFailed(address, error), isCertain: error !== undefined };
+    if (server === undefined) return away;
+    if (this.#parts.dryRun) {
+      if (!tries && this.#dueAt(route, seen, around, failing) <= now) {
+        route.tries = { server, since: now, at: now };
+        this.#tell(block, route);
+      }
+      return undefined;
+    }
+    if (!error && now < (route.awaySince ?? now) + GRACE_MS) decide.waitUntil(Infinity);
+    // Two assigns that await their replies could be carried out in the wrong order.
+    if (isUnderWay || assign?.outcome === 'awaited' || (this.#sending.get(namespace) ?? 0) >= ASSIGNS_AT_ONCE)
+      return away;
+    if (this.#dueAt(route, seen, around, failing) > now) return away;
+    const neededSince = Math.max(now - FRESH_MS, seen?.at ?? -Infinity);
+    if (route.since >= neededSince || around.isConfirmedSince(neededSince))
+      void this.#assign(block.id, route, server, namespace);
+    return away;
   }
 
-  #finish({ id, address, pool }: Followed, move: Move): void {
-    if (move.failure && isLasting(move.failure)) this.#recoveredAt = this.#runtime.now();
-    this.#setMove(id, { ...move, stage: 'done', failure: undefined });
-    const subject = `${formatAddress(address)} to server ${move.server}`;
-    this.#reporter.acted({ type: 'move', pool, subject, reason: `node ${move.node} announces it` });
+  #dueAt({ tries, since, hasChanged }: Route, seen: Seen | undefined, around: Surroundings, failing: number): number {
+    const mayBeThere = !hasChanged && !seen && Math.max(this.#reads.poll.at, around.listedAt) === -Infinity;
+    const firstAt = mayBeThere ? since + LISTING_PATIENCE_MS : -Infinity;
+    const at = tries ? retryAt(this.#recoveredAt > tries.at ? { ...tries, since: tries.at } : tries, failing) : firstAt;
+    around.decide.requeue(at);
+    return at;
   }
 
-  #moveOf(id: string): Move | undefined {
-    return this.#routes.get(id)?.move;
+  async #assign(id: string, route: Route, server: string, namespace: string): Promise<void> {
+    const { runtime } = this.#parts;
+    const sentAt = runtime.now();
+    const [isFirst, earlier] = [!route.tries, route.assign?.ticket];
+    const tries = (route.tries ??= { server, since: sentAt, at: sentAt });
+    // The provider's failures are no namespace's doing.
+    if (!tries.error) this.#shares.assigns.spend(namespace, sentAt);
+    route.assign = { server, sentAt, outcome: 'awaited', at: sentAt, endsBy: sentAt };
+    this.#sending.set(namespace, (this.#sending.get(namespace) ?? 0) + 1);
+    const reply = await this.#call('move', tries, (signal) => this.#router.move(id, server, signal));
+    const stillSending = (this.#sending.get(namespace) ?? 1) - 1;
+    if (stillSending > 0) this.#sending.set(namespace, stillSending);
+    else this.#sending.delete(namespace);
+
+    const { at } = tries;
+    const outcome: Assign['outcome'] = reply?.outcome ?? 'failed';
+    // What blocks it is our own earlier action, if that has not been seen to end.
+    const ticket = reply?.ticket ?? (outcome === 'blocked' ? earlier : undefined);
+    const endsBy = ticket ? at + ACTION_MS.known : outcome === 'blocked' ? at + ACTION_MS.unknown : -Infinity;
+    route.assign = { server, sentAt, outcome, at, ticket, endsBy };
+    const mayBeOurs = outcome === 'accepted' || (!reply && tries.error?.fault === 'unclear');
+    tries.isOurs ||= mayBeOurs;
+    if (reply || mayBeOurs) {
+      const from = isFirst || outcome === 'accepted' ? at : (route.watch?.from ?? at);
+      route.watch = { from, until: at + WATCH_MS, namespace };
+    }
+    runtime.wake();
   }
 
-  #setMove(id: string, move: Move): void {
-    const route = this.#routes.get(id);
-    if (route) this.#routes.set(id, { ...route, move: { ...move, at: this.#runtime.now() } });
-  }
-
-  /** Never rejects. `before` is the failure that this call tries to end. */
-  async #call<T>(
-    type: CallType,
-    before: Failure | undefined,
-    request: (signal: AbortSignal) => Promise<T>,
-  ): Promise<{ result?: T; failure?: Failure }> {
-    const startedAt = this.#runtime.now();
-    const report = (error?: ProviderError): void =>
-      this.#reporter.called({ provider: this.provider.name, type }, this.#runtime.now() - startedAt, error);
+  /** Asks which actions have ended, and then where every address is: two calls for all that have moved. */
+  async #look(signal: AbortSignal): Promise<void> {
+    const { runtime } = this.#parts;
+    const awaited = [...this.#routes.values()].flatMap((route) =>
+      route.assign?.ticket ? [{ route, assign: route.assign, ticket: route.assign.ticket }] : [],
+    );
+    const tickets = awaited.map(({ ticket }) => ticket);
+    // The listing shows an arrival just as well, so a read of actions that fails is only made again at the next look.
+    const ended = tickets.length > 0 ? await this.#router.ended(tickets, signal).catch(() => undefined) : undefined;
+    const at = runtime.now();
     try {
-      const result = await request(this.#runtime.signal());
-      report();
-      return { result };
-    } catch (thrown) {
-      const error = thrown instanceof ProviderError ? thrown : new ProviderError('unclear', messageOf(thrown));
-      const { fault, message, retryAfterMs } = error;
-      const at = this.#runtime.now();
-      const failure = { fault, message, retryAfterMs, at, since: before?.since ?? at };
-      report(isLasting(failure) ? error : undefined);
-      return { failure };
+      this.listing = { blocks: await this.#router.blocks(signal), at };
+    } finally {
+      for (const { route, assign, ticket } of awaited) {
+        if (route.assign !== assign || (!ended?.has(ticket) && at < assign.endsBy)) continue;
+        const error = assign.outcome === 'accepted' ? ended?.get(ticket) : undefined;
+        route.assign = { ...assign, ...(error && { outcome: 'failed' }), at, ticket: undefined, endsBy: -Infinity };
+        if (route.tries && error) Object.assign(route.tries, { error, at });
+      }
     }
+  }
+
+  /** Of the last look, even one that failed: an assign is not put off for want of a listing. */
+  #lookedAt(): number {
+    const { at, tries } = this.#reads.poll;
+    return tries?.at ?? at;
+  }
+
+  #arrived(block: Followed, route: Route): void {
+    if (lastingError(route.tries)) this.#recoveredAt = this.#parts.runtime.now();
+    if (route.tries?.isOurs) this.#tell(block, route);
+    route.tries = undefined;
+  }
+
+  #tell({ address, pool }: Followed, { tries, node }: Route): void {
+    const subject = `${formatAddress(address)} to server ${String(tries?.server)}`;
+    this.#parts.reporter.acted({ type: 'move', pool, subject, reason: `node ${String(node)} announces it` });
+  }
+
+  #listServers(dueAt: number, around: Surroundings): boolean {
+    return this.#read('servers', dueAt, around, async (signal) => {
+      this.#servers = await this.#router.servers(signal);
+    });
+  }
+
+  /** Returns whether it has started the read. */
+  #read(
+    type: 'servers' | 'poll',
+    dueAt: number,
+    { now, decide }: Surroundings,
+    read: (signal: AbortSignal) => Promise<void>,
+  ): boolean {
+    const reading = this.#reads[type];
+    const at = Math.max(dueAt, reading.tries ? retryAt(reading.tries) : -Infinity);
+    if (reading.isBusy || at <= now) decide.waitUntil(Infinity);
+    decide.requeue(at);
+    if (reading.isBusy || at > now) return false;
+    const tries = reading.tries ?? { since: now, at: now };
+    reading.isBusy = true;
+    void this.#call(type, tries, (signal) => read(signal).then(() => true)).then((hasSucceeded) => {
+      this.#reads[type] = hasSucceeded ? { at: now } : { at: reading.at, tries };
+      this.#parts.runtime.wake();
+    });
+    return true;
+  }
+
+  /** Resolves to undefined if the call fails, and notes that in `tries`. */
+  async #call<T>(type: CallType, tries: Tries, request: (signal: AbortSignal) => Promise<T>): Promise<T | undefined> {
+    const { runtime, reporter } = this.#parts;
+    const startedAt = runtime.now();
+    const result = await request(runtime.signal()).catch((thrown: unknown) => {
+      tries.error = thrown instanceof ProviderError ? thrown : new ProviderError('unclear', messageOf(thrown));
+      return undefined;
+    });
+    tries.at = runtime.now();
+    reporter.called({ provider: this.name, type }, tries.at - startedAt, result ? undefined : lastingError(tries));
+    return result;
   }
 }

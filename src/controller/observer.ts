@@ -79,7 +79,8 @@ export class Observer {
 
   haltedBy(condition: Condition): Problems {
     const { target } = this.#scope.config;
-    return haltedBy(condition, target, target.observe(this.#cluster), this.#runtime.now());
+    const { waiting, conditions } = haltedBy(condition, target, target.observe(this.#cluster), this.#runtime.now());
+    return { waiting, conditions: [...conditions, ...this.#alsoReported] };
   }
 
   /** Starts those of the calls that only read. Resolves to how many there were, once they have ended. */

@@ -71,15 +71,3 @@ export class Collector {
     };
   }
 }
-
-/** For callers outside the planner, which has the collector. */
-export function merge(parts: readonly Partial<Decisions>[]): Decisions {
-  return {
-    calls: parts.flatMap(({ calls = [] }) => calls),
-    actions: parts.flatMap(({ actions = [] }) => actions),
-    conditions: parts.flatMap(({ conditions = [] }) => conditions),
-    requeueAt: parts.reduce((first, { requeueAt = Infinity }) => Math.min(first, requeueAt), Infinity),
-    isUnderWay: parts.some(({ isUnderWay }) => isUnderWay),
-    needsRelist: parts.some(({ needsRelist }) => needsRelist),
-  };
-}

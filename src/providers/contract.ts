@@ -112,14 +112,23 @@ export interface ProviderApi {
  * Methods reject as those of a ProviderApi do.
  */
 export interface Router {
-  /** So few calls are left that only moves should be made. */
-  readonly isRationed: boolean;
+  /** The share of the provider's allowance of calls that is left, from 0 to 1. */
+  readonly spare: number;
   /** Each node's server, by the node's name. */
   servers(signal: AbortSignal): Promise<ReadonlyMap<string, string>>;
-  /** Repeatable. If the move takes time, resolves to a ticket for `hasFinished`. */
-  move(id: string, server: string, signal: AbortSignal): Promise<string | undefined>;
-  /** Rejects if the move has failed. */
-  hasFinished(ticket: string, signal: AbortSignal): Promise<boolean>;
+  /** As `list`, however few calls are left. */
+  blocks(signal: AbortSignal): Promise<Block[]>;
+  /** Repeatable. */
+  move(id: string, server: string, signal: AbortSignal): Promise<Moving>;
+  /** Those of the actions that have ended, each with its error if it failed. */
+  ended(tickets: readonly string[], signal: AbortSignal): Promise<ReadonlyMap<string, ProviderError | undefined>>;
+}
+
+export interface Moving {
+  /** `blocked`: another action on the address has to end first. */
+  readonly outcome: 'accepted' | 'blocked';
+  /** The action to wait for. An accepted move without one is done. */
+  readonly ticket?: string;
 }
 
 export interface Provider {

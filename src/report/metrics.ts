@@ -1,4 +1,5 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { factsOf } from '../core/reasons.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Problems } from '../plan/status/problems.ts';
 import type { ProviderError } from '../providers/contract.ts';
@@ -80,6 +81,18 @@ export class Metrics implements Reporter {
     });
     this.#counted('waiting_services', 'Services without an address', 'cause', 'waiting');
     this.#counted('problems', 'Lasting problems, other than waiting Services', 'reason', 'conditions');
+    const unreachable = this.#gauge(
+      'unreachable_services',
+      'Services whose address is not at the node that announces it',
+      ['service_namespace', 'service_name', 'reason'],
+      () => {
+        unreachable.reset();
+        for (const { scope, reason } of this.#problems?.conditions ?? []) {
+          if (factsOf(reason).isOutage)
+            unreachable.set({ service_namespace: scope.namespace, service_name: scope.name, reason }, 1);
+        }
+      },
+    );
   }
 
   planned(plan: Plan, durationMs: number): void {

@@ -1,60 +1,115 @@
-// What the load balancers share in telling which node announces an address.
+// Tells which node announces an address, from what a load balancer writes about each Service.
+import type { V1EndpointSlice } from '@kubernetes/client-node';
 import type { Address } from '../addresses/address.ts';
 import { append } from '../core/collections.ts';
-import type { KubeObject } from '../kube/cluster.ts';
-import type { Announced } from './contract.ts';
+import type { ObjectRef } from '../core/object-ref.ts';
+import { type ClusterView, ENDPOINT_SLICE, type KubeObject, type Resource } from '../kube/cluster.ts';
 import { idOf, refTo, type Service } from './service.ts';
 
-export const WANTED_TO_FOLLOW = 'assign an address to the server that announces it';
+export const TO_FOLLOW = 'assign an address to the server that announces it';
+
+/** What a target supplies for providers that deliver each address to one server. */
+export interface Announcers<S extends Service = Service> {
+  /** Cached apart from the target's `resources`, and only if a provider follows. */
+  readonly resource: Resource<Announcement | null>;
+  /** One of the target's `resources`. */
+  readonly services: Resource<S>;
+  /** What announcements call this Service. Undefined if the load balancer does not handle it. */
+  nameOf(service: S): string | undefined;
+  /** Whoever may edit a Service can write its announcement, and can make it hold any address. */
+  readonly isForgeable?: boolean;
+}
 
 /** An object's word that a node announces a Service. */
 export interface Announcement {
-  /** As namespace/name. */
+  /** As `nameOf` has it. */
   readonly service: string;
-  /** Empty while the object names none yet. */
   readonly node: string;
-  /** The resourceVersion with which it was first seen to name that node. Timestamps are too coarse to tell the order. */
+  /** When the node was written, to the second. */
+  readonly at: number;
+  /** The resourceVersion with which it was first seen to name that node, which settles the order within a second. */
   readonly version: number;
-  /** Goes before the version. For an object that is made anew for each announcer, since any edit raises its version. */
-  readonly createdAt?: number;
 }
 
-export function namedNode(
-  node: string,
+/** `field` holds the node, and is spelt as in managedFields: its writer's time there is not raised by others' edits. */
+export function announcement(
+  service: string,
+  node: string | undefined,
   { metadata }: KubeObject,
+  field: string,
   previous: Announcement | null | undefined,
-): Pick<Announcement, 'node' | 'version'> {
-  return { node, version: previous?.node === node ? previous.version : Number(metadata?.resourceVersion) };
+): Announcement | null {
+  if (!node) return null;
+  if (previous?.node === node) return { ...previous, service };
+  const write = metadata?.managedFields?.find(({ fieldsV1 }) => JSON.stringify(fieldsV1 ?? {}).includes(`"${field}"`));
+  return { service, node, at: new Date(write?.time ?? 0).getTime(), version: Number(metadata?.resourceVersion) };
 }
 
-export interface Claim extends Announcement {
-  readonly holder: Service;
+/** Each EndpointSlice's Service, as namespace/name, and whether it has a ready endpoint. */
+export const READINESS: Resource<{ readonly service: string; readonly isReady: boolean }> = {
+  ...ENDPOINT_SLICE,
+  wantedTo: 'find Services that nothing announces',
+  read: ({ metadata, endpoints }: Partial<V1EndpointSlice>) => ({
+    service: [metadata?.namespace, metadata?.labels?.['kubernetes.io/service-name']].join('/'),
+    isReady: endpoints?.some(({ conditions }) => conditions?.ready !== false) ?? false,
+  }),
+};
+
+/** An address that Services hold. */
+export interface Held {
+  /** Those that claim to announce it. It belongs at the first. */
+  readonly nodes: readonly string[];
+  /** A Service of another namespace, which is not believed, names another node. Replicas may believe different ones. */
+  readonly isContested: boolean;
+  /** Whose share of the provider's calls its moves use. */
+  readonly namespace: string;
+  /** The Services that are down unless it is at its announcer: those with a ready endpoint, or that may have one. */
+  readonly services: readonly ObjectRef[];
+  /** Whether one of them is known to have a ready endpoint, so that some node should announce it. */
+  readonly isReady: boolean;
 }
 
-/** For each of `addresses`, the announcements of the Services that hold it. */
-export function claimsOn(
+export interface AnnouncerViews {
+  /** Holds the `services`. */
+  readonly cluster: ClusterView;
+  /** Holds the `resource`. */
+  readonly announcements: ClusterView;
+  /** Holds READINESS. */
+  readonly endpoints: ClusterView;
+}
+
+/** Those of `addresses` that Services hold. */
+export function findHeld(
+  announcers: Announcers,
+  { cluster, announcements, endpoints }: AnnouncerViews,
   addresses: ReadonlySet<Address>,
-  services: readonly Service[],
-  announcements: readonly (Announcement | null)[],
-): Map<Address, Claim[]> {
-  const byService = new Map<string, Announcement[]>();
-  for (const each of announcements) if (each?.node) append(byService, each.service, each);
-  const claims = new Map<Address, Claim[]>();
-  for (const holder of services) {
-    for (const address of holder.held) {
-      if (!addresses.has(address)) continue;
-      for (const each of byService.get(idOf(holder)) ?? []) append(claims, address, { ...each, holder });
-    }
-  }
-  return claims;
-}
+): Map<Address, Held> {
+  const holders = new Map<Address, Service[]>();
+  for (const service of cluster.records(announcers.services))
+    for (const address of service.held)
+      if (addresses.has(address) && announcers.nameOf(service) !== undefined) append(holders, address, service);
+  const byService = new Map<string | undefined, Announcement[]>();
+  for (const each of announcements.records(announcers.resource)) if (each) append(byService, each.service, each);
+  const readiness = new Map<string, boolean>();
+  for (const { service, isReady } of endpoints.records(READINESS))
+    if (!readiness.get(service)) readiness.set(service, isReady);
 
-export function newestFirst(claims: ReadonlyMap<Address, readonly Claim[]>): Map<Address, Announced> {
-  const announced = new Map<Address, Announced>();
-  for (const [address, own] of claims) {
-    const sorted = own.toSorted((a, b) => (b.createdAt ?? 0) - (a.createdAt ?? 0) || b.version - a.version);
-    const nodes = [...new Set(sorted.map(({ node }) => node))];
-    if (sorted[0]) announced.set(address, { nodes, service: refTo(sorted[0].holder) });
-  }
-  return announced;
+  const heldBy = (all: readonly Service[]): Held => {
+    const { namespace } = all.reduce((a, b) => (b.heldSince < a.heldSince ? b : a));
+    const trusted = announcers.isForgeable ? all.filter((each) => each.namespace === namespace) : all;
+    const claimsOf = (holder: Service): Announcement[] => byService.get(announcers.nameOf(holder)) ?? [];
+    const wanting = trusted.filter((each) => readiness.get(idOf(each)) !== false);
+    // A Service without endpoints is not announced anew, so what it says may be from before a failover.
+    const claims = trusted
+      .flatMap((holder) => claimsOf(holder).map((each) => ({ ...each, isLive: wanting.includes(holder) })))
+      .sort((a, b) => Number(b.isLive) - Number(a.isLive) || b.at - a.at || b.version - a.version);
+    return {
+      nodes: [...new Set(claims.map(({ node }) => node))],
+      isContested: all.some((each) => !trusted.includes(each) && claimsOf(each)[0]?.node !== claims[0]?.node),
+      namespace,
+      services: wanting.map(refTo),
+      isReady: wanting.some((each) => readiness.get(idOf(each))),
+    };
+  };
+  return new Map([...holders].map(([address, all]) => [address, heldBy(all)]));
 }

@@ -13,6 +13,7 @@ import type { ObjectRef } from '../core/object-ref.ts';
 import type { Action } from '../core/action.ts';
 import type { Cause, Condition } from '../core/condition.ts';
 import type { EntryNote } from './entry-notes.ts';
+import type { Announcers } from './announcers.ts';
 import type { Service } from './service.ts';
 
 export interface TargetType<Settings = unknown> {
@@ -73,21 +74,6 @@ export interface Target {
   readonly announcers: Announcers;
   validatePool(pool: PoolInput): ValidationError[];
   observe(cluster: ClusterView): Observation;
-}
-
-/** Tells which node announces an address, for providers that deliver it to one server. */
-export interface Announcers {
-  /** Cached apart from the target's `resources`, and only if a provider follows. */
-  readonly resource: Resource;
-  /** Those of `addresses` that a node announces. `announcements` holds `resource`, and `cluster` the others. */
-  find(announcements: ClusterView, cluster: ClusterView, addresses: ReadonlySet<Address>): Map<Address, Announced>;
-}
-
-export interface Announced {
-  /** At least one. The last to have begun comes first. */
-  readonly nodes: readonly string[];
-  /** The Service for which that one announces it. */
-  readonly service: ObjectRef;
 }
 
 /** What `doctor` checks for one load balancer. */

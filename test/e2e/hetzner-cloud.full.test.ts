@@ -56,6 +56,28 @@ describe.each(['metallb', 'kube-vip'] as const)('on %s', (target) => {
     expect(poolsync.output()).not.toContain(cloud.env.HCLOUD_TOKEN);
   });
 
+  test('a standby follows while the leader is dead and orders nothing, and so does a process with no ledger', async () => {
+    const { poolsync, config } = await start({ top: { leaderElection: true } });
+    await failOverTo('node-a');
+    const standby = cluster.spawn(['run'], { config, env: cloud.env });
+    await standby.waitForLog('standing by');
+    await poolsync.kill();
+    await cluster.createService('second');
+    await announce(cluster, 'web', 'node-b', { byLabel: true });
+    await waitForServer('node-b');
+    await eventually(() => expect(standby.output()).toContain(`moved ${FIRST}`));
+    expect([moves(), cloud.blocks().length]).toEqual([2, 1]);
+    expect(standby.output()).not.toContain('controller started');
+
+    await standby.stop();
+    const ledger = `/api/v1/namespaces/${cluster.namespace}/configmaps/poolsync-ledger`;
+    await cluster.api.patch(ledger, { data: { 'ledger.json': '{' } });
+    await cluster.poolsync({ ...config, leaderElection: false }, { env: cloud.env });
+    await announce(cluster, 'web', 'node-c', { byLabel: true });
+    await waitForServer('node-c');
+    expect((await cluster.api.get(ledger)).data['ledger.json']).toBe('{');
+  });
+
   if (target === 'kube-vip') {
     test("a Service of another namespace cannot draw somebody's address to its node", async () => {
       await start();
@@ -107,17 +129,36 @@ describe.each(['metallb', 'kube-vip'] as const)('on %s', (target) => {
   });
 
   test('a node with no server is a problem until there is one, and a replaced server is found again', async () => {
-    const { poolsync } = await start({ top: EVERY_SECOND });
+    const { poolsync, config } = await start({ top: EVERY_SECOND });
     const problems = async () => (await poolsync.get('/metrics')).body;
     await announce(cluster, 'web', 'node-d');
     expect(await waitForEvent(cluster, 'NoServer')).toMatchObject({ involvedObject: { name: 'web' } });
-    expect(await problems()).toContain('poolsync_problems{reason="NoServer"} 1');
+    expect(await problems()).toContain('{service_namespace="default",service_name="web",reason="NoServer"} 1');
+    await eventually(async () =>
+      expect(await cluster.cli(['doctor'], { config, env: cloud.env })).toMatchObject({
+        code: 1,
+        stdout: expect.stringMatching(/NoServer: default\/web/),
+      }),
+    );
     cloud.controls.servers.push('node-d');
-    await waitForServer('node-d');
+    await eventually(() => expect(cloud.serverOf(FIRST)).toBe('node-d'), { timeoutMs: 60_000 });
     await eventually(async () => expect(await problems()).not.toContain('poolsync_problems{reason="NoServer"} 1'));
 
     cloud.replaceServer('node-d');
     await waitForServer('node-d');
+  });
+
+  test('a change of location within a network zone drains nothing, and one beyond it does', async () => {
+    const { poolsync, config } = await start({ pool: { minFree: 1 } });
+    await eventually(() => expect(cloud.blocks()).toHaveLength(2));
+    await poolsync.stop();
+    const actionsAt = async (location: string) => {
+      const moved = poolConfig({ ...cloud.settings, location }, config.pools[0]);
+      const { stdout } = await cluster.cli(['plan', '-o', 'json'], { config: moved, env: cloud.env });
+      return JSON.parse(stdout).actions.map(({ action }) => action);
+    };
+    expect(await actionsAt('nbg1')).not.toContain('drain');
+    expect(await actionsAt('ash')).toContain('drain');
   });
 
   test("another project's token loses nothing, and an address that is really gone is noticed", async () => {

@@ -177,3 +177,16 @@ tests:
           - exp_labels: { severity: info, pool: busy }
             exp_annotations:
               summary: 'Pool busy keeps ordering and releasing blocks. Raise releaseAfter or minFree.'
+
+  - name: a Service whose address is away is named at once
+    interval: 1m
+    input_series:
+      - series: 'poolsync_unreachable_services{pod="a", service_namespace="shop", service_name="web", reason="NoServer"}'
+        values: 1x2
+    alert_rule_test:
+      - alertname: PoolsyncServiceUnreachable
+        eval_time: 0m
+        exp_alerts:
+          - exp_labels: { severity: critical, service_namespace: shop, service_name: web, reason: NoServer }
+            exp_annotations:
+              summary: 'The address of shop/web is not at its announcer (NoServer). Run poolsync status.'

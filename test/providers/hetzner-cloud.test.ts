@@ -1,7 +1,7 @@
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import type { RecordedBlock } from '../../src/providers/contract.ts';
 import { hetznerCloud } from '../../src/providers/hetzner-cloud/index.ts';
-import { type HetznerCloud, isAssign, startHetznerCloud } from '../support/providers/hetzner-cloud.ts';
+import { type HetznerCloud, isActionRead, isAssign, startHetznerCloud } from '../support/providers/hetzner-cloud.ts';
 import { eventually } from '../support/wait.ts';
 import { createProvider, failureOf, orderOf, OWNER, providerContract, signal } from './contract.ts';
 
@@ -98,9 +98,9 @@ describe('Hetzner Cloud', () => {
     );
   });
 
-  test("IPv6 and another location's addresses are not offered for adoption", async () => {
-    for (const fields of [{}, { type: 'ipv6' as const }, { location: 'hel1' }]) cloud.seed(fields);
-    expect((await connect().api.list([], signal)).map(({ local }) => local)).toEqual([true, false, false]);
+  test("IPv6 and another network zone's addresses are not offered for adoption", async () => {
+    for (const fields of [{}, { type: 'ipv6' as const }, { location: 'hel1' }, { location: 'ash' }]) cloud.seed(fields);
+    expect((await connect().api.list([], signal)).map(({ local }) => local)).toEqual([true, false, true, false]);
   });
 
   test("with another project's token nothing reads as gone, and nothing is ordered", async () => {
@@ -133,7 +133,7 @@ describe('Hetzner Cloud', () => {
     const before = cloud.requests.length;
     for (const call of [api.list([], signal), api.order(orderOf(1), signal), api.release(block, signal)].map(failureOf))
       expect((await call).fault).toBe('unavailable');
-    expect(router.isRationed).toBe(true);
+    expect(router.spare).toBeCloseTo(300 / 3600);
     await router.move(block.id, '101', signal);
     expect(cloud.requests.slice(before).map(isAssign)).toEqual([true]);
   });
@@ -151,25 +151,41 @@ describe('Hetzner Cloud', () => {
     ]);
   });
 
-  test('a move takes time, and an action that ends in an error is a failure', async () => {
-    const [block, { router }] = [await order(), connect()];
-    Object.assign(cloud.controls, { actionMs: 0, failingActions: 1 });
-    expect(
-      (await failureOf(router.hasFinished((await router.move(block.id, '101', signal))!, signal))).message,
-    ).toContain('action_failed');
-    cloud.controls.actionMs = 60_000;
-    expect(await router.hasFinished((await router.move(block.id, '101', signal))!, signal)).toBe(false);
-    expect((await failureOf(router.move(block.id, '102', signal))).fault).toBe('unavailable');
+  test('one read tells which actions have ended, and how; a move meanwhile is blocked', async () => {
+    const [{ router }, ids] = [connect(), [1, 2, 3].map(() => String(cloud.seed().id))];
+    const tickets: string[] = [];
+    for (const [n, controls] of [{ actionMs: 0, failingActions: 1 }, {}, { actionMs: 60_000 }].entries()) {
+      Object.assign(cloud.controls, controls);
+      tickets.push((await router.move(ids[n]!, '101', signal)).ticket!);
+    }
+    expect([...(await router.ended(tickets, signal))].map(([ticket, error]) => [ticket, error?.message])).toEqual([
+      [tickets[0], expect.stringContaining('action_failed')],
+      [tickets[1], undefined],
+    ]);
+    expect(cloud.requests.filter(isActionRead)).toHaveLength(1);
+    expect(await router.move(ids[2]!, '102', signal)).toEqual({ outcome: 'blocked' });
   });
 
   test('an address is unassigned before a move only if the API insists', async () => {
     const [block, { router }] = [await order(), connect()];
     Object.assign(cloud.controls, { actionMs: 0, needsUnassign: true });
     await router.move(block.id, '101', signal);
-    expect(await router.move(block.id, '101', signal)).toBeUndefined();
-    expect((await failureOf(router.move(block.id, '102', signal))).fault).toBe('unavailable');
+    expect(await router.move(block.id, '101', signal)).toEqual({ outcome: 'accepted' });
+    expect(await router.move(block.id, '102', signal)).toEqual({ outcome: 'blocked', ticket: expect.any(String) });
     await router.move(block.id, '102', signal);
     expect(cloud.blocks()).toMatchObject([{ server: 'node-b' }]);
+  });
+
+  test('a mistyped location, a read-only token and a server without IPv4 are found, and nothing is bought', async () => {
+    const found = async (token, settings = {}) =>
+      (await connect(token, settings).api.missingRights!('order', signal)).map(({ message }) => message);
+    expect(await found(cloud.tokens.own)).toEqual([]);
+    expect(await found(cloud.tokens.own, { location: 'fns1' })).toEqual(['Hetzner Cloud has no location fns1.']);
+    expect(await found(cloud.tokens.readOnly)).toEqual(['its token is read-only.']);
+    expect(await connect().api.warnings!(0, signal)).toEqual([]);
+    cloud.controls.privateServers = ['node-b'];
+    expect(await connect().api.warnings!(0, signal)).toMatchObject([{ message: expect.stringMatching(/: node-b\.$/) }]);
+    expect(cloud.blocks()).toEqual([]);
   });
 
   test.skipIf(!process.env.HETZNER_CLOUD_SPEC)(

@@ -6,7 +6,7 @@ import { isAssign, startHetznerCloud } from '../support/providers/hetzner-cloud.
 import { startPhoenixNap } from '../support/providers/phoenixnap.ts';
 import { startPlugIn } from '../support/providers/plug-in.ts';
 import { eventually } from '../support/wait.ts';
-import { runOn, type Scene, serve, tagsOf, useMetal, withPools } from './scene.ts';
+import { applyForNow, runOn, type Scene, serve, tagsOf, useMetal, withPools } from './scene.ts';
 
 export const PROVIDER_SCENES: Scene[] = [
   {
@@ -84,13 +84,23 @@ export const PROVIDER_SCENES: Scene[] = [
     },
   },
   {
-    reasons: ['AnnouncerFlapping', 'MoveFailed', 'NoServer'],
+    reasons: ['AnnouncerFlapping', 'MoveFailed', 'NoAnnouncer', 'NoServer'],
     async provoke(cluster) {
       const cloud = await startHetznerCloud();
       onTestFinished(() => withdrawAnnouncements(cluster).then(cloud.stop));
       cloud.fail({ status: 403, code: 'token_readonly', only: isAssign });
       const poolsync = await runOn(cluster, cloud);
-      await Promise.all(['restless', 'refused', 'nowhere'].map((name) => serve(cluster, name)));
+      await Promise.all(['restless', 'refused', 'nowhere', 'silent'].map((name) => serve(cluster, name)));
+      await applyForNow(cluster, '/apis/discovery.k8s.io/v1/namespaces/default/endpointslices', {
+        apiVersion: 'discovery.k8s.io/v1',
+        kind: 'EndpointSlice',
+        metadata: { namespace: 'default', name: 'silent', labels: { 'kubernetes.io/service-name': 'silent' } },
+        addressType: 'IPv4',
+        endpoints: [{ addresses: ['10.244.0.9'] }],
+      });
+      const isTold = async () =>
+        expect((await cluster.events('silent')).map(({ reason }) => reason)).toContain('NoAnnouncer');
+      await eventually(isTold, { timeoutMs: 40_000 });
       await announce(cluster, 'refused', 'node-a');
       await announce(cluster, 'nowhere', 'nameless');
       let turn = 0;

@@ -63,7 +63,7 @@ export abstract class Balanced extends Stage {
     if (plural === 'services') this.servicesChanged();
     if (plural === 'ipaddresspools') this.poolsChanged();
     if (plural === 'services' || plural === 'ipaddresspools') this.allocateIn(1 + this.random(200));
-    for (const replica of this.replicas) replica.changed(plural);
+    for (const replica of [...this.replicas, ...this.standbys]) replica.changed(plural);
   }
 
   #allocate() {

@@ -45,7 +45,7 @@ function someBlock(world: World) {
 }
 
 function hangWatch(world: World, plural: string) {
-  for (const replica of world.replicas) {
+  for (const replica of [...world.replicas, ...world.standbys]) {
     if ((replica.hungUntil.get(plural) ?? 0) < world.clock.now - 5000)
       replica.hungUntil.set(plural, world.clock.now + world.random(55_000));
   }
@@ -172,6 +172,9 @@ const CHURN = ['a Service comes', 'some Services go', 'all Services go'];
 /** Where addresses follow their announcers, one of these comes with every other event. */
 const NODE_EVENTS: Record<string, (speakers: Speakers, world: World) => unknown> = {
   'a node dies': (speakers) => speakers.killNode(),
+  'a node dies with the leader': (speakers) => speakers.killNodeWithLeader(),
+  'a standby starts': (speakers) => speakers.startStandby(),
+  'an assign is carried out late': (speakers) => speakers.delayNextAssign(),
   'other nodes take over': (speakers) => speakers.handOver(),
   'the announcers flap': (speakers) => speakers.flap(),
   'an address is assigned by hand': (speakers) => speakers.assignByHand(),

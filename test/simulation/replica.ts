@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Cluster, KubeError, type Resource, type Write } from '../../src/kube/cluster.ts';
 import { type ProviderApi, ProviderError } from '../../src/providers/contract.ts';
 import { badConfig } from '../../src/controller/config-in-force.ts';
-import { announcerResources, Follower } from '../../src/controller/follower.ts';
+import { followingResources, Follower } from '../../src/controller/follower.ts';
 import { Reconciler } from '../../src/controller/reconciler.ts';
 import { scopeOf } from '../../src/controller/scope.ts';
 import type { Reporter } from '../../src/report/reporter.ts';
@@ -16,6 +16,8 @@ const never = new Promise<never>(() => {});
 
 export class Replica implements Cluster {
   isAlive = true;
+  /** It only follows. */
+  isStandby = false;
 
   /** A watch that hangs shows nothing new and says nothing; a broken one says so. */
   hungUntil = new Map<string, number>();
@@ -42,12 +44,12 @@ export class Replica implements Cluster {
       random: () => random(1000) / 1000,
       newOrderId: () => `order${++world.orderCount}`,
       // A would-be leader believes in its Lease, so only the ledger stands between two of them.
-      mayAct: () => this.isAlive,
+      mayAct: () => this.isAlive && !this.isStandby,
       signal: () => signal,
       wake: () => this.wake(),
       configFault: () => (world.badEditSince === undefined ? undefined : badConfig('a typo')),
     };
-    this.#resources = [...scope.resources, ...announcerResources(scope.config)];
+    this.#resources = [...scope.resources, ...followingResources(scope.config)];
     const events = transcript.isOn ? transcript.eventRecorder(scope.config.target, this, clock) : undefined;
     const reporter: Reporter = {
       planned: (plan) => ((this.hasPassed = true), world.planned(plan), events?.planned(plan)),
@@ -59,8 +61,9 @@ export class Replica implements Cluster {
       failed: (condition) => events?.failed(condition),
     };
     this.#reconciler = new Reconciler(scope, this, runtime, reporter);
-    if (announcerResources(scope.config).length > 0) {
-      const parts = { scope, observer: this.#reconciler.observer, cluster: this, announcements: this, reporter };
+    if (followingResources(scope.config).length > 0) {
+      const leader = () => (this.isStandby ? undefined : this.#reconciler.observer);
+      const parts = { scope, leader, cluster: this, announcements: this, endpoints: this, reporter };
       this.#follower = new Follower({ ...parts, runtime: { ...runtime, wake: () => this.#followIn(0) } });
     }
     for (const resource of this.#resources) this.#sync(resource);

@@ -59,10 +59,17 @@ test.for([
     breach: /somebody else's/,
   },
   {
-    safeguard: 'newest-announcer-first',
-    file: 'src/targets/announcers.ts',
-    from: /own\.toSorted\(\(a, b\)/,
-    to: 'own.toSorted((b, a)',
+    safeguard: 'label-before-status',
+    file: 'src/targets/metallb/announcers.ts',
+    from: /labels\[NODE_LABEL\] \?\? status\?\.node/,
+    to: 'status?.node',
+    breach: /announce/,
+  },
+  {
+    safeguard: 'looks-after-an-assign',
+    file: 'src/plan/follow/route.ts',
+    from: /WATCH_MS = 120_000/,
+    to: 'WATCH_MS = 4000',
     breach: /and node-. announces it/,
   },
   {

@@ -2,7 +2,7 @@
 import { type Address, formatAddress } from '../../src/addresses/address.ts';
 import { type Block, ProviderError, type Router } from '../../src/providers/contract.ts';
 import type { Json } from '../support/api.ts';
-import type { Replica } from './replica.ts';
+import { Replica } from './replica.ts';
 import type { World } from './world.ts';
 
 const NODES = ['node-a', 'node-b', 'node-c'];
@@ -11,6 +11,9 @@ const STATUSES = 'servicel2statuses';
 const MEMORY_MS = 90_000;
 /** A watch, a call and an action, each at its slowest. */
 const FAILOVER_MS = 2500;
+const LEASE_MS = 15_000;
+const DEADLINE_MS = 5000;
+const NODE_LABEL = 'metallb.io/node';
 
 const serverOf = (node: string) => `server-of-${node}`;
 
@@ -24,7 +27,9 @@ export class Speakers {
   #holdersEver = new Map<Address, Set<string>>();
   #locked = new Set<string>();
   #outcomes = new Map<string, boolean>();
+  #assigns = 0;
   #moves = 0;
+  #isNextAssignLate = false;
   #count = 0;
 
   constructor(world: World) {
@@ -37,12 +42,33 @@ export class Speakers {
     this.#world.clock.after(1 + this.#world.random(100), () => this.#announce());
   }
 
-  /** One of those that announce, if any does. Its statuses stay. The one that died before comes back, and clears its own. */
+  /** One of those that announce, if any does. Its statuses stay until they are taken over. The one that died before comes back, and clears its own. */
   killNode() {
     this.#dead.clear();
     this.#withdraw();
     this.#dead = new Set([this.#world.pick([...this.#announcers.values()]) ?? NODES[0]!]);
     this.#announce();
+  }
+
+  startStandby() {
+    if (this.#world.standbys.size === 0)
+      this.#world.standbys.add(Object.assign(new Replica(this.#world), { isStandby: true }));
+  }
+
+  /** Nobody leads until the Lease has run out. */
+  killNodeWithLeader() {
+    const world = this.#world;
+    if (world.clock.now >= world.sparedUntil) {
+      for (const replica of world.replicas) replica.isAlive = false;
+      world.replicas.clear();
+      world.clock.after(LEASE_MS, () => world.replicas.size === 0 && world.startReplica());
+    }
+    this.killNode();
+  }
+
+  /** It gets no answer, and is carried out well after its sender has given up. */
+  delayNextAssign() {
+    this.#isNextAssignLate = true;
   }
 
   /** The old announcer withdraws a moment before the new one begins. */
@@ -64,13 +90,16 @@ export class Speakers {
 
   router(replica: Replica): Router {
     const { vendor, audit, clock, random } = this.#world;
-    const start = (id: string, server: string) => {
+    const judge = (id: string, server: string) => {
+      this.#assigns++;
       const block = audit.touch(id);
       if (!block) throw new ProviderError('refused', 'no such block');
       const wasShown = (service: string) => (this.#shownUntil.get(`${service} ${server}`) ?? 0) > clock.now - MEMORY_MS;
       if (![...(this.#holdersEver.get(block.cidr!.first) ?? [])].some(wasShown))
         audit.fail(`moved ${id} to ${server}, which does not announce it`);
-      if (this.#locked.has(id)) throw new ProviderError('unavailable', 'locked');
+    };
+    const start = (id: string, server: string) => {
+      if (this.#locked.has(id)) return { outcome: 'blocked' } as const;
       const [ticket, fails] = [String(++this.#moves), this.#world.chance('rate limit')];
       this.#locked.add(id);
       clock.after(random(1000), () => {
@@ -78,36 +107,58 @@ export class Speakers {
         this.#outcomes.set(ticket, !fails);
         if (!fails && vendor.blocks.has(id)) vendor.set({ ...vendor.blocks.get(id)!, server });
       });
-      return ticket;
+      return { outcome: 'accepted', ticket } as const;
     };
+    const failed = new ProviderError('unavailable', 'the action failed');
     return {
-      isRationed: false,
+      spare: 1,
       servers: () => replica.callProvider(false, () => new Map(NODES.map((node) => [node, serverOf(node)]))),
-      move: (id, server) => replica.callProvider(true, () => start(id, server)),
-      hasFinished: (ticket) =>
+      blocks: () => replica.callProvider(false, () => vendor.list()),
+      move: async (id, server) => {
+        if (!this.#isNextAssignLate) return replica.callProvider(true, () => (judge(id, server), start(id, server)));
+        this.#isNextAssignLate = false;
+        judge(id, server);
+        clock.after(DEADLINE_MS + 4000 + random(15_000), () => start(id, server));
+        await clock.sleep(DEADLINE_MS);
+        throw new ProviderError('unclear', 'no answer');
+      },
+      ended: (tickets) =>
         replica.callProvider(false, () => {
-          if (this.#outcomes.get(ticket) === false) throw new ProviderError('unavailable', 'the action failed');
-          return this.#outcomes.has(ticket);
+          const ended = tickets.filter((ticket) => this.#outcomes.has(ticket));
+          return new Map(ended.map((ticket) => [ticket, this.#outcomes.get(ticket) ? undefined : failed]));
         }),
     };
   }
 
-  /** Once the faults have stopped. Each kind of change then costs one move an address, and little time. */
+  /** Once the faults have stopped. Each kind of change then costs each replica one assign an address, and little time. */
   async expectFollowing(advance: (ms: number) => Promise<void>) {
+    const world = this.#world;
     this.#expectInPlace('after the faults');
     // A listing that lags shows the old server again, and so costs a second move.
-    this.#world.vendor.listLagMs = 0;
-    for (const change of ['killNode', 'handOver'] as const) {
+    world.vendor.listLagMs = 0;
+    this.#isNextAssignLate = false;
+    this.startStandby();
+    for (const change of ['killNode', 'handOver', 'killNodeWithLeader'] as const) {
       await advance(20_000);
-      const [before, moves] = [new Map(this.#announcers), this.#moves];
-      this.#world.note(`in calm: ${change}`);
+      const [before, assigns] = [new Map(this.#announcers), this.#assigns];
+      world.note(`in calm: ${change}`);
       this[change]();
       await advance(FAILOVER_MS);
       if (this.#followed().length <= 20) this.#expectInPlace(`${FAILOVER_MS} ms after ${change}`);
       await advance(20_000);
       const due = this.#followed().filter(({ cidr }) => before.get(cidr!.first) !== this.#announcers.get(cidr!.first));
-      if (this.#moves - moves !== due.length) throw new Error(`made ${this.#moves - moves} moves for ${due.length}`);
+      const [made, most] = [this.#assigns - assigns, due.length * (change === 'killNodeWithLeader' ? 1 : 2)];
+      if (made > most) throw new Error(`sent ${made} assigns for ${due.length} addresses`);
     }
+
+    world.note('in calm: a late assign is overtaken');
+    this.delayNextAssign();
+    this.handOver();
+    await advance(2000);
+    this.handOver();
+    await advance(50_000);
+    this.#expectInPlace('30 s after a late assign');
+    await advance(150_000);
   }
 
   #expectInPlace(when: string) {
@@ -146,9 +197,10 @@ export class Speakers {
     const nodes = new Map(
       this.#holders().map(({ service, address }) => [service.metadata.name, this.#announcers.get(address)]),
     );
-    for (const { metadata, status } of store.list(STATUSES))
-      if (!this.#dead.has(status.node) && nodes.get(status.serviceName) !== status.node)
-        store.delete(STATUSES, metadata.name);
+    for (const { metadata, status } of store.list(STATUSES)) {
+      const node = metadata.labels[NODE_LABEL];
+      if (!this.#dead.has(node) && nodes.get(status.serviceName) !== node) store.delete(STATUSES, metadata.name);
+    }
   }
 
   #announce() {
@@ -164,16 +216,18 @@ export class Speakers {
     for (const { service, address } of holders) {
       const { name, namespace, annotations } = service.metadata;
       const node = this.#announcers.get(address)!;
-      const shown = store
-        .list(STATUSES)
-        .filter(({ status }) => status.serviceName === name)
-        .map(({ status }) => status.node);
-      for (const each of [node, ...shown]) this.#shownUntil.set(`${name} ${serverOf(each)}`, Infinity);
+      const old = store.list(STATUSES).find(({ status }) => status.serviceName === name);
+      this.#shownUntil.set(`${name} ${serverOf(node)}`, Infinity);
       if (target === 'kube-vip' && annotations['kube-vip.io/vipHost'] !== node)
         store.merge('services', name, { metadata: { annotations: { 'kube-vip.io/vipHost': node } } });
-      if (target === 'metallb' && !shown.includes(node)) {
-        const metadata = { name: `l2-${++this.#count}`, creationTimestamp: new Date(clock.now).toISOString() };
-        store.put(STATUSES, { metadata, status: { node, serviceName: name, serviceNamespace: namespace } });
+      if (target !== 'metallb' || old?.metadata.labels[NODE_LABEL] === node) continue;
+      const labels = { [NODE_LABEL]: node };
+      // Of a dead node's status, MetalLB 0.15 changes only the label. 0.16 replaces it.
+      if (old && this.#world.random(2)) store.merge(STATUSES, old.metadata.name, { metadata: { labels } });
+      else {
+        if (old) store.delete(STATUSES, old.metadata.name);
+        const status = { node, serviceName: name, serviceNamespace: namespace };
+        store.put(STATUSES, { metadata: { name: `l2-${++this.#count}`, labels }, status });
       }
     }
   }

@@ -28,6 +28,8 @@ export abstract class Stage {
   /** Whatever poolsync does passes through it. */
   abstract readonly audit: Pick<Audit, 'write' | 'order' | 'touch' | 'release' | 'fail'>;
   readonly replicas = new Set<Replica>();
+  /** They only follow. */
+  readonly standbys = new Set<Replica>();
   readonly log: string[] = [];
   readonly counts = new Map<string, number>();
   /** Percentages. */
@@ -77,6 +79,7 @@ export abstract class Stage {
   crash(replica: Replica) {
     if (this.clock.now < this.sparedUntil) return;
     replica.isAlive = false;
+    if (this.standbys.delete(replica)) return;
     this.replicas.delete(replica);
     this.clock.after(100 + this.random(5000), () => this.replicas.size === 0 && this.startReplica());
   }

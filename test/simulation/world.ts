@@ -72,7 +72,7 @@ export class World extends Balanced {
   reload() {
     this.#config = undefined;
     this.badEditSince = undefined;
-    for (const replica of this.replicas) this.crash(replica);
+    for (const replica of [...this.replicas, ...this.standbys]) this.crash(replica);
   }
 
   planned() {

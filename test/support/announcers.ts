@@ -3,21 +3,34 @@ import type { Cluster } from './cluster.ts';
 
 const statusesIn = ({ namespace }: Cluster) => `/apis/metallb.io/v1beta1/namespaces/${namespace}/servicel2statuses`;
 
-/** On MetalLB, the status of the node before it stays, as a dead node's does. Resolves to when the last write was sent. */
-export async function announce(cluster: Cluster, service: string, node: string) {
-  const [serviceName, serviceNamespace = 'default'] = service.split('/').reverse();
-  let write = () => cluster.patchService(service, { metadata: { annotations: { 'kube-vip.io/vipHost': node } } });
-  if (cluster.target === 'metallb') {
-    const { metadata } = await cluster.api.create(statusesIn(cluster), {
-      apiVersion: 'metallb.io/v1beta1',
-      kind: 'ServiceL2Status',
-      metadata: { generateName: 'l2-', labels: { 'metallb.io/node': node, 'metallb.io/service-name': serviceName } },
-    });
-    const status = { node, serviceName, serviceNamespace };
-    write = () => cluster.api.patch(`${statusesIn(cluster)}/${metadata.name}/status`, { status });
+/**
+ * On MetalLB the Service's status of the node before is replaced, as 0.16 does. With `byLabel` only its label changes,
+ * as before 0.16 when that node has died. Resolves to when the write that names the node was sent.
+ */
+export async function announce(cluster: Cluster, service: string, node: string, { byLabel = false } = {}) {
+  if (cluster.target === 'kube-vip') {
+    const sentAt = Date.now();
+    await cluster.patchService(service, { metadata: { annotations: { 'kube-vip.io/vipHost': node } } });
+    return sentAt;
   }
+  const [serviceName, serviceNamespace = 'default'] = service.split('/').reverse();
+  const selector = `metallb.io/service-name=${serviceName},metallb.io/service-namespace=${serviceNamespace}`;
+  const labels = { ...Object.fromEntries(selector.split(',').map((each) => each.split('='))), 'metallb.io/node': node };
+  if (byLabel) {
+    const [old] = await cluster.api.list(`${statusesIn(cluster)}?labelSelector=${encodeURIComponent(selector)}`);
+    const sentAt = Date.now();
+    await cluster.api.patch(`${statusesIn(cluster)}/${old.metadata.name}`, { metadata: { labels } });
+    return sentAt;
+  }
+  await withdrawAnnouncements(cluster, selector);
   const sentAt = Date.now();
-  await write();
+  const { metadata } = await cluster.api.create(statusesIn(cluster), {
+    apiVersion: 'metallb.io/v1beta1',
+    kind: 'ServiceL2Status',
+    metadata: { generateName: 'l2-', labels },
+  });
+  const status = { node, serviceName, serviceNamespace };
+  await cluster.api.patch(`${statusesIn(cluster)}/${metadata.name}/status`, { status });
   return sentAt;
 }
 

@@ -1,7 +1,7 @@
 // Two nodes with real speakers. As at Hetzner Cloud, the router ignores ARP for a floating IP, and delivers it only to the
 // server that it is assigned to.
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { startHetznerCloud } from '../support/providers/hetzner-cloud.ts';
+import { isAssign, startHetznerCloud } from '../support/providers/hetzner-cloud.ts';
 import { poolConfig } from '../support/supply.ts';
 import { eventually } from '../support/wait.ts';
 import { ip } from './network.ts';
@@ -15,7 +15,7 @@ afterAll(() => site?.stop());
 
 const nodeNamed = (name: string) => site.nodes.find((node) => node.name === name)!;
 
-test('requests to a floating IP resume after the node that announced it has lost its power', async () => {
+test('requests to a floating IP resume after the node that announced it has lost its power, and the leader with it', async () => {
   const cloud = await startHetznerCloud({
     servers: NODES,
     onAssign: (address, server) =>
@@ -25,7 +25,11 @@ test('requests to a floating IP resume after the node that announced it has lost
   // Until the speakers have found each other, each may take itself for the announcer.
   for (const { members } of site.speakers)
     await eventually(() => expect(members).toEqual(new Set(NODES)), { timeoutMs: 90_000 });
-  await site.cluster.poolsync(poolConfig(cloud.settings), { env: cloud.env });
+  const [config, env] = [poolConfig(cloud.settings, {}, { leaderElection: true }), cloud.env];
+  const leader = await site.cluster.poolsync(config, { env });
+  await leader.waitForLog('controller started');
+  const standby = site.cluster.spawn(['run'], { config, env });
+  await standby.waitForLog('standing by');
 
   // With Local, the node that gets a packet answers it, so the answer shows where the address is routed.
   const web = await site.serve('web', { spec: { externalTrafficPolicy: 'Local' } });
@@ -34,10 +38,11 @@ test('requests to a floating IP resume after the node that announced it has lost
   expect(statuses.map(({ status }) => status.node)).toEqual([announcer]);
 
   const survivor = NODES.find((name) => name !== announcer);
-  const cutAt = performance.now();
-  await nodeNamed(announcer).cutPower();
+  const [cutAt, before] = [performance.now(), cloud.requests.length];
+  await Promise.all([nodeNamed(announcer).cutPower(), leader.kill()]);
   await expect(request(web)).rejects.toThrow();
   await eventually(async () => expect(await request(web)).toBe(survivor), { timeoutMs: 60_000 });
   console.log(`Requests resumed after ${((performance.now() - cutAt) / 1000).toFixed(1)} s`);
   expect(cloud.serverOf(web.address)).toBe(survivor);
+  expect(cloud.requests.slice(before).filter(isAssign)).toHaveLength(1);
 });

@@ -7,7 +7,7 @@ import { type KubeClient, pathOf } from '../../kube/client.ts';
 import { CONFIG_MAP, EVENT, type Kind, NAMESPACE } from '../../kube/cluster.ts';
 import { LEASE, LEASE_NAME } from '../../kube/lease.ts';
 import { may, type Permission } from '../../kube/permissions.ts';
-import { announcerResources } from '../../controller/follower.ts';
+import { followingResources } from '../../controller/follower.ts';
 import { LEDGER_NAME } from '../../ledger/store.ts';
 import { STATUS_NAME, statusResource } from '../../report/published-status.ts';
 import { attempt, REVIEWS, Unavailable } from './probes.ts';
@@ -17,7 +17,7 @@ const SERVICE_ACCOUNT: Kind = { apiVersion: 'v1', kind: 'ServiceAccount', plural
 /** Every permission that `run` needs or wants under this config. `configOrigin` is what `--config` names. */
 export function requiredPermissions(config: Config, configOrigin: string): Permission[] {
   const { target, leaderElection } = config;
-  const resources = [...target.resources, ...announcerResources(config)];
+  const resources = [...target.resources, ...followingResources(config)];
   const [, configNamespace, configName] = /^configmap:(.+)\/(.+)$/.exec(configOrigin) ?? [];
   return [
     ...resources.flatMap((resource) => may(['list', 'watch'], resource, resource.namespace, resource.name)),

@@ -1,7 +1,7 @@
 /**
  * - `info`: it should end by itself in a moment, so it raises no Event.
  * - `warning`: it concerns one Service, or is a limit that is doing its job.
- * - `error`: it stops a whole pool until somebody acts.
+ * - `error`: it stops a whole pool, or cuts a Service off, until somebody acts.
  */
 export type Severity = 'info' | 'warning' | 'error';
 
@@ -13,6 +13,8 @@ export interface ReasonFacts {
   readonly fix?: string;
   /** A provider may word one fault differently each time, so its message does not tell two conditions apart. */
   readonly isProviderFault?: true;
+  /** A Service is down, because its address is not at its announcer. */
+  readonly isOutage?: true;
   /** The cluster alone shows it, whatever the config's pools and providers are. */
   readonly needsNoConfig?: true;
 }

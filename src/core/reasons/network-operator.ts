@@ -17,20 +17,29 @@ export const NETWORK_OPERATOR = {
   NotAdvertised: { severity: 'warning', meaning: 'A pool in use has no advertisement.' },
   NoPeer: { severity: 'warning', meaning: 'A pool in use has no BGP peer.' },
   NoSpeaker: { severity: 'warning', meaning: 'A pool in use has no ready speaker.' },
+  NoAnnouncer: {
+    severity: 'error',
+    isOutage: true,
+    meaning: 'A Service has a floating IP and a ready endpoint, and for 20 s no node has said that it announces it.',
+  },
   NoServer: {
-    severity: 'warning',
+    severity: 'error',
+    isOutage: true,
     meaning: "No server has the announcing node's name. Map it under the provider's `servers`.",
   },
   MoveFailed: {
-    severity: 'warning',
+    severity: 'error',
+    isOutage: true,
     meaning: 'The provider refuses or keeps failing to assign an address to its server. It is retried.',
   },
   AnnouncerFlapping: {
-    severity: 'warning',
-    meaning: 'The announcer keeps changing, so the address moves only once one has lasted 10 s.',
+    severity: 'error',
+    isOutage: true,
+    meaning: 'The announcer keeps changing, so the address waits for one to last 10 s, or for calls to spare.',
   },
   AnnouncersUnreadable: {
     severity: 'error',
-    meaning: 'ServiceL2Statuses cannot be listed. Apply the roles, upgrade MetalLB, or set `follow: false`.',
+    isOutage: true,
+    meaning: 'Announcements cannot be listed. Apply the roles, upgrade MetalLB, or set `follow: false`.',
   },
 } as const satisfies ReasonGroup;

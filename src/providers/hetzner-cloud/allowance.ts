@@ -13,15 +13,16 @@ export class Allowance {
     this.#last = limit > 0 && remaining >= 0 ? { limit, remaining, at: performance.now() } : undefined;
   }
 
-  get isLow(): boolean {
-    if (!this.#last) return false;
+  /** The share that is left. */
+  get spare(): number {
+    if (!this.#last) return 1;
     const { limit, remaining, at } = this.#last;
-    return remaining + (limit * (performance.now() - at)) / REFILLED_WITHIN_MS < limit * RESERVED_SHARE;
+    return Math.min(1, remaining / limit + (performance.now() - at) / REFILLED_WITHIN_MS);
   }
 
   /** For a call that can wait. */
   requireSpare(): void {
-    if (!this.isLow) return;
+    if (this.spare >= RESERVED_SHARE) return;
     const problem = "the project's rate limit is nearly used up, and the rest is kept for moving addresses";
     throw new ProviderError('unavailable', `Hetzner Cloud: ${problem}`, LOOK_AGAIN_MS);
   }

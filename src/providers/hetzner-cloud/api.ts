@@ -7,14 +7,21 @@ import {
   ProviderError,
   type ProviderWarning,
   type RecordedBlock,
+  type Writes,
 } from '../contract.ts';
 import { requiredAtStart } from '../credentials.ts';
 import { path } from '../http.ts';
 import { ownerOf, ownerTags, withOwner } from '../tags.ts';
 import { hasCode, unlessCode } from './errors.ts';
 import { FLOATING_IPS, type FloatingIp, oneFloatingIp, tagsOf, toBlock, toLabels } from './floating-ip.ts';
+import { listAll } from './pages.ts';
 import type { Connection, Session } from './session.ts';
 import type { Settings } from './settings.ts';
+
+/** A write to it shows whether the token may write, and changes nothing. */
+const NO_SUCH_FLOATING_IP = `${FLOATING_IPS}/${Number.MAX_SAFE_INTEGER}`;
+
+const serverSchema = z.object({ name: z.string(), public_net: z.object({ ipv4: z.unknown() }) });
 
 export class HetznerApi implements ProviderApi {
   readonly #settings: Settings;
@@ -91,15 +98,40 @@ export class HetznerApi implements ProviderApi {
     await connection.call({ method: 'PUT', path: FLOATING_IPS + path`/${id}`, body, reply: z.unknown() }, signal);
   }
 
+  async missingRights(writes: Writes, signal: AbortSignal): Promise<ProviderWarning[]> {
+    const connection = await this.#session.connect(signal);
+    const missing: ProviderWarning[] = [];
+    try {
+      const probe = { method: 'PUT', path: NO_SUCH_FLOATING_IP, body: {}, reply: z.unknown() } as const;
+      await unlessCode(['not_found'], connection.call(probe, signal));
+    } catch (error) {
+      if (!hasCode(error, 'token_readonly', 'forbidden')) throw error;
+      missing.push({ message: 'its token is read-only.', fix: 'Make a token with Read & Write permission.' });
+    }
+    if (writes !== 'order') return missing;
+    const { location } = this.#settings;
+    const known = await listAll((call) => connection.call(call, signal), 'locations', z.object({ name: z.string() }));
+    if (!known.some(({ name }) => name === location)) {
+      const fix = `Set location to one of ${known.map(({ name }) => name).join(', ')}.`;
+      missing.push({ message: `Hetzner Cloud has no location ${location}.`, fix });
+    }
+    return missing;
+  }
+
   async warnings(_addressesInUse: number, signal: AbortSignal): Promise<ProviderWarning[]> {
-    const floatingIps = await (await this.#session.connect(signal)).floatingIps(signal);
+    const connection = await this.#session.connect(signal);
     const recorded = new Set(this.#session.recorded().map(({ id }) => id));
-    return floatingIps
+    const blocked = (await connection.floatingIps(signal))
       .filter((each) => each.blocked && (recorded.has(String(each.id)) || ownerOf(tagsOf(each))))
       .map(({ ip }) => ({
         message: `Hetzner has blocked floating IP ${ip}, so no traffic reaches it.`,
         fix: "Ask Hetzner's support to unblock it.",
       }));
+    const servers = await listAll((call) => connection.call(call, signal), 'servers', serverSchema);
+    const cutOff = servers.filter((server) => server.public_net.ipv4 === null).map(({ name }) => name);
+    if (cutOff.length === 0) return blocked;
+    const message = `A floating IP cannot be reached on a server without a public IPv4 address: ${cutOff.join(', ')}.`;
+    return [...blocked, { message, fix: 'If that is a node, give it a Primary IPv4, or keep it from announcing.' }];
   }
 
   #connectIfSpare(signal: AbortSignal): Promise<Connection> {

@@ -20,6 +20,21 @@ export type FloatingIp = z.output<typeof floatingIpSchema>;
 
 export const oneFloatingIp = z.object({ floating_ip: floatingIpSchema }).transform((reply) => reply.floating_ip);
 
+export const actionSchema = z.object({
+  id: z.int().transform(String),
+  status: z.enum(['running', 'success', 'error']),
+  error: z
+    .object({ code: z.string().regex(/^\w{1,63}$/) })
+    .nullish()
+    .catch(undefined),
+});
+
+export const oneAction = z.object({ action: actionSchema }).transform((reply) => reply.action);
+
+/** A floating IP works on any server of its network zone. Every other location is a zone of its own. */
+const EU_CENTRAL = ['fsn1', 'nbg1', 'hel1'];
+const zoneOf = (location: string): string => (EU_CENTRAL.includes(location) ? 'eu-central' : location);
+
 const LONGEST_VALUE = 63;
 const POOL_END = 'pool-end';
 
@@ -52,7 +67,7 @@ export function toBlock(floatingIp: FloatingIp, location: string, tokenHash: str
     usable: cidr && type === 'ipv4' ? [cidr] : [],
     owner: ownerOf(tags),
     tags,
-    local: type === 'ipv4' && home.name === location,
+    local: type === 'ipv4' && zoneOf(home.name) === zoneOf(location),
     server: server === null ? undefined : String(server),
     tokenHash,
   };

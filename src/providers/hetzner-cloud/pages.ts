@@ -15,7 +15,7 @@ type Send = <Reply>(call: Call<Reply>) => Promise<Reply>;
 /** A delete between two pages moves an item onto the page that has been read, so a list whose total changes is read again. */
 export async function listAll<Item>(
   send: Send,
-  kind: 'floating_ips' | 'servers',
+  kind: 'floating_ips' | 'locations' | 'servers',
   item: z.ZodType<Item>,
 ): Promise<Item[]> {
   const reply = z.object({ meta, [kind]: z.array(item) });

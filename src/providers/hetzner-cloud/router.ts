@@ -1,25 +1,16 @@
 // Traffic for a floating IP goes only to the server that it is assigned to.
 import * as z from 'zod';
-import { ProviderError, type Router } from '../contract.ts';
+import { type Block, type Moving, ProviderError, type Router } from '../contract.ts';
 import { path } from '../http.ts';
 import { hasCode } from './errors.ts';
-import { FLOATING_IPS } from './floating-ip.ts';
+import { actionSchema, FLOATING_IPS, floatingIpSchema, oneAction, toBlock } from './floating-ip.ts';
 import { listAll } from './pages.ts';
 import type { Session } from './session.ts';
 import type { Settings } from './settings.ts';
 
 const serverSchema = z.object({ id: z.int(), name: z.string().toLowerCase() });
-
-const actionReply = z.object({
-  action: z.object({
-    id: z.int(),
-    status: z.enum(['running', 'success', 'error']),
-    error: z
-      .object({ code: z.string().regex(/^\w{1,63}$/) })
-      .nullish()
-      .catch(undefined),
-  }),
-});
+/** As many as Hetzner's own client asks for at once. */
+const ACTIONS_PER_CALL = 25;
 
 export class HetznerRouter implements Router {
   readonly #settings: Settings;
@@ -30,8 +21,14 @@ export class HetznerRouter implements Router {
     this.#session = session;
   }
 
-  get isRationed(): boolean {
-    return this.#session.allowance.isLow;
+  get spare(): number {
+    return this.#session.allowance.spare;
+  }
+
+  async blocks(signal: AbortSignal): Promise<Block[]> {
+    const connection = await this.#session.connect(signal);
+    const all = await listAll((call) => connection.callUrgently(call, signal), 'floating_ips', floatingIpSchema);
+    return all.map((each) => toBlock(each, this.#settings.location, connection.tokenHash));
   }
 
   async servers(signal: AbortSignal): Promise<Map<string, string>> {
@@ -46,29 +43,34 @@ export class HetznerRouter implements Router {
     return byNode;
   }
 
-  async move(id: string, server: string, signal: AbortSignal): Promise<string | undefined> {
+  async move(id: string, server: string, signal: AbortSignal): Promise<Moving> {
     const connection = await this.#session.connect(signal);
-    const call = { method: 'POST', path: FLOATING_IPS + path`/${id}/actions/assign`, reply: actionReply } as const;
+    const call = { method: 'POST', path: FLOATING_IPS + path`/${id}/actions/assign`, reply: oneAction } as const;
     try {
-      return unfinished(await connection.callUrgently({ ...call, body: { server: Number(server) } }, signal));
+      const action = await connection.callUrgently({ ...call, body: { server: Number(server) } }, signal);
+      return { outcome: 'accepted', ticket: action.status === 'success' ? undefined : action.id };
     } catch (error) {
+      if (hasCode(error, 'locked')) return { outcome: 'blocked' };
       // The API lists this error without saying when it comes. Unassigning first every time would double the outage.
       if (!hasCode(error, 'floating_ip_assigned')) throw error;
-      if (String((await connection.floatingIp(id, signal))?.server) === server) return undefined;
-      await connection.unassign(id, signal);
-      throw new ProviderError('unavailable', `Hetzner Cloud: floating IP ${id} has to leave its server first`);
+      if (String((await connection.floatingIp(id, signal))?.server) === server) return { outcome: 'accepted' };
+      return { outcome: 'blocked', ticket: await connection.unassign(id, signal) };
     }
   }
 
-  async hasFinished(action: string, signal: AbortSignal): Promise<boolean> {
+  async ended(tickets: readonly string[], signal: AbortSignal): Promise<Map<string, ProviderError | undefined>> {
     const connection = await this.#session.connect(signal);
-    const call = { method: 'GET', path: path`/actions/${action}`, reply: actionReply } as const;
-    return unfinished(await connection.callUrgently(call, signal)) === undefined;
+    const reply = z.object({ actions: z.array(actionSchema) });
+    const ended = new Map<string, ProviderError | undefined>();
+    for (let first = 0; first < tickets.length; first += ACTIONS_PER_CALL) {
+      const query = { id: tickets.slice(first, first + ACTIONS_PER_CALL) };
+      const { actions } = await connection.callUrgently({ method: 'GET', path: '/actions', query, reply }, signal);
+      for (const { id, status, error } of actions) {
+        const failure = `Hetzner Cloud: the assignment ended in ${error?.code ?? 'an error'}`;
+        if (status !== 'running')
+          ended.set(id, status === 'error' ? new ProviderError('unavailable', failure) : undefined);
+      }
+    }
+    return ended;
   }
-}
-
-/** The action's id while it runs. Throws if it has failed. */
-function unfinished({ action: { id, status, error } }: z.output<typeof actionReply>): string | undefined {
-  if (status !== 'error') return status === 'running' ? String(id) : undefined;
-  throw new ProviderError('unavailable', `Hetzner Cloud: the assignment ended in ${error?.code ?? 'an error'}`);
 }

@@ -7,7 +7,7 @@ import { type Credential, readCredential } from '../credentials.ts';
 import { type Call, HttpClient, path } from '../http.ts';
 import { Allowance } from './allowance.ts';
 import { faultIn, unlessCode } from './errors.ts';
-import { FLOATING_IPS, type FloatingIp, floatingIpSchema, oneFloatingIp } from './floating-ip.ts';
+import { FLOATING_IPS, type FloatingIp, floatingIpSchema, oneAction, oneFloatingIp } from './floating-ip.ts';
 import { listAll } from './pages.ts';
 import type { Settings } from './settings.ts';
 
@@ -101,10 +101,10 @@ export class Connection {
     return unlessCode(['not_found'], this.call(call, signal));
   }
 
-  /** Done or not: while another action runs, or if somebody else has just unassigned it, the next read tells. */
-  async unassign(id: string, signal: AbortSignal): Promise<void> {
-    const call = { method: 'POST', path: FLOATING_IPS + path`/${id}/actions/unassign`, reply: z.unknown() } as const;
-    await unlessCode(['locked', 'conflict', 'service_error'], this.call(call, signal));
+  /** Resolves to the action's id, or to nothing if another action runs or somebody else has just unassigned it. */
+  async unassign(id: string, signal: AbortSignal): Promise<string | undefined> {
+    const call = { method: 'POST', path: FLOATING_IPS + path`/${id}/actions/unassign`, reply: oneAction } as const;
+    return (await unlessCode(['locked', 'conflict', 'service_error'], this.call(call, signal)))?.id;
   }
 }
 

@@ -3,7 +3,8 @@ import type { V1Service } from '@kubernetes/client-node';
 import { isUnspecified } from '../../addresses/address.ts';
 import { warning } from '../../core/finding.ts';
 import { type Resource, SERVICE } from '../../kube/cluster.ts';
-import { ALL_ANNOUNCED, ANNOUNCED, notChecked, READY_SLICES, WANTED_TO_FIND } from '../announced.ts';
+import { ALL_ANNOUNCED, ANNOUNCED, notChecked, readyServices, WANTED_TO_FIND } from '../announced.ts';
+import { READINESS } from '../announcers.ts';
 import type { Probe } from '../contract.ts';
 import { idOf, nameSome } from '../service.ts';
 import type { KubeVipService } from './service.ts';
@@ -18,16 +19,16 @@ const TAKEN_UP: Resource<string | undefined> = {
 
 export function announcedProbe(services: Resource<KubeVipService>): Probe {
   return {
-    resources: [READY_SLICES, TAKEN_UP],
+    resources: [READINESS, TAKEN_UP],
     check({ view }, probed) {
       const takenUp = new Set(probed.records(TAKEN_UP));
       const unmarked = view
         .records(services)
         .filter(({ isHandled, held, uid }) => isHandled && !held.every(isUnspecified) && !takenUp.has(uid));
-      const gap = notChecked(probed, READY_SLICES);
+      const gap = notChecked(probed, READINESS);
       if (unmarked.length > 0 && gap.length > 0) return gap;
 
-      const ready = new Set(probed.records(READY_SLICES));
+      const ready = readyServices(probed);
       const silent = unmarked.filter((each) => ready.has(idOf(each)));
       if (silent.length === 0) return [ALL_ANNOUNCED];
       return [

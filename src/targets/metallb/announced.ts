@@ -1,14 +1,15 @@
 // Doctor's checks that every pool is advertised, and that a speaker announces each Service that could take traffic.
 import { failedBy, type Finding, orElse, warning } from '../../core/finding.ts';
 import type { ClusterView } from '../../kube/cluster.ts';
-import { ALL_ANNOUNCED, ANNOUNCED, notChecked, READY_SLICES, WANTED_TO_FIND } from '../announced.ts';
+import { ALL_ANNOUNCED, ANNOUNCED, notChecked, readyServices, WANTED_TO_FIND } from '../announced.ts';
+import { READINESS } from '../announcers.ts';
 import type { CheckContext, Probe } from '../contract.ts';
 import { idOf, nameSome } from '../service.ts';
 import { advertisingOf } from './advertisement.ts';
 import { notAdvertised } from './announcing.ts';
 import type { Protocol } from './objects.ts';
 import { declaredShape } from './shape.ts';
-import { announcementResource } from './service-status.ts';
+import { announcementResource } from './announcers.ts';
 import { selects } from './speaker-rules.ts';
 import { type MetalLbState, servicesByPool } from './state.ts';
 
@@ -21,12 +22,12 @@ export function announcedProbe(namespace: string, stateIn: (view: ClusterView) =
   const silentServices = (state: MetalLbState, probed: ClusterView): Finding[] => {
     const inUse = [...servicesByPool(state)];
     if (inUse.length === 0) return [ALL_ANNOUNCED];
-    const gap = notChecked(probed, READY_SLICES);
+    const gap = notChecked(probed, READINESS);
     if (gap.length > 0) return gap;
 
-    const ready = new Set(probed.records(READY_SLICES));
+    const ready = readyServices(probed);
     const announced = new Set(
-      Object.values(statuses).flatMap((resource) => probed.records(resource).map(({ service }) => service)),
+      Object.values(statuses).flatMap((resource) => probed.records(resource).map((each) => each?.service)),
     );
     const gaps = new Set<Protocol>();
     const findings = inUse.flatMap(([pool, holders]) => {
@@ -50,7 +51,7 @@ export function announcedProbe(namespace: string, stateIn: (view: ClusterView) =
     return all.length > 0 ? all : [ALL_ANNOUNCED];
   };
   return {
-    resources: [READY_SLICES, ...Object.values(statuses)],
+    resources: [READINESS, ...Object.values(statuses)],
     check(context, probed) {
       const state = stateIn(context.view);
       return [...unadvertised(context, state), ...silentServices(state, probed)];

@@ -1,4 +1,4 @@
-// Hetzner Cloud's floating IPs, actions and servers. The description lacks /servers, so those replies are not checked.
+// Hetzner Cloud's floating IPs, actions and servers. The description lacks three lists, whose replies are not checked.
 import type { IncomingHttpHeaders } from 'node:http';
 import { loadDescription } from './description.ts';
 import {
@@ -30,6 +30,8 @@ export interface FloatingIp {
 interface HetznerControls extends Controls {
   /** The servers' names. A server's ID is its place in this list, counted from 101. */
   servers: string[];
+  /** Those that have no public IPv4 address. */
+  privateServers: string[];
   /** How long an assignment takes. Its floating IP is locked meanwhile. */
   actionMs: number;
   /** This many of the next actions end in an error. */
@@ -45,6 +47,7 @@ interface HetznerControls extends Controls {
 }
 
 const RATE_LIMIT = 3600;
+const LOCATIONS = ['fsn1', 'nbg1', 'hel1', 'ash'];
 const FIRST_SERVER_ID = 101;
 const CODES = { 401: 'unauthorized', 403: 'forbidden', 404: 'not_found', 429: 'rate_limit_exceeded' };
 const TOKENS = {
@@ -58,6 +61,8 @@ let check: ReturnType<typeof loadDescription>;
 
 export const isAssign = ({ path }: Pick<Request, 'path'>) => path.endsWith('/actions/assign');
 
+export const isActionRead = ({ path }: Pick<Request, 'path'>) => path.endsWith('/v1/actions');
+
 export type HetznerCloud = Awaited<ReturnType<typeof startHetznerCloud>>;
 
 /** Floating IPs are handed out in order from `firstAddress`. */
@@ -68,6 +73,7 @@ export async function startHetznerCloud({
   const controls: HetznerControls = {
     ...DEFAULT_CONTROLS,
     servers: ['node-a', 'node-b', 'node-c'],
+    privateServers: [],
     actionMs: 50,
     failingActions: 0,
     quota: Infinity,
@@ -107,7 +113,7 @@ export async function startHetznerCloud({
     return {
       ...{ id, ip, type, name, labels, blocked, description: null, dns_ptr: [], created: '2026-01-01T00:00:00Z' },
       server: server === undefined ? null : serverId(server),
-      home_location: { id: 1, name: location, network_zone: 'eu-central', ...place },
+      home_location: { id: 1, name: location, network_zone: location === 'ash' ? 'us-east' : 'eu-central', ...place },
       protection: { delete: isProtected },
     };
   }
@@ -165,7 +171,7 @@ export async function startHetznerCloud({
       handle(request) {
         const { type, name, labels, home_location: location } = request.body;
         if (isOtherProject(request)) throw new Error('ordered in another project');
-        if (!['fsn1', 'nbg1', 'hel1'].includes(location)) refuse(422, 'unknown home_location', 'invalid_input');
+        if (!LOCATIONS.includes(location)) refuse(422, 'unknown home_location', 'invalid_input');
         if ([...floatingIps.values()].some((each) => each.name === name))
           refuse(409, 'name is already used', 'uniqueness_error');
         if (floatingIps.size >= controls.quota) refuse(403, 'floating IP limit exceeded', 'resource_limit_exceeded');
@@ -208,12 +214,32 @@ export async function startHetznerCloud({
         return [201, startAction('unassign_floating_ip', floatingIp, undefined)];
       },
     },
-    { on: 'GET /actions/*', handle: (_, id) => [200, { action: actions.get(Number(id)) ?? refuse(404, 'no action') }] },
+    {
+      on: 'GET /actions',
+      described: () => false,
+      handle: ({ query }) => [200, { actions: query.getAll('id').flatMap((id) => actions.get(Number(id)) ?? []) }],
+    },
+    {
+      on: 'GET /locations',
+      described: () => false,
+      handle: (request) => [
+        200,
+        page(
+          request,
+          'locations',
+          LOCATIONS.map((name) => ({ name })),
+        ),
+      ],
+    },
     {
       on: 'GET /servers',
       described: () => false,
       handle(request) {
-        const servers = controls.servers.filter(Boolean).map((name) => ({ id: serverId(name), name }));
+        const servers = controls.servers.filter(Boolean).map((name) => ({
+          id: serverId(name),
+          name,
+          public_net: { ipv4: controls.privateServers.includes(name) ? null : { ip: '203.0.113.1' } },
+        }));
         return [200, page(request, 'servers', servers)];
       },
     },
@@ -226,7 +252,7 @@ export async function startHetznerCloud({
       ...route,
       handle: (request, ...ids) =>
         request.method !== 'GET' && tokenOf(request.headers) === TOKENS.readOnly
-          ? refuse(403, 'the token is read-only', 'token_readonly')
+          ? refuse(401, 'the token is read-only', 'token_readonly')
           : route.handle(request, ...ids),
     })),
     isAuthorized: (headers) => Object.values(TOKENS).includes(tokenOf(headers)),

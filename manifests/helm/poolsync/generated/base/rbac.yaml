@@ -12,6 +12,10 @@ rules:
   - apiGroups: ['']
     resources: [services]
     verbs: [get, list, watch]
+  # Watched only where addresses follow their announcers, to tell of a ready Service that nothing announces.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
   # Its UID is the cluster's name in the providers' tags.
   - apiGroups: ['']
     resources: [namespaces]

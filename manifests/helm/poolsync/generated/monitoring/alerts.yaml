@@ -63,7 +63,7 @@ groups:
       - alert: PoolsyncProblem
         expr: |
           max without (instance, pod) (
-            poolsync_problems{reason!~"SpeakerConfigInvalid|NotAdvertised|NoPeer|NoSpeaker"}
+            poolsync_problems{reason!~"SpeakerConfigInvalid|NotAdvertised|NoPeer|NoSpeaker|NoAnnouncer|NoServer|MoveFailed|Announcer.*"}
           ) > 0
         for: 30m
         labels: { severity: warning }
@@ -90,6 +90,13 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'MetalLB brings no traffic to a pool in use ({{ $labels.reason }}). Run poolsync status.'
+
+      # poolsync has already waited out whatever could pass by itself.
+      - alert: PoolsyncServiceUnreachable
+        expr: max without (instance, pod) (poolsync_unreachable_services) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: 'The address of {{ $labels.service_namespace }}/{{ $labels.service_name }} is not at its announcer ({{ $labels.reason }}). Run poolsync status.'
 
       - alert: PoolsyncChurn
         expr: |
