@@ -136,7 +136,7 @@ describe('kubeconfig', () => {
     'a client certificate from %s is presented, under a URL with a path',
     async (source) => {
       const { cluster } = await setup();
-      const keyFile = join(cluster.dir, 'apiserver.key');
+      const keyFile = cluster.keyFile;
       const tls = { cert: readFileSync(cluster.caFile), key: readFileSync(keyFile) };
       const server = createTlsServer({ ...tls, requestCert: true, rejectUnauthorized: false }, (request, response) => {
         const { subject } = (request.socket as TLSSocket).getPeerCertificate();

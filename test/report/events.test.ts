@@ -15,9 +15,11 @@ const ORDER = { type: 'order', pool: 'main', subject: '4 IPv4 addresses', reason
 
 let cluster: Cluster;
 let skipped = 0;
-vi.mock('../../src/core/clock.ts', () => ({ monotonicNow: () => Date.now() }));
-const realNow = Date.now;
-vi.spyOn(Date, 'now').mockImplementation(() => realNow() + skipped);
+for (const clock of [Date, performance]) {
+  const realNow = clock.now.bind(clock);
+  const spy = vi.spyOn(clock, 'now').mockImplementation(() => realNow() + skipped);
+  afterAll(() => spy.mockRestore());
+}
 
 beforeAll(async () => void (cluster = await startCluster({ target: 'kube-vip', allocator: false })));
 afterEach(() => cluster.reset());

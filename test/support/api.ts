@@ -33,8 +33,11 @@ const withQuery = (path: string, query: string) => `${path}${path.includes('?') 
 
 export function createApi({ url, ca, token }: { url: string; ca: string; token: string }) {
   const agent = new Agent({ ca, keepAlive: true });
+  let isClosed = false;
 
   function send(method: string, path: string, body?: Json, contentType = 'application/json') {
+    // The API server may be another test's by now.
+    if (isClosed) throw new Error(`${method} ${path}: this client is closed`);
     const payload = body === undefined ? '' : JSON.stringify(body);
     const headers = {
       authorization: `Bearer ${token}`,
@@ -104,7 +107,7 @@ export function createApi({ url, ca, token }: { url: string; ca: string; token: 
     const firstVersion = await list();
     void (async () => {
       await follow(firstVersion).catch(() => {});
-      while (!stopped) {
+      while (!stopped && !isClosed) {
         await sleep(100, undefined, { ref: false });
         await list()
           .then(follow)
@@ -143,6 +146,9 @@ export function createApi({ url, ca, token }: { url: string; ca: string; token: 
       }
       return applied;
     },
-    close: () => agent.destroy(),
+    close() {
+      isClosed = true;
+      agent.destroy();
+    },
   };
 }

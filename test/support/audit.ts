@@ -1,5 +1,6 @@
 // What poolsync asked of the API server, as the server itself recorded it.
-import { readFileSync } from 'node:fs';
+import { createReadStream } from 'node:fs';
+import { text } from 'node:stream/consumers';
 
 export const POOLSYNC_USER = 'poolsync';
 
@@ -27,14 +28,12 @@ export interface AuditedRequest {
   time: number;
 }
 
-export function readAuditLog(file: string, fromByte: number): AuditedRequest[] {
-  const log = readFileSync(file);
-  // The offset may fall inside a line, and the last line may be unfinished.
-  const start = fromByte === 0 ? 0 : log.lastIndexOf('\n', fromByte - 1) + 1;
+export async function readAuditLog(file: string, fromByte: number): Promise<AuditedRequest[]> {
+  const log = await text(createReadStream(file, { start: Math.max(0, fromByte - 1) }));
+  // The first line began before the offset, if only by its newline, and the last line may be unfinished.
   const events = log
-    .toString('utf8', start)
     .split('\n')
-    .slice(0, -1)
+    .slice(fromByte === 0 ? 0 : 1, -1)
     .map((line) => JSON.parse(line));
   return events
     .filter(({ verb, stage }) => stage === (verb === 'watch' ? 'ResponseStarted' : 'ResponseComplete'))

@@ -5,21 +5,43 @@ import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { stringify } from 'yaml';
-import { createApi, type Api } from './api.ts';
+import { createApi } from './api.ts';
 import { auditPolicy, isWrite, POOLSYNC_USER, readAuditLog } from './audit.ts';
 import { findBinaries } from './binaries.ts';
+import { checkpoint } from './checkpoint.ts';
 import { scratchDir, startProcess, type Process } from './processes.ts';
 import { freePort } from './wait.ts';
 
 /** Go then collects garbage less often, which trades memory for the CPU that tests are short of. */
 const THRIFTY = { env: { GOGC: '400', GOMAXPROCS: process.env.GOMAXPROCS } };
 
-export type ControlPlane = Awaited<ReturnType<typeof launch>>;
+export type ControlPlane = ReturnType<typeof lend>;
+type Servers = Awaited<ReturnType<typeof launch>>;
 
-export async function startControlPlane(options: { singleStack?: boolean } = {}): Promise<ControlPlane> {
+/** A start costs five seconds of CPU, so a vitest worker keeps one for its next test. It ends with the worker. */
+let spare: Servers | undefined;
+
+/** A control plane that looks new, and that nobody else uses until `stop`. */
+export async function startControlPlane({ singleStack = false } = {}): Promise<ControlPlane> {
+  const isReusable = Boolean(process.env.VITEST) && !singleStack;
+  let servers: Servers | undefined;
+  if (isReusable) [servers, spare] = [spare, undefined];
+  servers ??= await launchOnFreePorts(singleStack);
+  const controlPlane = lend(servers, async () => {
+    if (!isReusable || spare) return servers.stop();
+    await servers.startApiServer();
+    await servers.rewind();
+    if (spare) return servers.stop();
+    spare = servers;
+  });
+  await controlPlane.clearRequests();
+  return controlPlane;
+}
+
+async function launchOnFreePorts(singleStack: boolean) {
   for (;;) {
     try {
-      return await launch(options);
+      return await launch(singleStack);
     } catch (error) {
       // Another process can take a port between our choosing it and the server binding it.
       if (!String(error).includes('address already in use')) throw error;
@@ -33,7 +55,7 @@ async function hasWatchListGate(apiServer: string) {
   return /\bWatchList=true\|false/.test(stdout);
 }
 
-async function launch({ singleStack = false }) {
+async function launch(singleStack: boolean) {
   const binaries = await findBinaries();
   const scratch = scratchDir('cluster');
   const dir = scratch.path;
@@ -50,20 +72,6 @@ async function launch({ singleStack = false }) {
     writeFileSync(join(dir, name), content, { mode: 0o600 });
     return join(dir, name);
   }
-
-  /** Writes a kubeconfig and returns its path. `server` serves a proxy in front of the API server. */
-  const writeKubeconfig = (userToken: string, server = url) =>
-    write(
-      `kubeconfig-${randomUUID().slice(0, 8)}`,
-      stringify({
-        apiVersion: 'v1',
-        kind: 'Config',
-        'current-context': 'test',
-        clusters: [{ name: 'test', cluster: { server, 'certificate-authority': caFile } }],
-        users: [{ name: 'test', user: { token: userToken } }],
-        contexts: [{ name: 'test', context: { cluster: 'test', user: 'test' } }],
-      }),
-    );
 
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
   const signingKey = write('service-account.key', privateKey.export({ type: 'sec1', format: 'pem' }).toString());
@@ -108,7 +116,6 @@ async function launch({ singleStack = false }) {
     THRIFTY,
   );
   let apiServer: Process | undefined;
-  let api: Api | undefined;
   const connect = () => createApi({ url, ca: readFileSync(caFile, 'utf8'), token });
 
   /** Starts it again after `stopApiServer`, on the same port and with the same data. */
@@ -131,7 +138,6 @@ async function launch({ singleStack = false }) {
   }
 
   async function stop() {
-    api?.close();
     await Promise.all([stopApiServer(), etcd.kill()]);
     scratch.remove();
   }
@@ -146,11 +152,38 @@ async function launch({ singleStack = false }) {
     await stop();
     throw error;
   }
-  const admin = (api = connect());
+  const rewind = await checkpoint(etcdUrl);
+  const isRunning = () => apiServer !== undefined;
+  const access = { url, caFile, auditLog, token, poolsyncToken, kubectl: binaries.kubectl, connect };
+  return { ...access, isRunning, startApiServer, stopApiServer, rewind, stop };
+}
+
+/** One user's view of the servers, with a client, a folder and a request log of its own. */
+function lend(servers: Servers, giveBack: () => Promise<void>) {
+  const { url, caFile, auditLog, token, poolsyncToken, kubectl, startApiServer, stopApiServer } = servers;
+  const scratch = scratchDir('files');
+  const dir = scratch.path;
+  const admin = servers.connect();
+  let stopped: Promise<void> | undefined;
+
+  /** Writes a kubeconfig and returns its path. `server` serves a proxy in front of the API server. */
+  function writeKubeconfig(userToken: string, server = url) {
+    const path = join(dir, `kubeconfig-${randomUUID().slice(0, 8)}`);
+    const kubeconfig = {
+      apiVersion: 'v1',
+      kind: 'Config',
+      'current-context': 'test',
+      clusters: [{ name: 'test', cluster: { server, 'certificate-authority': caFile } }],
+      users: [{ name: 'test', user: { token: userToken } }],
+      contexts: [{ name: 'test', context: { cluster: 'test', user: 'test' } }],
+    };
+    writeFileSync(path, stringify(kubeconfig), { mode: 0o600 });
+    return path;
+  }
 
   let auditOffset = 0;
   // A request is logged just after its reply; a round trip gives the server time for that.
-  const letAuditCatchUp = () => apiServer && admin.get('/version');
+  const letAuditCatchUp = () => servers.isRunning() && admin.get('/version');
 
   /** The requests of the user `poolsync` and of all ServiceAccounts since `clearRequests`. */
   async function requests() {
@@ -167,10 +200,12 @@ async function launch({ singleStack = false }) {
   return {
     url,
     caFile,
+    /** Of the API server's certificate, which is also the CA's. */
+    keyFile: caFile.replace(/crt$/, 'key'),
     dir,
     token,
     kubeconfig: writeKubeconfig(token),
-    kubectl: binaries.kubectl,
+    kubectl,
     api: admin,
     /** Of the audited user `poolsync`, which has no rights until a test binds some. */
     poolsyncToken,
@@ -194,6 +229,10 @@ async function launch({ singleStack = false }) {
     },
     startApiServer,
     stopApiServer,
-    stop,
+    stop() {
+      admin.close();
+      scratch.remove();
+      return (stopped ??= giveBack());
+    },
   };
 }

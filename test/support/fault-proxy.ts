@@ -4,7 +4,6 @@ import { readFileSync } from 'node:fs';
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import { Agent, createServer, request } from 'node:https';
 import type { AddressInfo } from 'node:net';
-import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import type { ControlPlane } from './control-plane.ts';
 
@@ -82,7 +81,7 @@ export async function startFaultProxy(cluster: ControlPlane) {
     await relay(answer, response).finally(() => streams.delete(response));
   }
 
-  const key = readFileSync(join(cluster.dir, 'apiserver.key'));
+  const key = readFileSync(cluster.keyFile);
   const server = createServer({ cert, key }, (incoming, response) => {
     serve(incoming, response).catch(() => response.destroy());
   });

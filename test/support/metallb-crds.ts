@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseAllDocuments } from 'yaml';
 import type { Api, Json } from './api.ts';
-import { eventually } from './wait.ts';
+import { installCrds } from './crds.ts';
 
 const object = (properties: Json = {}, required?: string[]) => ({
   type: 'object',
@@ -66,15 +66,7 @@ function readCrds(folder: string) {
   return crds;
 }
 
-export async function installMetalLbCrds(api: Api) {
+export function installMetalLbCrds(api: Api) {
   const { METALLB_CRDS } = process.env;
-  const crds = METALLB_CRDS ? readCrds(METALLB_CRDS) : minimalCrds;
-  await api.apply(crds);
-  for (const { spec } of crds) {
-    const apiVersion = `${spec.group}/${spec.versions.find((version: Json) => version.storage).name}`;
-    await eventually(async () => {
-      await api.pathOf({ apiVersion, kind: spec.names.kind, metadata: {} });
-      await api.list(`/apis/${apiVersion}/${spec.names.plural}`);
-    });
-  }
+  return installCrds(api, METALLB_CRDS ? readCrds(METALLB_CRDS) : minimalCrds);
 }

@@ -79,7 +79,7 @@ export const realMetalLb = (binary: string, { controlPlane, namespace, loadBalan
       const certs = join(dir, 'k8s-webhook-server', 'serving-certs');
       mkdirSync(certs, { recursive: true });
       copyFileSync(caFile, join(certs, 'tls.crt'));
-      copyFileSync(join(controlPlane.dir, 'apiserver.key'), join(certs, 'tls.key'));
+      copyFileSync(controlPlane.keyFile, join(certs, 'tls.key'));
       // From 0.16 the controller looks up its own Pod.
       const containers = [{ name: 'controller', image: 'never-run' }];
       await api.apply({
