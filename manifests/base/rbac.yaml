@@ -29,6 +29,21 @@ rules:
   - apiGroups: ['']
     resources: [events]
     verbs: [create, get, patch]
+  # No Service is given an address of a Node, of the API server, or of another install's pool.
+  - apiGroups: ['']
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [list, watch]
+  - apiGroups: [metallb.io]
+    resources: [ipaddresspools]
+    verbs: [list, watch]
+  # Tells whether the guard against re-applied pools is installed.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -69,5 +84,30 @@ kind: RoleBinding
 metadata:
   name: poolsync
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: poolsync }
+subjects:
+  - { kind: ServiceAccount, name: poolsync }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: poolsync-kube-system # belongs in kube-system, wherever poolsync runs
+rules:
+  # No Service is given kube-vip's control-plane address, or one of its pools'.
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  - apiGroups: ['']
+    resources: [configmaps]
+    resourceNames: [kubevip]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: poolsync-kube-system
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: poolsync-kube-system }
 subjects:
   - { kind: ServiceAccount, name: poolsync }
