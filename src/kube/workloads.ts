@@ -1,26 +1,52 @@
 // Reads how another controller was deployed: its image, flags and environment.
-import type { V1Container, V1Deployment } from '@kubernetes/client-node';
+import type { V1Container, V1Deployment, V1Pod } from '@kubernetes/client-node';
 import type { Kind } from './cluster.ts';
 
 export const DEPLOYMENT: Kind = { apiVersion: 'apps/v1', kind: 'Deployment', plural: 'deployments' };
 export const DAEMON_SET: Kind = { apiVersion: 'apps/v1', kind: 'DaemonSet', plural: 'daemonsets' };
 export const POD: Kind = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
 
-/** A Deployment or DaemonSet. */
+/** A Deployment, StatefulSet or DaemonSet, or a Pod that none of them runs. */
 export interface Workload {
+  readonly kind: string;
   readonly namespace: string;
   readonly name: string;
+  /** Its label app.kubernetes.io/name. */
+  readonly app?: string;
   readonly replicas: number;
+  /** Kubernetes has looked at it, and found no Pod ready. */
+  readonly isDown?: boolean;
+  readonly serviceAccount?: string;
   readonly containers: readonly V1Container[];
 }
 
-export function readWorkload({ metadata, spec }: V1Deployment): Workload {
+export function readWorkload({ kind = 'Deployment', metadata, spec, status }: V1Deployment): Workload {
+  const { observedGeneration, conditions, readyReplicas, numberReady } = { numberReady: 0, ...status };
+  const isDown = (observedGeneration ?? conditions) !== undefined && (readyReplicas ?? numberReady) === 0;
+  return { ...readPod({ metadata, spec: spec?.template.spec }), kind, replicas: spec?.replicas ?? 1, isDown };
+}
+
+export function readPod({ metadata, spec, status }: V1Pod): Workload {
+  const sidecars = spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === 'Always') ?? [];
   return {
+    kind: 'Pod',
     namespace: metadata?.namespace ?? '',
     name: metadata?.name ?? '',
-    replicas: spec?.replicas ?? 1,
-    containers: spec?.template.spec?.containers ?? [],
+    app: metadata?.labels?.['app.kubernetes.io/name'],
+    replicas: 1,
+    isDown: status?.conditions?.some((each) => each.type === 'Ready' && each.status === 'False'),
+    serviceAccount: spec?.serviceAccountName,
+    containers: [...(spec?.containers ?? []), ...sidecars],
   };
+}
+
+export function describeWorkload({ kind, namespace, name }: Pick<Workload, 'kind' | 'namespace' | 'name'>): string {
+  return `${kind} ${namespace}/${name}`;
+}
+
+export function whyNotRunning(workload: Workload): string | undefined {
+  if (workload.replicas === 0) return `${describeWorkload(workload)} is scaled to 0`;
+  return workload.isDown ? `${describeWorkload(workload)} has no ready Pod` : undefined;
 }
 
 export function findContainer(
@@ -52,6 +78,11 @@ export function settingOf(
 
 export function flagOf({ command = [], args = [] }: V1Container, name: string): string | undefined {
   return new RegExp(`(?:^| )--?${name}[= ](\\S+)`).exec([...command, ...args].join(' '))?.[1];
+}
+
+/** A flag that Go reads as true when it stands alone. */
+export function hasSwitch({ command = [], args = [] }: V1Container, name: string): boolean {
+  return new RegExp(`(?:^| )--?${name}(?:=(?:1|t|true))?(?: |$)`, 'i').test([...command, ...args].join(' '));
 }
 
 /** Such as `0.14.9`; undefined for a digest alone, or a tag like `main`. */

@@ -35,7 +35,7 @@ export function service(name: string, spec: Json = {}, metadata: Json = {}) {
 export const problemsIn = (findings: Finding[]) =>
   findings.flatMap(({ status, message, fix }) => (status === 'ok' ? [] : `${status}: ${message} ${fix}`)).join('\n');
 export const deployed = (image: string, more: Json = {}, namespace = 'metallb-system') => [
-  { namespace, name: 'it', replicas: 1, containers: [{ name: 'it', image, ...more }] },
+  { kind: 'Deployment', namespace, name: 'it', replicas: 1, containers: [{ name: 'it', image, ...more }] },
 ];
 export const NONE = /^$/;
 export const INVITED = { 'poolsync.io/provider': 'lan' };

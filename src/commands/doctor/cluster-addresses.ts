@@ -1,5 +1,5 @@
 // Checks that no address which the cluster itself uses can be given to a Service. It looks with its caller's rights.
-import type { V1Node, V1Pod } from '@kubernetes/client-node';
+import type { V1Node } from '@kubernetes/client-node';
 import { type Address, bitsOf, type Family, familyOf, formatAddress, parseAddress } from '../../addresses/address.ts';
 import { blockAround, formatRange, overlaps, parseCidr, type Range, single } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
@@ -9,7 +9,7 @@ import type { KubeClient } from '../../kube/client.ts';
 import type { KubeObject } from '../../kube/cluster.ts';
 import { SERVICE_CIDR } from '../../kube/identity.ts';
 import { NODES } from '../../kube/nodes.ts';
-import { DAEMON_SET, POD, readWorkload, type Workload } from '../../kube/workloads.ts';
+import { DAEMON_SET, POD, readPod, readWorkload, type Workload } from '../../kube/workloads.ts';
 import { resolvePolicies } from '../../plan/policies.ts';
 import type { Observation } from '../../targets/contract.ts';
 import { API_SERVER, controlPlaneAddresses } from '../../targets/cluster-addresses.ts';
@@ -31,10 +31,6 @@ export interface Use {
 }
 
 export async function readUses(client: KubeClient): Promise<{ uses: Use[]; gaps: Unavailable[] }> {
-  const readPod = ({ metadata, spec }: V1Pod): Workload => {
-    const { namespace = '', name = '' } = metadata ?? {};
-    return { namespace, name, replicas: 1, containers: spec?.containers ?? [] };
-  };
   const results = await Promise.all([
     listIfAllowed(client, { ...NODES, read: usesOfNode }),
     listIfAllowed(client, { ...API_SERVER, read: usesOfApiServer }),

@@ -3,6 +3,7 @@ import { append } from '../../core/collections.ts';
 import type { Condition } from '../../core/condition.ts';
 import { failed, failedBy, type Finding, ok, orElse, skipped, warning } from '../../core/finding.ts';
 import type { Reason } from '../../core/reasons.ts';
+import { describeWorkload, whyNotRunning, type Workload } from '../../kube/workloads.ts';
 import type { Waiting } from '../../plan/status/problems.ts';
 import { nameSome } from '../../targets/service.ts';
 import type { Assessment } from '../assessment/assessment.ts';
@@ -62,11 +63,28 @@ export function waitingFindings(waiting: readonly Waiting[]): Finding[] {
   return orElse(findings, 'services', 'No Service waits for a lasting cause.');
 }
 
-/** Doctor is also run before the first start, when it is no fault that nothing runs. */
-export function controllerFinding(report: ControllerReport): Finding {
+/** Doctor is also run before the install, when it is no fault that nothing runs. `installed` are poolsync's workloads. */
+export function controllerFinding(report: ControllerReport, installed: readonly Workload[]): Finding {
+  const check = 'controller';
+  const { state, omitted } = report.controller;
   const message = describeController(report, Date.now());
-  if (report.controller.state === 'stopped' && report.lease?.holder)
-    return warning('controller', message, 'Start it, or read its log to see why it has stopped.');
-  if (report.controller.state !== 'silent') return ok('controller', message);
-  return skipped('controller', { message, fix: 'Read its log.' });
+  if (state === 'reporting')
+    return omitted > 0
+      ? skipped(check, { message, fix: 'Mend those that show, and run doctor again.' })
+      : ok(check, message);
+  if (state === 'silent')
+    return skipped(check, { message, fix: 'Upgrade it and its roles together, or read its log.' });
+
+  const [workload] = installed;
+  const fix = 'Start it, or read its Events and its log to see why it does not run.';
+  const trouble = workload && installed.every(whyNotRunning) ? whyNotRunning(workload) : undefined;
+  if (trouble) return (workload?.replicas === 0 ? warning : failed)(check, `${trouble}. ${message}`, fix);
+  if (state === 'unknown')
+    return skipped(check, {
+      message,
+      fix: 'Turn leaderElection on and let doctor read the Lease, or look at /readyz.',
+    });
+  if (workload)
+    return warning(check, `${describeWorkload(workload)} is installed, and does not hold the Lease. ${message}`, fix);
+  return report.lease?.holder ? warning(check, message, fix) : ok(check, message);
 }

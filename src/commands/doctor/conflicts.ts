@@ -1,5 +1,6 @@
 // Checks for what competes with poolsync under any target: other load balancers, GitOps tools, and the addresses
 // that the cluster itself uses.
+import type { V1Node } from '@kubernetes/client-node';
 import type { Address } from '../../addresses/address.ts';
 import { single } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
@@ -7,31 +8,30 @@ import type { Config } from '../../config/config.ts';
 import type { ProviderWorker } from '../../controller/provider-worker.ts';
 import { failed, failedBy, type Finding, ok, orElse, skipped, warning } from '../../core/finding.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import type { Workload } from '../../kube/workloads.ts';
+import { NODES } from '../../kube/nodes.ts';
+import { describeWorkload } from '../../kube/workloads.ts';
 import { cpemReservations, runningCpem } from '../../providers/equinix-metal/cpem.ts';
 import type { CheckContext } from '../../targets/contract.ts';
 import { type Inspection, ledgerOf } from '../inspection.ts';
 import { clusterAddressFindings, offeredUses, type Places, placesOf, readUses } from './cluster-addresses.ts';
-import { apiServerAddresses, Unavailable, workloads } from './probes.ts';
+import { apiServerAddresses, listIfAllowed, Unavailable } from './probes.ts';
+import type { Workloads } from './workloads.ts';
 
 export async function checkConflicts(
   client: KubeClient,
   config: Config,
   workers: readonly ProviderWorker[],
   inspection: Inspection | undefined,
+  found: Workloads,
+  version: string,
 ): Promise<Finding[]> {
-  const [deployments, daemonSets, server, uses] = await Promise.all([
-    workloads(client, 'Deployment', 'kube-system'),
-    workloads(client, 'DaemonSet', 'kube-system'),
-    apiServerAddresses(client),
-    readUses(client),
-  ]);
+  const [server, uses] = await Promise.all([apiServerAddresses(client), readUses(client)]);
   const observation = inspection && config.target.observe(inspection.cache);
   // Like every cloud controller, CPEM leaves Services with a class alone.
   const hasClass = config.target.settings.loadBalancerClass !== undefined;
-  const cpem = (hasClass ? [] : [deployments, daemonSets]).flatMap((some) =>
-    some instanceof Unavailable ? skipped('cpem', some) : runningCpem(some),
-  );
+  const gap = found.gaps.find(({ namespace }) => namespace === 'kube-system');
+  const cpem = hasClass ? [] : runningCpem(found.workloads);
+  if (gap && !hasClass && cpem.length === 0) cpem.push(skipped('cpem', gap));
   if (inspection && observation) {
     const recorded = new Set(ledgerOf(inspection).flatMap(({ blocks }) => blocks.map(({ id }) => id)));
     const blocks = new Map(workers.flatMap(({ observed }) => [...observed]));
@@ -43,19 +43,45 @@ export async function checkConflicts(
   const address = apiServerAddress(server.addresses, places);
   return [
     ...orElse(cpem, 'cpem', 'Nothing of CPEM was found.'),
-    hasClass ? ok('servicelb', "k3s's ServiceLB leaves Services with a class alone.") : serviceLb(daemonSets),
+    hasClass
+      ? ok('servicelb', "k3s's ServiceLB leaves Services with a class alone.")
+      : await serviceLb(client, found, version),
     ...(server.gap && address[0]?.status === 'ok' ? [skipped('api-server-address', server.gap)] : address),
     ...clusterAddressFindings(uses, places),
   ];
 }
 
-/** `daemonSets` are those of kube-system, where k3s keeps one for each Service that it serves. */
-function serviceLb(daemonSets: readonly Workload[] | Unavailable): Finding {
-  if (daemonSets instanceof Unavailable) return skipped('servicelb', daemonSets);
-  const rival = daemonSets.find(({ name }) => name.startsWith('svclb-'));
-  if (!rival) return ok('servicelb', "No DaemonSet of k3s's ServiceLB runs.");
-  const message = `k3s's ServiceLB runs (DaemonSet kube-system/${rival.name}), and overwrites Services' addresses with the nodes'.`;
-  return failed('servicelb', message, 'Start every k3s server with --disable=servicelb.');
+/** k3s keeps a DaemonSet for each Service that it serves. Before the first, only its servers' flags tell. */
+async function serviceLb(client: KubeClient, { workloads, gaps }: Workloads, version: string): Promise<Finding> {
+  const check = 'servicelb';
+  const fix = 'Start every k3s server with --disable=servicelb.';
+  const rival = workloads.find(({ kind, name }) => kind === 'DaemonSet' && name.startsWith('svclb-'));
+  if (rival)
+    return failed(
+      check,
+      `k3s's ServiceLB runs (${describeWorkload(rival)}), and overwrites Services' addresses with the nodes'.`,
+      fix,
+    );
+  const gap = gaps.find(({ kind, namespace }) => kind === 'DaemonSet' && namespace === 'kube-system');
+  if (gap) return skipped(check, gap);
+  if (!version.includes('k3s')) return ok(check, "No DaemonSet of k3s's ServiceLB runs.");
+  const servers = await listIfAllowed(client, { ...NODES, read: k3sServerOf });
+  if (servers instanceof Unavailable) return skipped(check, servers);
+  const serving = servers.find((each) => each?.hasServiceLb);
+  if (serving)
+    return warning(
+      check,
+      `The k3s server ${serving.name} does not disable ServiceLB, which would take each new Service.`,
+      fix,
+    );
+  return ok(check, "No DaemonSet of k3s's ServiceLB runs, and no server's flags turn it on.");
+}
+
+/** k3s notes the flags of its command line and its config file on the Node. */
+export function k3sServerOf({ metadata }: V1Node): { name: string; hasServiceLb: boolean } | undefined {
+  const args = metadata?.annotations?.['k3s.io/node-args'];
+  if (!args?.startsWith('["server"')) return undefined;
+  return { name: metadata?.name ?? '', hasServiceLb: !/--disable(=|",")[^"]*\bservicelb\b/.test(args) };
 }
 
 export function apiServerAddress(addresses: readonly Address[], places: Places): Finding[] {

@@ -14,6 +14,7 @@ import { attempt, runProbe, serverVersion, Unavailable } from './probes.ts';
 import { checkRights } from './provider-rights.ts';
 import { checkProvider, outOfReach } from './providers.ts';
 import { kubernetesVersion } from './versions.ts';
+import { findWorkloads, poolsyncIn } from './workloads.ts';
 
 export interface DoctorReport {
   readonly checks: Finding[];
@@ -37,17 +38,20 @@ export async function diagnose(setup: Setup, account: ServiceAccount | undefined
   const isConnected = typeof version === 'string';
   const cluster = isConnected ? await attempt(inspect(client(), config)) : NO_CLUSTER;
   const inspection = cluster instanceof Unavailable ? undefined : cluster;
-  const assessment = inspection && (await assess(client(), inspection, isStandIn));
+  const [found, assessment] = await Promise.all([
+    isConnected ? findWorkloads(client(), config.target.namespace) : { workloads: [], gaps: [] },
+    inspection && assess(client(), inspection, isStandIn),
+  ]);
   const isRunning = assessment?.controller.state === 'reporting' || assessment?.controller.state === 'silent';
 
   const groups = await Promise.all([
-    isConnected ? checkInstallation(client(), config, source, account, isRunning) : [],
+    isConnected ? checkInstallation(client(), config, source, account, isRunning, found) : [],
     ...workers.map(
       async (worker) =>
         outOfReach(worker, assessment) ?? checkProvider(worker, inspection, isRunning || source.isInstalled),
     ),
     ...workers.map((worker) => checkRights(worker, config, inspection)),
-    isConnected ? checkConflicts(client(), config, workers, inspection) : [],
+    isConnected ? checkConflicts(client(), config, workers, inspection, found, version) : [],
     cluster instanceof Unavailable ? [skipped('pools', cluster)] : checkTraps(client(), cluster),
   ]);
   return reportOf([
@@ -56,7 +60,11 @@ export async function diagnose(setup: Setup, account: ServiceAccount | undefined
     isConnected ? kubernetesVersion(version) : version,
     ...groups.flat(),
     ...(assessment
-      ? [controllerFinding(assessment), ...poolFindings(assessment), ...waitingFindings(assessment.problems.waiting)]
+      ? [
+          controllerFinding(assessment, poolsyncIn(found, config.target.namespace)),
+          ...poolFindings(assessment),
+          ...waitingFindings(assessment.problems.waiting),
+        ]
       : []),
   ]);
 }

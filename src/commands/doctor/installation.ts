@@ -1,11 +1,13 @@
 // Checks that the load balancer and its CRDs are installed, and that poolsync has the permissions that it needs.
+import { isDeepStrictEqual } from 'node:util';
 import type { Config } from '../../config/config.ts';
 import type { ConfigSource } from '../../config/source.ts';
 import { failed, type Finding, ok, skipped } from '../../core/finding.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { Target } from '../../targets/contract.ts';
 import { checkPermissions, requiredPermissions, type ServiceAccount } from './permissions.ts';
-import { attempt, Unavailable, workloads } from './probes.ts';
+import { attempt, Unavailable } from './probes.ts';
+import { poolsyncIn, type Workloads } from './workloads.ts';
 
 export async function checkInstallation(
   client: KubeClient,
@@ -13,23 +15,26 @@ export async function checkInstallation(
   source: ConfigSource,
   account: ServiceAccount | undefined,
   isRunning: boolean,
+  found: Workloads,
 ): Promise<Finding[]> {
   const { target } = config;
+  const { namespace } = target;
   // The controller may have the installed config mounted, and then needs no right to read it.
   const permissions = requiredPermissions(config, source.isInstalled ? '' : source.origin);
-  const [deployments, crds, granted] = await Promise.all([
-    // The load balancer may run elsewhere than the config says, so look everywhere if the caller may.
-    workloads(client, 'Deployment').then((all) =>
-      all instanceof Unavailable ? workloads(client, 'Deployment', target.namespace) : all,
-    ),
+  const installed = { namespace, name: poolsyncIn(found, namespace)[0]?.serviceAccount ?? 'poolsync' };
+  const [crds, granted] = await Promise.all([
     checkCrds(client, target),
-    checkPermissions(client, permissions, account, { namespace: target.namespace, name: 'poolsync' }, isRunning),
+    checkPermissions(client, permissions, account, installed, isRunning),
   ]);
-  const allocator =
-    deployments instanceof Unavailable
-      ? [skipped(target.type, deployments)]
-      : target.checks.allocator(target, deployments);
-  return [...allocator, ...crds, ...granted];
+  return [...checkLoadBalancer(target, found), ...crds, ...granted];
+}
+
+/** That it was not found is an alarm only if doctor could look everywhere that it should be. */
+export function checkLoadBalancer(target: Target, { workloads, gaps }: Workloads): Finding[] {
+  const findings = target.checks.allocator(target, workloads);
+  const gap = gaps.find(({ namespace }) => namespace === target.namespace);
+  const isFound = !isDeepStrictEqual(findings, target.checks.allocator(target, []));
+  return gap && !isFound ? [skipped(target.type, gap)] : findings;
 }
 
 /** Looks for the CRDs through API discovery, which needs no permission. */

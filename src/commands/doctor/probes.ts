@@ -8,7 +8,6 @@ import { Cache } from '../../kube/cache.ts';
 import { type KubeClient, pathOf } from '../../kube/client.ts';
 import { ENDPOINT_SLICE, KubeError, type Resource } from '../../kube/cluster.ts';
 import { may } from '../../kube/permissions.ts';
-import { readWorkload, type Workload } from '../../kube/workloads.ts';
 import type { CheckContext } from '../../targets/contract.ts';
 import { readAddressList } from '../../targets/service-limits.ts';
 
@@ -54,16 +53,6 @@ export async function listIfAllowed<T>(client: KubeClient, resource: Resource<T>
     });
   };
   return attempt(list());
-}
-
-export function workloads(
-  client: KubeClient,
-  kind: 'Deployment' | 'DaemonSet',
-  namespace?: string,
-): Promise<Workload[] | Unavailable> {
-  return attempt(
-    client.list({ apiVersion: 'apps/v1', kind, plural: `${kind.toLowerCase()}s`, namespace, read: readWorkload }),
-  );
 }
 
 /** The API server's addresses, by the kubeconfig and by its EndpointSlice. `gap` is set if the latter cannot be read. */

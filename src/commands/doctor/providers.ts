@@ -29,7 +29,8 @@ export async function checkProvider(
   const addresses = new RangeSet([...observed.values()].flatMap(({ block }) => block?.cidr ?? []));
   const services = inspection?.scope.config.target.observe(inspection.cache).services ?? [];
   const inUse = new Set(services.flatMap(({ held }) => held.filter((address) => addresses.has(address))));
-  const listed = ok(check, `Provider ${name} accepts its credentials for a listing.`);
+  const untried = provider.api.missingRights ? '' : ' Only an order can show whether they may write.';
+  const listed = ok(check, `Provider ${name} accepts its credentials for a listing.${untried}`);
   try {
     const warnings = (await provider.api.warnings?.(inUse.size, NEVER_ABORTED)) ?? [];
     return [listed, ...warnings.map(({ message, fix }) => warning(check, `Provider ${name}: ${message}`, fix))];

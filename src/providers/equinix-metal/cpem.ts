@@ -10,14 +10,13 @@ export const CPEM_VARIABLES = ['METAL_API_KEY', 'METAL_PROJECT_ID', 'METAL_METRO
 export const CPEM_LABEL = ['cloud-provider', 'equinix-metal'] as const;
 const CPEM_TAG = 'usage=cloud-provider-equinix-metal-auto';
 
-/** `workloads` are those of kube-system. */
 export function runningCpem(workloads: readonly Workload[]): Finding[] {
   const found = findContainer(
     workloads.filter(({ replicas }) => replicas > 0),
     /cloud-provider-equinix-metal/,
   );
   if (!found) return [];
-  const name = `CPEM runs as kube-system/${found.workload.name}`;
+  const name = `CPEM runs as ${found.workload.namespace}/${found.workload.name}`;
   const fix = 'Leave METAL_LOAD_BALANCER, and `loadbalancer` in its Secret, unset. It goes on managing nodes.';
   return variableOf(found.container, 'METAL_LOAD_BALANCER') === undefined
     ? [warning('cpem', `${name}. If its Secret names a load balancer, it buys an address for each Service too.`, fix)]

@@ -3,7 +3,15 @@ import type { V1Container } from '@kubernetes/client-node';
 import { RangeSet } from '../../addresses/range-set.ts';
 import type { Cause } from '../../core/condition.ts';
 import type { Resource } from '../../kube/cluster.ts';
-import { DEPLOYMENT, flagOf, readWorkload, settingOf, versionOf, type Workload } from '../../kube/workloads.ts';
+import {
+  DEPLOYMENT,
+  describeWorkload,
+  flagOf,
+  readWorkload,
+  settingOf,
+  versionOf,
+  type Workload,
+} from '../../kube/workloads.ts';
 import { rangesOf } from '../entry-list.ts';
 import type { ConfigMapRecord } from './config-map.ts';
 import type { KubeVipService } from './service.ts';
@@ -12,13 +20,16 @@ import type { KubeVipService } from './service.ts';
 const NAME = 'kube-vip-cloud-provider';
 
 export interface Allocator {
+  readonly kind: string;
   readonly namespace: string;
   readonly name: string;
   readonly isScaledDown: boolean;
   readonly version: string | undefined;
   readonly workers: number;
   readonly loadBalancerClass: string | undefined;
-  /** As NAMESPACE/NAME. Undefined if the Deployment takes it from another object. */
+  /** False if it may take its class from another object. It then counts as having none, or the usual one. */
+  readonly isClassKnown: boolean;
+  /** As NAMESPACE/NAME. Undefined if the workload takes it from another object. */
   readonly configMap: string | undefined;
 }
 
@@ -33,17 +44,19 @@ function readAllocator(workload: Workload, container: V1Container): Allocator {
     settingOf(workload, container, name, byDefault);
   const namespace = setting('KUBEVIP_NAMESPACE', 'kube-system');
   const name = setting('KUBEVIP_CONFIG_MAP', 'kubevip');
-  const isClassMode = /^(1|t|true)$/i.test(setting('KUBEVIP_ENABLE_LOADBALANCERCLASS', '') ?? '');
   const usualClass = 'kube-vip.io/kube-vip-class';
+  const classMode = setting('KUBEVIP_ENABLE_LOADBALANCERCLASS', '');
+  const className = setting('KUBEVIP_CUSTOM_LOADBALANCERCLASS_NAME', usualClass);
+  const isClassMode = /^(1|t|true)$/i.test(classMode ?? '');
   return {
+    kind: workload.kind,
     namespace: workload.namespace,
     name: workload.name,
     isScaledDown: workload.replicas === 0,
     version: versionOf(container),
     workers: Number(flagOf(container, 'concurrent-service-syncs') ?? 1),
-    loadBalancerClass: isClassMode
-      ? (setting('KUBEVIP_CUSTOM_LOADBALANCERCLASS_NAME', usualClass) ?? usualClass)
-      : undefined,
+    loadBalancerClass: isClassMode ? (className ?? usualClass) : undefined,
+    isClassKnown: classMode !== undefined && (!isClassMode || className !== undefined),
     configMap: namespace && name && `${namespace}/${name}`,
   };
 }
@@ -69,7 +82,7 @@ export function whyUnread(ours: string, allocators: readonly Allocator[]): Cause
   const [namespace = '', name = ''] = first.configMap.split('/');
   return {
     reason: 'ConfigMapUnread',
-    message: `${NAME} (Deployment ${first.namespace}/${first.name}) reads the ConfigMap ${first.configMap}, not ${ours}, so nothing is ordered.`,
+    message: `${NAME} (${describeWorkload(first)}) reads the ConfigMap ${first.configMap}, not ${ours}, so nothing is ordered.`,
     fix: `Set target.namespace to ${namespace} and target.configMap to ${name}, and grant poolsync its rights there.`,
   };
 }

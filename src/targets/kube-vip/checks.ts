@@ -3,6 +3,7 @@ import { formatRange } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { quote } from '../../core/quote.ts';
 import { CONFIG_MAP, SERVICE } from '../../kube/cluster.ts';
+import { describeWorkload, hasSwitch, settingOf, whyNotRunning, type Workload } from '../../kube/workloads.ts';
 import { rangesOf } from '../entry-list.ts';
 import { type Allocator, allocatorsIn, whyUnread } from './allocator.ts';
 import {
@@ -19,7 +20,7 @@ import { KUBE_VIP_ADDRESSES, type KubeVipService } from './service.ts';
 import { idOf } from '../service.ts';
 import { failed, type Finding, ok, orElse, warning } from '../../core/finding.ts';
 import { isOlder } from '../../core/versions.ts';
-import { classMismatch, resourceOf } from '../checks.ts';
+import { classMismatch, notRunning, resourceOf, unseenSetting } from '../checks.ts';
 import type { CheckContext, TargetChecks } from '../contract.ts';
 
 const CHECK = 'kube-vip';
@@ -27,18 +28,23 @@ const CHECK = 'kube-vip';
 const OLDEST_VERSION = '0.0.10';
 
 export const kubeVipChecks: TargetChecks = {
-  allocator(target, deployments) {
+  allocator(target, workloads) {
     const configMap = `${target.namespace}/${resourceOf(target, CONFIG_MAP).name ?? ''}`;
-    const all = deployments.flatMap(allocatorsIn);
-    const mismatchOf = (each: Allocator): Finding[] => classMismatch(CHECK, target, each.loadBalancerClass);
+    const all = workloads.flatMap((workload) => allocatorsIn(workload).map((each) => ({ ...each, workload })));
+    const mismatchOf = (each: Allocator): Finding[] =>
+      each.isClassKnown ? classMismatch(CHECK, target, each.loadBalancerClass) : [];
     const ofOurClass = all.filter((each) => mismatchOf(each).length === 0);
     const candidates = ofOurClass.length > 0 ? ofOurClass : all;
-    const allocator = candidates.find((each) => each.configMap === configMap) ?? candidates[0];
+    const reading = candidates.filter((each) => each.configMap === configMap);
+    const allocator = reading.find(({ workload }) => !whyNotRunning(workload)) ?? reading[0] ?? candidates[0];
     if (!allocator) {
-      const message = `No Deployment in ${target.namespace} runs kube-vip-cloud-provider, and kube-vip alone assigns no address.`;
-      return [warning(CHECK, message, 'Install it, unless it runs in another namespace.')];
+      const message = 'Nothing was found that runs kube-vip-cloud-provider, and kube-vip alone assigns no address.';
+      return [warning(CHECK, message, 'Install it, unless it runs outside the cluster.')];
     }
-    const findings = mismatchOf(allocator);
+    const { workload } = allocator;
+    const findings = [...mismatchOf(allocator), ...notRunning(CHECK, workload), ...idleDaemons(workloads)];
+    if (!allocator.isClassKnown) findings.push(unseenSetting(CHECK, 'the class', workload));
+    if (!allocator.configMap) findings.push(unseenSetting(CHECK, 'the ConfigMap', workload));
 
     const { version } = allocator;
     if (version !== undefined && isOlder(version, OLDEST_VERSION))
@@ -78,6 +84,22 @@ export const kubeVipChecks: TargetChecks = {
     return orElse(findings, CHECK, 'The ConfigMap and the Services hold none of the known traps.');
   },
 };
+
+/** A daemon that only holds the control plane's address announces no Service. Something else may, so it only warns. */
+function idleDaemons(workloads: readonly Workload[]): Finding[] {
+  const daemons = workloads.flatMap((workload) =>
+    workload.containers
+      .filter(({ image = '' }) => /(^|\/)kube-vip(-iptables)?([:@]|$)/.test(image))
+      .map((container) => {
+        const setting = settingOf(workload, container, 'svc_enable', 'false');
+        return { workload, mayServe: hasSwitch(container, 'services') || /^(1|t|true)$/i.test(setting ?? 'true') };
+      }),
+  );
+  const [first] = daemons;
+  if (!first || daemons.some(({ mayServe }) => mayServe)) return [];
+  const message = `kube-vip (${describeWorkload(first.workload)}) runs without svc_enable, so it announces no Service.`;
+  return [warning(CHECK, message, 'Set svc_enable to "true", unless something else announces the addresses.')];
+}
 
 function keyTraps({ policies }: CheckContext, configMap: ConfigMapRecord, key: PoolKey): Finding[] {
   const winner = winningKey(configMap, key.pool);

@@ -6,22 +6,27 @@ import { type Controller, controllersIn, isOpenShiftBuild } from './controller.t
 import { POOL, type PoolRecord } from './objects.ts';
 import { failed, type Finding, ok, orElse, warning } from '../../core/finding.ts';
 import { isOlder } from '../../core/versions.ts';
-import { versionOf } from '../../kube/workloads.ts';
+import { versionOf, whyNotRunning } from '../../kube/workloads.ts';
 import { CPEM_LABEL } from '../../providers/equinix-metal/cpem.ts';
-import { classMismatch, resourceOf } from '../checks.ts';
+import { classMismatch, notRunning, resourceOf, unseenSetting } from '../checks.ts';
 import type { CheckContext, TargetChecks } from '../contract.ts';
 import type { MetalLbPolicy } from './pool-settings.ts';
 
 const VERSIONS = { oldest: '0.14', readsNewPrefix: '0.14.9' };
 
 export const metalLbChecks: TargetChecks = {
-  allocator(target, deployments) {
-    const all = deployments.flatMap(controllersIn);
-    const here = all.filter(({ workload, isWebhookOnly }) => workload.namespace === target.namespace && !isWebhookOnly);
-    const mismatchOf = (each: Controller): Finding[] => classMismatch('metallb', target, each.loadBalancerClass);
-    const controller = here.find((each) => mismatchOf(each).length === 0) ?? here[0];
+  allocator(target, workloads) {
+    const all = workloads.flatMap(controllersIn);
+    const here = all.filter(({ namespace, isWebhookOnly }) => namespace === target.namespace && !isWebhookOnly);
+    const mismatchOf = ({ loadBalancerClass, workload }: Controller): Finding[] =>
+      loadBalancerClass?.includes('$(')
+        ? [unseenSetting('metallb', 'the class', workload)]
+        : classMismatch('metallb', target, loadBalancerClass);
+    const matching = here.filter((each) => mismatchOf(each).length === 0);
+    const controller = matching.find(({ workload }) => !whyNotRunning(workload)) ?? matching[0] ?? here[0];
     if (!controller) return [noController(target.namespace, all)];
-    return [metalLbVersion(controller.container), ...mismatchOf(controller)];
+    const { container, workload } = controller;
+    return [metalLbVersion(container), ...mismatchOf(controller), ...notRunning('metallb', workload)];
   },
 
   traps(context) {
@@ -34,21 +39,22 @@ export const metalLbChecks: TargetChecks = {
 };
 
 function noController(namespace: string, others: readonly Controller[]): Finding {
-  const message = `No Deployment in ${namespace} runs MetalLB's controller`;
-  const elsewhere = others.find(({ isWebhookOnly }) => !isWebhookOnly)?.workload.namespace;
+  const message = `Nothing runs MetalLB's controller for ${namespace}`;
+  const elsewhere = others.find(({ isWebhookOnly }) => !isWebhookOnly)?.namespace;
   if (elsewhere !== undefined)
-    return failed('metallb', `${message}; one in ${elsewhere} does.`, `Set target.namespace to ${elsewhere}.`);
+    return failed('metallb', `${message}; one serves ${elsewhere}.`, `Set target.namespace to ${elsewhere}.`);
   if (others.length > 0)
     return warning(
       'metallb',
       `${message}, only its webhook.`,
       'Create the MetalLB resource that its operator waits for.',
     );
-  return warning('metallb', `${message} image.`, 'Install MetalLB, or set target.namespace to where it runs.');
+  return warning('metallb', `${message}.`, 'Install MetalLB, or set target.namespace to where it runs.');
 }
 
 function metalLbVersion(container: V1Container): Finding {
-  if (isOpenShiftBuild(container)) return ok('metallb', "OpenShift's build of MetalLB is installed.");
+  if (isOpenShiftBuild(container))
+    return ok('metallb', "OpenShift's build of MetalLB is installed. Its image names no version to check.");
   const version = versionOf(container);
   const { oldest, readsNewPrefix } = VERSIONS;
   if (version === undefined)

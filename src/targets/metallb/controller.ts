@@ -1,12 +1,14 @@
 // Recognises MetalLB's controller, whether its manifests, its chart, its operator or OpenShift installed it.
 import type { V1Container } from '@kubernetes/client-node';
-import { flagOf, type Workload } from '../../kube/workloads.ts';
+import { flagOf, settingOf, type Workload } from '../../kube/workloads.ts';
 
 export interface Controller {
   readonly workload: Workload;
   readonly container: V1Container;
   /** The operator runs the same program a second time, for the webhook alone. */
   readonly isWebhookOnly: boolean;
+  /** Where it looks for pools. */
+  readonly namespace: string;
   readonly loadBalancerClass: string | undefined;
 }
 
@@ -15,8 +17,15 @@ export function controllersIn(workload: Workload): Controller[] {
     workload,
     container,
     isWebhookOnly: flagOf(container, 'webhook-mode') === 'onlywebhook',
+    namespace: namespaceOf(workload, container),
     loadBalancerClass: flagOf(container, 'lb-class'),
   }));
+}
+
+function namespaceOf(workload: Workload, container: V1Container): string {
+  const flag = flagOf(container, 'namespace');
+  if (flag !== undefined && !flag.includes('$(')) return flag;
+  return settingOf(workload, container, 'METALLB_NAMESPACE', workload.namespace) ?? workload.namespace;
 }
 
 /** OpenShift has one image for the controller and the speaker, and a mirror may rename any image. */

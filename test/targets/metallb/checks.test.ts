@@ -10,7 +10,7 @@ test.each([
   ['mirror:5000/bitnami/metallb-controller:0.15.2-debian-12@sha256:1', {}, NONE],
   ['quay.io/metallb/controller:v0.9.6', {}, /failed: MetalLB 0.9.6 is older/],
   ['mirror:5000/metallb/controller@sha256:0.1', {}, /warning: .* names no version/],
-  ['quay.io/metallb/speaker:v0.14.9', {}, /warning: No Deployment/],
+  ['quay.io/metallb/speaker:v0.14.9', {}, /warning: Nothing runs/],
   ['quay.io/metallb/controller:v0.14.9', { args: ['--lb-class', 'mine'] }, /failed: .*loadBalancerClass to mine/],
   [OPENSHIFT, { name: 'controller' }, NONE],
   [OPENSHIFT, { command: ['/controller'], args: ['--lb-class=mine'] }, /failed: .*loadBalancerClass to mine/],
