@@ -38,7 +38,8 @@ export function listBlocks(providers: readonly ProviderState[], snapshot?: Snaps
     name: pool,
     record: { blocks },
   } of snapshot?.inventory.pools.values() ?? []) {
-    for (const record of blocks) {
+    // Where a plug-in has given two blocks one id, the one in use stands for both.
+    for (const record of blocks.toSorted((a, b) => a.usable.length - b.usable.length)) {
       const { id, kind, state, source } = record;
       const block = items.get(keyOf(record))?.block;
       const provider = providerOf(record, providers)?.name ?? record.provider;

@@ -4,7 +4,6 @@ import { sizeOf } from '../../addresses/range.ts';
 import { poolSection } from '../../config/pool.ts';
 import { validate } from '../../schema/validate.ts';
 import { unknownName } from '../../schema/values.ts';
-import { formatDuration } from '../../core/durations.ts';
 import { UsageError } from '../../core/errors.ts';
 import { providerOf } from '../../providers/state.ts';
 import { billedAddresses, isBilled } from '../../ledger/types.ts';
@@ -65,9 +64,7 @@ function refusalOf(snapshot: Snapshot, item: ListedBlock, to: string, added: Map
 }
 
 function prospect(snapshot: Snapshot, to: string): string {
-  const releaseAfter = snapshot.inventory.pools.get(to)?.policy.releaseAfter ?? Infinity;
   if (!isManaged(snapshot.context.policies, to)) return `is left over until pool ${to} is declared or annotated here`;
-  const fate = releaseAfter === Infinity ? '' : `, and is released once idle for ${formatDuration(releaseAfter)}`;
   const when = snapshot.inventory.pools.get(to)?.awaitsTakeOver ? 'within seconds' : 'at the next resync';
-  return `joins pool ${to} ${when}${fate}`;
+  return `joins pool ${to} ${when}, and is kept until a Service has used it`;
 }

@@ -37,7 +37,8 @@ export const PROVIDER = {
   },
   BlockRejected: {
     severity: 'error',
-    meaning: 'A block is not as ordered, so the pool orders no more. Correct it, or run `blocks release`.',
+    meaning:
+      'A block is not as ordered or has lost its owner, so the pool orders no more. Correct it, or run `blocks release`.',
   },
   BlockContested: {
     severity: 'warning',
@@ -47,7 +48,8 @@ export const PROVIDER = {
   BlockDetached: { severity: 'error', meaning: 'A block in use has been detached. poolsync keeps trying.' },
   BlockLost: {
     severity: 'warning',
-    meaning: 'A block is gone, or has lost its tags. Move the Services that hold its addresses.',
+    meaning:
+      'A block is gone, has lost its tags, or reads as gone and is still listed. Move the Services that hold its addresses.',
   },
   BlockUnreadable: {
     severity: 'warning',

@@ -63,14 +63,15 @@ function billedFor({ cidr }: Block, ordered: Ordered): number | undefined {
 /** Completes the sentence "The block is not used, because ...". */
 export function whyRejected(
   context: PlanContext,
-  { provider }: ProviderState,
+  state: ProviderState,
   block: Block,
   ordered: Ordered,
 ): string | undefined {
+  const { provider } = state;
   const { id, cidr, flaw } = block;
   const hasMoved = cidr && ordered.cidr && !isDeepStrictEqual(cidr, ordered.cidr);
   if (flaw !== undefined || !(provider.isPlugIn || hasMoved || ordered.rejected !== undefined)) return flaw;
-  if (isIdTaken(context, provider.source, block, ordered)) return 'an earlier block has the same id';
+  if (isIdTaken(context, state, block, ordered)) return 'another block has the same id';
   if (!cidr) return undefined;
   const mismatch = ordered.size > 0 ? whyNotAsOrdered(cidr, ordered) : undefined;
   if (mismatch !== undefined) return mismatch;
@@ -79,19 +80,22 @@ export function whyRejected(
 }
 
 /** An id may be given again once its block is gone, but not if the new block is what pushed the old one out. */
-function isIdTaken({ ledger = [], providers }: PlanContext, source: string, block: Block, ordered: Ordered): boolean {
+function isIdTaken(context: PlanContext, provider: ProviderState, block: Block, ordered: Ordered): boolean {
+  const { source } = provider.provider;
   const isFree = (other: BlockRecord): boolean =>
     other.state === 'releasing' ||
     other.rejected !== undefined ||
     (other.state === 'gone' && (other.since < ordered.since || isDeepStrictEqual(other.cidr, block.cidr)));
-  const namesakes = ledger
+  const namesakes = (context.ledger ?? [])
     .flatMap(({ blocks }) => blocks)
     .filter((each) => each.id === block.id && each.source === source && each.order !== ordered.order);
   if (namesakes.length > 0) return !namesakes.every(isFree);
-  // After a lost ledger, the one that is used is the one that a read gives.
-  const { block: read, listed = [] } =
-    providers.find((each) => each.provider.source === source)?.observed.get(block.id) ?? {};
-  return listed.length > 1 && read?.owner?.order !== block.owner?.order;
+  // After a lost ledger, the one to keep is the one in use, or else the one that a read gives.
+  const { block: read, listed = [] } = provider.observed.get(block.id) ?? {};
+  if (listed.length < 2) return false;
+  const isUsed = ({ cidr }: Block): boolean =>
+    !!cidr && (context.mentioned.overlaps(cidr) || context.listingsNear(cidr).length > 0);
+  return !isUsed(block) && (listed.some(isUsed) || read?.owner?.order !== block.owner?.order);
 }
 
 /** Those in the ledger, and those that may enter it in this very pass. */

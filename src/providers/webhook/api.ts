@@ -73,11 +73,13 @@ export class WebhookApi implements ProviderApi {
     try {
       // Only a new listing has the blocks that other clusters got a moment ago.
       const others = await this.list([], signal);
-      const isListed = others.some(({ id, owner }) => id === block.id && isSameOwner(owner, order.owner));
-      const stored = isListed ? undefined : await this.client.get(block.id, signal);
+      if (others.some(({ id, owner }) => id === block.id && isSameOwner(owner, order.owner)))
+        return checkedAgainst(others, block);
+      const stored = await this.client.get(block.id, signal);
+      if (!stored) throw new Error('it is not listed, and reads as gone');
       // With other addresses, it is an earlier block of the same id.
-      const read = stored && blockOf(stored);
-      return checkedAgainst(others, read && isDeepStrictEqual(read.cidr, block.cidr) ? read : block);
+      const read = blockOf(stored);
+      return checkedAgainst(others, isDeepStrictEqual(read.cidr, block.cidr) ? read : block);
     } catch (error) {
       throw new ProviderError('unclear', `block ${block.id} was made but not checked: ${messageOf(error)}`);
     }
