@@ -1,11 +1,14 @@
 // A stage with a load balancer's allocator, which answers each change of a Service or pool a moment later.
 import { parseAddress } from '../../src/addresses/address.ts';
 import { parseRange } from '../../src/addresses/range.ts';
+import { LbIpam } from '../support/allocators/cilium-rules.ts';
 import { allocateKubeVip, type Attempts } from '../support/allocators/kube-vip-rules.ts';
 import { allocateMetalLb, loadPools } from '../support/allocators/metallb-rules.ts';
 import type { Json } from '../support/api.ts';
 import type { Clock } from './clock.ts';
 import { Stage } from './stage.ts';
+
+export const POOL_PLURALS = ['ipaddresspools', 'ciliumloadbalancerippools'];
 
 const parseEntries = (texts: string[]) => texts.filter(Boolean).map((text) => parseRange(text)!);
 
@@ -14,6 +17,7 @@ export abstract class Balanced extends Stage {
   /** Every text that the ledger has had, the newest last. */
   readonly backups: string[] = [];
   #attempts: Attempts | undefined;
+  #lbIpam = new LbIpam();
   #cancelAllocation: (() => void) | undefined;
   #allocationAt = Infinity;
 
@@ -35,12 +39,14 @@ export abstract class Balanced extends Stage {
   entries() {
     const values = Object.values<string>(this.store.get('configmaps', 'kubevip')?.data ?? {});
     const addresses = this.store.list('ipaddresspools').flatMap(({ spec }) => spec.addresses);
-    return parseEntries([...addresses, ...values.flatMap((value) => value.split(','))]);
+    const blocks = this.store.list('ciliumloadbalancerippools').flatMap(({ spec }) => spec.blocks ?? []);
+    const spans = blocks.map(({ cidr, start, stop = start }) => cidr ?? `${start}-${stop}`);
+    return parseEntries([...addresses, ...spans, ...values.flatMap((value) => value.split(','))]);
   }
 
   heldBy({ metadata, status }: Json): bigint[] {
     const texts =
-      this.target === 'metallb'
+      this.target !== 'kube-vip'
         ? (status?.loadBalancer?.ingress ?? []).map(({ ip }: Json) => ip)
         : (metadata.annotations?.['kube-vip.io/loadbalancerIPs']?.split(',') ?? []);
     return texts.filter(Boolean).map(parseAddress);
@@ -61,8 +67,8 @@ export abstract class Balanced extends Stage {
   #changed(plural: string) {
     if (plural === 'configmaps') this.#backUp();
     if (plural === 'services') this.servicesChanged();
-    if (plural === 'ipaddresspools') this.poolsChanged();
-    if (plural === 'services' || plural === 'ipaddresspools') this.allocateIn(1 + this.random(200));
+    if (POOL_PLURALS.includes(plural)) this.poolsChanged();
+    if (plural === 'services' || POOL_PLURALS.includes(plural)) this.allocateIn(1 + this.random(200));
     for (const replica of [...this.replicas, ...this.standbys]) replica.changed(plural);
   }
 
@@ -74,6 +80,8 @@ export abstract class Balanced extends Stage {
     let changes;
     if (this.target === 'metallb') {
       ({ changes } = allocateMetalLb({ ...state, pools: loadPools(store.list('ipaddresspools')) ?? [] }));
+    } else if (this.target === 'cilium') {
+      changes = this.#lbIpam.allocate(state.services, store.list('ciliumloadbalancerippools'));
     } else {
       const result = allocateKubeVip({
         ...state,

@@ -1,10 +1,11 @@
 // A control plane, an allocator and poolsync together, with short ways to say what end-to-end tests do.
 import { KUBE_VIP_ADDRESSES } from './allocators/kube-vip-rules.ts';
-import { realKubeVip, realMetalLb } from './allocators/real.ts';
-import { kubeVipStandIn, metalLbStandIn } from './allocators/stand-ins.ts';
+import { realCilium, realKubeVip, realMetalLb } from './allocators/real.ts';
+import { ciliumStandIn, kubeVipStandIn, metalLbStandIn } from './allocators/stand-ins.ts';
 import type { AllocatorOptions } from './allocators/allocator.ts';
 import { ignoring, keyOf, type Api, type Json } from './api.ts';
 import { POOLSYNC_USER } from './audit.ts';
+import { CILIUM_POOLS, installCiliumCrds } from './cilium-crds.ts';
 import { startControlPlane, type ControlPlane } from './control-plane.ts';
 import { isAboutRights, kustomize } from './manifests.ts';
 import { installMetalLbCrds } from './metallb-crds.ts';
@@ -12,7 +13,7 @@ import { startPoolsync, type Config, type Poolsync, type PoolsyncOptions } from 
 import { eventually } from './wait.ts';
 
 export interface ClusterOptions {
-  target?: 'metallb' | 'kube-vip';
+  target?: 'metallb' | 'kube-vip' | 'cilium';
   singleStack?: boolean;
   /** False leaves the allocator stopped, until a test starts it. */
   allocator?: boolean;
@@ -67,6 +68,12 @@ export function serviceManifest(name: string, options: ServiceOptions = {}) {
   };
 }
 
+/** Cilium's spelling of a CIDR or a first-last range. */
+function blockOf(entry: string) {
+  const [start, stop] = entry.split('-');
+  return entry.includes('/') ? { cidr: entry } : { start, stop };
+}
+
 function splitName(qualified: string, defaultNamespace = 'default') {
   const [name, namespace = defaultNamespace] = qualified.split('/').reverse();
   return { name: name!, namespace };
@@ -91,7 +98,8 @@ async function authorizePoolsync(controlPlane: ControlPlane, target: string, nam
 }
 
 function chooseAllocator(target: string, options: AllocatorOptions) {
-  const { METALLB_CONTROLLER: metalLb, KUBE_VIP_CLOUD_PROVIDER: kubeVip } = process.env;
+  const { METALLB_CONTROLLER: metalLb, KUBE_VIP_CLOUD_PROVIDER: kubeVip, CILIUM_LB_IPAM: cilium } = process.env;
+  if (target === 'cilium') return cilium ? realCilium(cilium, options) : ciliumStandIn(options);
   if (target === 'metallb') return metalLb ? realMetalLb(metalLb, options) : metalLbStandIn(options);
   return kubeVip ? realKubeVip(kubeVip, options) : kubeVipStandIn(options);
 }
@@ -139,14 +147,17 @@ async function equip(controlPlane: ControlPlane, options: ClusterOptions) {
   await createNamespace(namespace);
   const kubeconfigs = await authorizePoolsync(controlPlane, target, namespace);
   if (target === 'metallb') await installMetalLbCrds(api);
+  if (target === 'cilium') await installCiliumCrds(api);
   const allocator = chooseAllocator(target, { controlPlane, namespace, loadBalancerClass, seed });
   if (allocatorRuns) await allocator.start();
 
-  const pools = `${METALLB}/namespaces/${namespace}/ipaddresspools`;
+  const pools = target === 'cilium' ? CILIUM_POOLS : `${METALLB}/namespaces/${namespace}/ipaddresspools`;
   const configMaps = `/api/v1/namespaces/${namespace}/configmaps`;
   const advertisementKind = (type: 'l2' | 'bgp') => `${type.toUpperCase()}Advertisement`;
   const applyMetalLb = async (kind: string, metadata: Json, spec: Json) =>
     (await api.apply({ apiVersion: 'metallb.io/v1beta1', kind, metadata: { namespace, ...metadata }, spec }))[0];
+  const applyCiliumPool = async (metadata: Json, spec: Json) =>
+    (await api.apply({ apiVersion: 'cilium.io/v2', kind: 'CiliumLoadBalancerIPPool', metadata, spec }))[0];
 
   function servicePath(qualified: string) {
     const service = splitName(qualified);
@@ -154,7 +165,7 @@ async function equip(controlPlane: ControlPlane, options: ClusterOptions) {
   }
 
   function addressesIn({ metadata, status }: Json): string[] {
-    if (target === 'metallb') return (status.loadBalancer.ingress ?? []).map(({ ip }: Json) => ip);
+    if (target !== 'kube-vip') return (status.loadBalancer.ingress ?? []).map(({ ip }: Json) => ip);
     return (metadata.annotations?.[KUBE_VIP_ADDRESSES] ?? '').split(',').filter(Boolean);
   }
   const addressesOf = async (name: string) => addressesIn(await api.get(servicePath(name)));
@@ -219,7 +230,9 @@ async function equip(controlPlane: ControlPlane, options: ClusterOptions) {
     pool: (name: string) => api.find(`${pools}/${name}`),
     pools: () => api.list(pools),
     createPool: (name: string, addresses: string[], { spec, ...metadata }: Json = {}) =>
-      applyMetalLb('IPAddressPool', { name, ...metadata }, { addresses, ...spec }),
+      target === 'cilium'
+        ? applyCiliumPool({ name, ...metadata }, { blocks: addresses.map(blockOf), ...spec })
+        : applyMetalLb('IPAddressPool', { name, ...metadata }, { addresses, ...spec }),
     patchPool: (name: string, patch: Json) => api.patch(`${pools}/${name}`, patch),
     deletePool: (name: string) => api.delete(`${pools}/${name}`),
     advertisements: (type: 'l2' | 'bgp') => api.list(`${METALLB}/namespaces/${namespace}/${type}advertisements`),
@@ -262,6 +275,7 @@ async function equip(controlPlane: ControlPlane, options: ClusterOptions) {
       // kube-vip remembers back-offs and pools. The real MetalLB is slow to start, and forgets what is deleted.
       if (!allocatorRuns || !(allocator.real && target === 'metallb')) await allocator.stop();
       if (target === 'metallb') for (const [group, plural] of METALLB_KINDS) await wipe(api, group, plural);
+      if (target === 'cilium') await api.delete(CILIUM_POOLS);
       await wipe(api, '/api/v1', 'services');
       await Promise.all([
         wipe(api, '/api/v1', 'configmaps'),
