@@ -2,6 +2,7 @@ import { messageOf } from '../core/errors.ts';
 import type { PoolInput } from '../core/pool-settings.ts';
 import { ANNOTATION_PREFIX } from '../kube/cluster.ts';
 import { ANNOTATABLE } from './pool.ts';
+import { splitReservations } from './reservations.ts';
 import { validate } from '../schema/validate.ts';
 import { flag, unknownName } from '../schema/values.ts';
 import { parseYaml } from '../schema/yaml.ts';
@@ -43,7 +44,9 @@ export function readAnnotations(annotations: Annotations): AnnotatedSettings {
 
 /** An annotation is always text: lists are comma-separated or in brackets, and mappings are YAML or JSON. */
 function structured(key: string, typed: string): unknown {
-  const isList = key === 'keep' || key === 'adoptTags' || (key === 'retire' && !flag.safeParse(typed).success);
+  const isList =
+    ['keep', 'adoptTags', 'reservations'].includes(key) || (key === 'retire' && !flag.safeParse(typed).success);
   if (key === 'advertisement' || (isList && typed.trim().startsWith('['))) return parseYaml(typed, annotationFor(key));
+  if (key === 'reservations') return splitReservations(typed);
   return isList ? typed.split(',').filter((item) => item.trim() !== '') : typed;
 }

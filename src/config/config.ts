@@ -20,6 +20,7 @@ import type { Target } from '../targets/contract.ts';
 import { ADDRESS_ANNOTATIONS, TARGET_TYPES } from '../targets/registry.ts';
 import { withSurroundings } from '../targets/surroundings.ts';
 import { poolSection, type PoolSurroundings, validatePool } from './pool.ts';
+import { ReservedSoFar } from './reservations.ts';
 import { isSchedule } from './schedule.ts';
 
 export interface Config {
@@ -120,10 +121,11 @@ function createProvider(given: unknown, path: KeyPath, environment: Environment)
 /** What is wrong between the pools, the providers and the target, going by those keys that are valid on their own. */
 function conflictsIn(pools: readonly unknown[], surroundings: PoolSurroundings): Problem[] {
   const names = new Set<string>();
+  const reserved = new ReservedSoFar();
   return pools.flatMap((given, index) => {
     const pool = validPartOf(given);
     if (!pool) return [];
-    const found = validatePool(pool, surroundings);
+    const found = [...validatePool(pool, surroundings), ...reserved.add(pool)];
     if (names.has(pool.name))
       found.push({ key: 'name', message: `"${pool.name}" is declared twice: rename or remove one` });
     names.add(pool.name);

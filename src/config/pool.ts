@@ -8,6 +8,7 @@ import type { Target, TargetPoolKeys } from '../targets/contract.ts';
 import { TARGET_TYPES } from '../targets/registry.ts';
 import {
   address,
+  duration,
   flag,
   listOf,
   parsed,
@@ -18,6 +19,7 @@ import {
   unknownName,
   wholeNumber,
 } from '../schema/values.ts';
+import { reservations, unobtainableReservations } from './reservations.ts';
 
 const DEFAULT_BLOCK_SIZE = 4;
 const DEFAULT_BILLED_CAP = 64;
@@ -62,6 +64,8 @@ export const ANNOTATABLE = {
     .describe('How long a block must be idle, or never; default 1h'),
   ...targetKeys('annotatable'),
   keep: listOf(address).optional().describe('Addresses claimed at start and never released'),
+  remember: duration.optional().describe("How long a deleted Service's addresses wait for one of its name; default 0"),
+  reservations: reservations.optional().describe('Addresses held for Services by name, whether or not they exist'),
   paused: flag.optional().describe('No orders, withdrawals or releases'),
   adoptTags: listOf(text).optional().describe('Blocks that others reserved with all these tags are used first'),
   retire: z
@@ -122,14 +126,15 @@ function keysOfOtherTargets(pool: PoolInput, target: Target): ValidationError[] 
 function validateAgainstProvider(pool: PoolInput, providers: PoolSurroundings['providers']): ValidationError[] {
   if (pool.provider === NO_PROVIDER) {
     const unmet = [...(pool.minFree ? ['minFree'] : []), ...(pool.adoptTags?.length ? ['adoptTags'] : [])];
-    return unmet.map((key) => ({ key, message: 'needs a provider: give the pool one, or remove this setting' }));
+    const message = 'needs a provider: give the pool one, or remove this setting';
+    return [...unmet.map((key) => ({ key, message })), ...unobtainableReservations(pool, undefined)];
   }
   const provider = providers.get(pool.provider);
   if (!provider && providers.has(pool.provider)) return [];
   if (!provider) return [{ key: 'provider', message: unknownName('provider', pool.provider, [...providers.keys()]) }];
   const { smallestBlock, largestBlock } = provider.offer;
   const largest = Math.min(pool.maxBlockSize ?? Infinity, largestBlock);
-  const errors: ValidationError[] = [];
+  const errors = unobtainableReservations(pool, provider);
   if (!poolName.safeParse(pool.name).success) {
     errors.push({ key: 'name', message: 'a pool name of more than 100 characters does not fit in a tag' });
   }
@@ -154,6 +159,8 @@ export function withDefaults(pool: PoolInput, offer: Offer): PoolSettings {
     maxAddresses: pool.maxAddresses ?? (offer.billed ? DEFAULT_BILLED_CAP : Infinity),
     releaseAfter: pool.releaseAfter ?? DEFAULT_RELEASE_AFTER_MS,
     keep: pool.keep ?? [],
+    remember: pool.remember ?? 0,
+    reservations: pool.reservations ?? [],
     paused: pool.paused ?? false,
     adoptTags: pool.adoptTags ?? [],
     retire: pool.retire ?? false,

@@ -4,6 +4,13 @@ import type { Range } from '../addresses/range.ts';
 import type { MinFree } from './headroom.ts';
 import type { Offer } from './offer.ts';
 
+export interface Reservation {
+  /** As NAMESPACE/NAME. */
+  readonly service: string;
+  /** At most one of each family. With none, it is for whichever the Service gets first. */
+  readonly address?: Address[];
+}
+
 interface OptionalSettings {
   readonly minFree: MinFree;
   readonly blockSize: number;
@@ -12,6 +19,9 @@ interface OptionalSettings {
   /** In milliseconds; Infinity for `never`. */
   readonly releaseAfter: number;
   readonly keep: Address[];
+  /** In milliseconds. */
+  readonly remember: number;
+  readonly reservations: Reservation[];
   readonly paused: boolean;
   readonly adoptTags: string[];
   /** The blocks to drain, or true for all. */
