@@ -4,18 +4,14 @@ import { type Address, formatAddress } from '../addresses/address.ts';
 import { type Cause, conditionOn } from '../core/condition.ts';
 import { messageOf } from '../core/errors.ts';
 import type { Collector } from '../plan/decisions.ts';
-import { flapping, moveFailed, noAnnouncer, noServer } from '../plan/follow/causes.ts';
+import { announcerDown, flapping, moveFailed, noAnnouncer, noServer } from '../plan/follow/causes.ts';
 import {
-  type Assign,
-  isAt,
-  isFlapping,
   lastingError,
   nextLookAt,
-  owesAssign,
+  nextStep,
   retryAt,
   type Route,
   type Seen,
-  STEADY_MS,
   type Tries,
   WATCH_MS,
   withAnnouncer,
@@ -30,12 +26,8 @@ import type { Runtime } from './runtime.ts';
 const ASSIGNS_AT_ONCE = 25;
 /** An address that is away for no known cause is reported after this time, which a healthy failover stays within. */
 const GRACE_MS = 20_000;
-/** How long a process that has just started waits to learn where an address is, before it assigns it regardless. */
-const LISTING_PATIENCE_MS = 5000;
 /** How long an action may take: one that cannot be asked about, and one that can. */
 const ACTION_MS = { unknown: 3000, known: 60_000 };
-/** A watch may hang in silence, so an assign needs word from the API server that is no older than this. */
-const FRESH_MS = 2000;
 /** Without a reason to look sooner, servers and addresses are listed this often. */
 const LISTING_LIFE_MS = 3_600_000;
 const LOOKS_PER_FAILOVER = 12;
@@ -71,6 +63,12 @@ export interface Surroundings {
   isConfirmedSince(at: number): boolean;
 }
 
+interface Away {
+  readonly cause: Cause;
+  /** Otherwise it may pass by itself, and is reported only if it lasts. */
+  readonly isCertain: boolean;
+}
+
 /** A read that is made beside the steps, one at a time. */
 interface Reading {
   isBusy?: boolean;
@@ -95,6 +93,8 @@ export class Mover {
   readonly #reads: Record<'servers' | 'poll', Reading> = { servers: { at: -Infinity }, poll: { at: -Infinity } };
   /** When an address last arrived after lasting failures. The others then need not wait for their next try. */
   #recoveredAt = -Infinity;
+  /** How many addresses have assigns that fail. */
+  #failing = 0;
 
   constructor(name: string, router: Router, parts: MoverParts) {
     this.name = name;
@@ -105,104 +105,76 @@ export class Mover {
   /** Starts the calls that are due. Each asks for another step when it ends. */
   step(blocks: readonly Followed[], around: Surroundings): void {
     const { now, decide, held } = around;
-    const fresh = (): Route => ({ since: now, hasChanged: false, churn: 0 });
-    this.#routes = new Map(blocks.map(({ id }) => [id, this.#routes.get(id) ?? fresh()]));
-    const routes = [...this.#routes.values()];
-    const failing = routes.filter(({ tries }) => tries?.error).length;
-    const counts = new Map<string | undefined, number>();
-    for (const namespace of blocks.map(({ address }) => held.get(address)?.namespace))
-      counts.set(namespace, (counts.get(namespace) ?? 0) + 1);
-
+    this.#routes = new Map(
+      blocks.map(({ id }) => [id, this.#routes.get(id) ?? { since: now, hasChanged: false, churn: 0 }]),
+    );
+    this.#failing = [...this.#routes.values()].filter(({ tries }) => tries?.error).length;
     for (const block of blocks) {
       const [route, holding] = [this.#routes.get(block.id) as Route, held.get(block.address)];
-      const away = holding && this.#follow(block, route, holding, around, failing, counts.get(holding.namespace) ?? 1);
+      const away = holding && this.#follow(block, route, holding, around);
       route.awaySince = away && (route.awaySince ?? now);
       if (!away) continue;
       const reportAt = (route.awaySince ?? now) + (away.isCertain ? 0 : GRACE_MS);
       if (reportAt > now) decide.requeue(reportAt);
       else for (const service of holding.services) decide.condition(conditionOn(service, away.cause));
     }
-
     if (blocks.length > 0) this.#listServers(this.#reads.servers.at + LISTING_LIFE_MS, around);
-    if (blocks.length === 0 && !around.lacksLedger) return;
-    let next = { at: Math.max(this.#reads.poll.at, around.listedAt) + LISTING_LIFE_MS, namespace: '' };
-    for (const route of routes) {
-      const namespace = route.watch?.namespace ?? '';
-      const hasShare = this.#shares.looks.maySpend(namespace, LOOKS_PER_FAILOVER, this.#router.spare, now);
-      const at = nextLookAt(route, this.#lookedAt(), hasShare);
-      if (at < next.at) next = { at, namespace };
-    }
-    if (this.#read('poll', next.at, around, (signal) => this.#look(signal)))
-      this.#shares.looks.spend(next.namespace, now);
+    if (blocks.length > 0 || around.lacksLedger) this.#lookIfDue(around);
   }
 
-  /** Returns why the address is not where it should be. A cause that is not certain may pass by itself. */
-  #follow(
-    block: Followed,
-    route: Route,
-    { nodes, namespace, isReady, isContested }: Held,
-    around: Surroundings,
-    failing: number,
-    addressesOfNamespace: number,
-  ): { cause: Cause; isCertain: boolean } | undefined {
+  /** Returns why the address is not where it should be. */
+  #follow(block: Followed, route: Route, held: Held, around: Surroundings): Away | undefined {
     const { now, decide, unreadable } = around;
-    const [address, [node], { seen }] = [formatAddress(block.address), nodes, block];
+    const { nodes, namespace, isReady, isContested } = held;
+    const [address, [node]] = [formatAddress(block.address), nodes];
     if (node === undefined) {
       route.tries = undefined;
       const isCertain = unreadable !== undefined;
       return isReady || isCertain ? { cause: noAnnouncer(address, unreadable), isCertain } : undefined;
     }
-    if (node !== route.node) Object.assign(route, withAnnouncer(route, node, now), { awaySince: undefined });
-    const server = this.#servers.get(node);
-    if (route.tries?.server !== server) route.tries = undefined;
-    if (server !== undefined && isAt(server, route, seen)) return void this.#arrived(block, route);
-    // Replicas may rank two claims differently. So a standby moves an address once for a change, and then gives way.
-    const isAtClaimant = seen?.server !== undefined && nodes.some((each) => this.#servers.get(each) === seen.server);
-    if (!around.isLeader && (isContested || (isAtClaimant && !owesAssign(route)))) return undefined;
+    if (node !== route.node) Object.assign(route, withAnnouncer(route, node, now));
+    const servers = nodes.map((each) => this.#servers.get(each));
+    if (route.tries?.server !== servers[0]) route.tries = undefined;
+    const step = nextStep(route, {
+      ...{ now, servers, isContested, seen: block.seen, isLeader: around.isLeader },
+      lookedAt: Math.max(this.#lookedAt(), around.listedAt),
+      hasShare: this.#shares.assigns.maySpend(namespace, held.addressesOfNamespace, this.#router.spare, now),
+    });
 
-    const { assign, tries } = route;
-    const hasShare =
-      tries?.error ?? this.#shares.assigns.maySpend(namespace, addressesOfNamespace, this.#router.spare, now);
-    const isUnderWay = tries && assign && (assign.outcome === 'awaited' || this.#lookedAt() < assign.endsBy);
-    if (!isUnderWay && (isFlapping(route, now) || !hasShare)) {
-      decide.requeue(hasShare ? route.since + STEADY_MS : now + 1000);
-      return { cause: flapping(address), isCertain: true };
-    }
-    // A node may have got a server since the last listing, or another of the same name.
-    if (server === undefined || tries?.error?.fault === 'refused') {
-      const [since, { at }] = [tries?.since ?? route.since, this.#reads.servers];
-      const gapMs = Math.max(SERVERS_GAP_MS.shortest, Math.min(at - since, SERVERS_GAP_MS.longest));
-      if (at < since) decide.waitUntil(lastingError(this.#reads.servers.tries) ? now : Infinity);
-      if (this.#listServers(at + gapMs, around)) this.#shares.assigns.spend(namespace, now);
-      if (server === undefined && at >= since) return { cause: noServer(this.name, address, node), isCertain: true };
-    }
-    const error = lastingError(server === undefined ? this.#reads.servers.tries : tries);
-    const away = { cause: moveFailed(address, error), isCertain: error !== undefined };
-    if (server === undefined) return away;
-    if (this.#parts.dryRun) {
-      if (!tries && this.#dueAt(route, seen, around, failing) <= now) {
-        route.tries = { server, since: now, at: now };
-        this.#tell(block, route);
+    switch (step.type) {
+      case 'arrived':
+        if (lastingError(route.tries)) this.#recoveredAt = now;
+        if (route.tries?.isOurs) this.#tell(block, route);
+        route.tries = undefined;
+        return isReady && held.isAnnouncerDown ? { cause: announcerDown(address, node), isCertain: false } : undefined;
+      case 'leave to the leader':
+        return undefined;
+      case 'hold':
+        decide.requeue(step.until);
+        return { cause: flapping(address), isCertain: true };
+      case 'find the server':
+        return this.#doubtServers(route.since, namespace, around)
+          ? { cause: noServer(this.name, address, node), isCertain: true }
+          : underWay(address, route, this.#reads.servers.tries, around);
+      case 'assign': {
+        const { tries } = route;
+        if (this.#parts.dryRun) {
+          route.tries ??= { server: step.server, since: now, at: now };
+          if (!tries) this.#tell(block, route);
+          return undefined;
+        }
+        // The server may have been replaced by another of the same name.
+        if (tries?.error?.fault === 'refused') this.#doubtServers(tries.since, namespace, around);
+        const dueAt = tries ? retryAt(tries, this.#failing, this.#recoveredAt) : now;
+        decide.requeue(dueAt);
+        const hasTurn = dueAt <= now && (this.#sending.get(namespace) ?? 0) < ASSIGNS_AT_ONCE;
+        if (hasTurn && around.isConfirmedSince(step.confirmSince))
+          void this.#assign(block.id, route, step.server, namespace);
+        return underWay(address, route, tries, around);
       }
-      return undefined;
+      case 'wait':
+        return underWay(address, route, route.tries, around);
     }
-    if (!error && now < (route.awaySince ?? now) + GRACE_MS) decide.waitUntil(Infinity);
-    // Two assigns that await their replies could be carried out in the wrong order.
-    if (isUnderWay || assign?.outcome === 'awaited' || (this.#sending.get(namespace) ?? 0) >= ASSIGNS_AT_ONCE)
-      return away;
-    if (this.#dueAt(route, seen, around, failing) > now) return away;
-    const neededSince = Math.max(now - FRESH_MS, seen?.at ?? -Infinity);
-    if (route.since >= neededSince || around.isConfirmedSince(neededSince))
-      void this.#assign(block.id, route, server, namespace);
-    return away;
-  }
-
-  #dueAt({ tries, since, hasChanged }: Route, seen: Seen | undefined, around: Surroundings, failing: number): number {
-    const mayBeThere = !hasChanged && !seen && Math.max(this.#reads.poll.at, around.listedAt) === -Infinity;
-    const firstAt = mayBeThere ? since + LISTING_PATIENCE_MS : -Infinity;
-    const at = tries ? retryAt(this.#recoveredAt > tries.at ? { ...tries, since: tries.at } : tries, failing) : firstAt;
-    around.decide.requeue(at);
-    return at;
   }
 
   async #assign(id: string, route: Route, server: string, namespace: string): Promise<void> {
@@ -220,7 +192,7 @@ export class Mover {
     else this.#sending.delete(namespace);
 
     const { at } = tries;
-    const outcome: Assign['outcome'] = reply?.outcome ?? 'failed';
+    const outcome = reply?.outcome ?? 'failed';
     // What blocks it is our own earlier action, if that has not been seen to end.
     const ticket = reply?.ticket ?? (outcome === 'blocked' ? earlier : undefined);
     const endsBy = ticket ? at + ACTION_MS.known : outcome === 'blocked' ? at + ACTION_MS.unknown : -Infinity;
@@ -262,10 +234,24 @@ export class Mover {
     return tries?.at ?? at;
   }
 
-  #arrived(block: Followed, route: Route): void {
-    if (lastingError(route.tries)) this.#recoveredAt = this.#parts.runtime.now();
-    if (route.tries?.isOurs) this.#tell(block, route);
-    route.tries = undefined;
+  #lookIfDue(around: Surroundings): void {
+    const { looks } = this.#shares;
+    let next = { at: Math.max(this.#reads.poll.at, around.listedAt) + LISTING_LIFE_MS, namespace: '' };
+    for (const route of this.#routes.values()) {
+      const namespace = route.watch?.namespace ?? '';
+      const hasShare = looks.maySpend(namespace, LOOKS_PER_FAILOVER, this.#router.spare, around.now);
+      const at = nextLookAt(route, this.#lookedAt(), hasShare);
+      if (at < next.at) next = { at, namespace };
+    }
+    if (this.#read('poll', next.at, around, (signal) => this.#look(signal))) looks.spend(next.namespace, around.now);
+  }
+
+  /** Lists them again at once, and then ever more rarely. Returns whether that has been done since the doubt began. */
+  #doubtServers(since: number, namespace: string, around: Surroundings): boolean {
+    const { at } = this.#reads.servers;
+    const gapMs = Math.max(SERVERS_GAP_MS.shortest, Math.min(at - since, SERVERS_GAP_MS.longest));
+    if (this.#listServers(at + gapMs, around)) this.#shares.assigns.spend(namespace, around.now);
+    return at >= since;
   }
 
   #tell({ address, pool }: Followed, { tries, node }: Route): void {
@@ -312,4 +298,11 @@ export class Mover {
     reporter.called({ provider: this.name, type }, tries.at - startedAt, result ? undefined : lastingError(tries));
     return result;
   }
+}
+
+/** For an address that waits for calls, whose latest are `tries`. */
+function underWay(address: string, route: Route, tries: Tries | undefined, { now, decide }: Surroundings): Away {
+  const error = lastingError(tries);
+  if (!error && now < (route.awaySince ?? now) + GRACE_MS) decide.waitUntil(Infinity);
+  return { cause: moveFailed(address, error), isCertain: error !== undefined };
 }

@@ -4,6 +4,7 @@ import type { Address } from '../addresses/address.ts';
 import { append } from '../core/collections.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
 import { type ClusterView, ENDPOINT_SLICE, type KubeObject, type Resource } from '../kube/cluster.ts';
+import { NODES } from '../kube/nodes.ts';
 import { idOf, refTo, type Service } from './service.ts';
 
 export const TO_FOLLOW = 'assign an address to the server that announces it';
@@ -59,10 +60,13 @@ export const READINESS: Resource<{ readonly service: string; readonly isReady: b
 export interface Held {
   /** Those that claim to announce it. It belongs at the first. */
   readonly nodes: readonly string[];
+  /** The first one's Node is not ready. It may well be dead, and its claim a leftover. */
+  readonly isAnnouncerDown: boolean;
   /** A Service of another namespace, which is not believed, names another node. Replicas may believe different ones. */
   readonly isContested: boolean;
   /** Whose share of the provider's calls its moves use. */
   readonly namespace: string;
+  readonly addressesOfNamespace: number;
   /** The Services that are down unless it is at its announcer: those with a ready endpoint, or that may have one. */
   readonly services: readonly ObjectRef[];
   /** Whether one of them is known to have a ready endpoint, so that some node should announce it. */
@@ -70,7 +74,7 @@ export interface Held {
 }
 
 export interface AnnouncerViews {
-  /** Holds the `services`. */
+  /** Holds the `services`, and NODES. */
   readonly cluster: ClusterView;
   /** Holds the `resource`. */
   readonly announcements: ClusterView;
@@ -93,9 +97,13 @@ export function findHeld(
   const readiness = new Map<string, boolean>();
   for (const { service, isReady } of endpoints.records(READINESS))
     if (!readiness.get(service)) readiness.set(service, isReady);
+  const down = new Set(cluster.records(NODES).flatMap(({ name, isReady }) => (isReady ? [] : name)));
+  const counts = new Map<string, number>();
+  for (const namespace of [...holders.values()].map(firstNamespace))
+    counts.set(namespace, (counts.get(namespace) ?? 0) + 1);
 
   const heldBy = (all: readonly Service[]): Held => {
-    const { namespace } = all.reduce((a, b) => (b.heldSince < a.heldSince ? b : a));
+    const namespace = firstNamespace(all);
     const trusted = announcers.isForgeable ? all.filter((each) => each.namespace === namespace) : all;
     const claimsOf = (holder: Service): Announcement[] => byService.get(announcers.nameOf(holder)) ?? [];
     const wanting = trusted.filter((each) => readiness.get(idOf(each)) !== false);
@@ -105,11 +113,18 @@ export function findHeld(
       .sort((a, b) => Number(b.isLive) - Number(a.isLive) || b.at - a.at || b.version - a.version);
     return {
       nodes: [...new Set(claims.map(({ node }) => node))],
+      isAnnouncerDown: down.has(claims[0]?.node ?? ''),
       isContested: all.some((each) => !trusted.includes(each) && claimsOf(each)[0]?.node !== claims[0]?.node),
       namespace,
+      addressesOfNamespace: counts.get(namespace) ?? 1,
       services: wanting.map(refTo),
       isReady: wanting.some((each) => readiness.get(idOf(each))),
     };
   };
   return new Map([...holders].map(([address, all]) => [address, heldBy(all)]));
+}
+
+/** Of the Service that has held an address longest. */
+function firstNamespace(holders: readonly Service[]): string {
+  return holders.reduce((a, b) => (b.heldSince < a.heldSince ? b : a)).namespace;
 }

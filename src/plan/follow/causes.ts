@@ -20,6 +20,14 @@ export function noAnnouncer(address: string, unreadable: string | undefined): Ca
   };
 }
 
+export function announcerDown(address: string, node: string): Cause {
+  return {
+    reason: 'NoAnnouncer',
+    message: `${address} is at node ${quote(node)}, which is not ready, and no other node says that it announces it.`,
+    fix: "Check the load balancer's speakers. Before 0.16, MetalLB may announce it unseen: delete the Service's ServiceL2Status.",
+  };
+}
+
 export function noServer(provider: string, address: string, node: string): Cause {
   return {
     reason: 'NoServer',

@@ -1,14 +1,17 @@
-// For one address that follows its announcer: what is known of it, and when to assign it or look at it next. This is
+// For one address that follows its announcer: what is known of it, and what is due next. This is
 // decided apart from the planning pass, since a Service is down until its address has moved.
 import type { ProviderError } from '../../providers/contract.ts';
+import type { Held } from '../../targets/announcers.ts';
 
 /** Each change of announcer adds one to a route's churn, and one is forgiven in this time. */
 const CHURN_DRAIN_MS = 30_000;
 const MOST_CHURN = 10;
 /** How long an announcer must last to be followed after so much churn. */
-export const STEADY_MS = 10_000;
+const STEADY_MS = 10_000;
 /** A failure that ends within this time is not worth a word. */
 const BRIEF_MS = 5000;
+/** A watch may hang in silence, so an assign needs word from the API server that is no older than this. */
+const FRESH_MS = 2000;
 /** A request that got no answer, ours or a dead replica's, may still be carried out. So looks go on for this long. */
 export const WATCH_MS = 120_000;
 const LOOK_GAP_MS = { shortest: 500, longest: 20_000 };
@@ -57,31 +60,64 @@ export interface Seen {
   readonly at: number;
 }
 
-export function withAnnouncer(route: Route, node: string, now: number): Partial<Route> {
+export function withAnnouncer(route: Route, node: string, now: number): Route {
   const churn = Math.min(MOST_CHURN + 2, churnAt(route, now) + 1);
-  return { node, since: now, hasChanged: route.node !== undefined, churn };
+  return { ...route, node, since: now, hasChanged: route.node !== undefined, churn, awaySince: undefined };
 }
 
 function churnAt({ churn, since }: Route, now: number): number {
   return Math.max(0, churn - (now - since) / CHURN_DRAIN_MS);
 }
 
-/** A failover is followed at once. What is held back is a tug of war. */
-export function isFlapping(route: Route, now: number): boolean {
-  return churnAt(route, now) > MOST_CHURN && now < route.since + STEADY_MS;
+export interface Facts extends Pick<Held, 'isContested'> {
+  readonly now: number;
+  /** The servers of the nodes that claim the address, as far as they are known. It belongs at the first. */
+  readonly servers: readonly (string | undefined)[];
+  readonly seen: Seen | undefined;
+  /** When the provider's addresses were last listed, or that was tried. */
+  readonly lookedAt: number;
+  readonly isLeader: boolean;
+  /** Whether its namespace may spend a call. */
+  readonly hasShare: boolean;
+}
+
+export type Step =
+  | { readonly type: 'arrived' | 'leave to the leader' | 'wait' | 'find the server' }
+  | { readonly type: 'hold'; readonly until: number }
+  /** `confirmSince`: the announcements must first have been listed since then. */
+  | { readonly type: 'assign'; readonly server: string; readonly confirmSince: number };
+
+/** The first rule that applies decides. */
+export function nextStep(route: Route, facts: Facts): Step {
+  const { assign, tries, since, hasChanged } = route;
+  const { now, servers, seen, lookedAt } = facts;
+  const [server] = servers;
+  // Two assigns that await their replies could be carried out in the wrong order.
+  if (assign?.outcome === 'awaited') return { type: 'wait' };
+  if (server !== undefined && isAt(server, route, seen)) return { type: 'arrived' };
+
+  // Replicas may rank two claims differently. So a standby moves an address once for a change, and then gives way.
+  const owesAssign = hasChanged && (!assign || assign.sentAt < since || assign.outcome === 'failed');
+  const isAtClaimant = seen?.server !== undefined && servers.includes(seen.server);
+  if (!facts.isLeader && (facts.isContested || (isAtClaimant && !owesAssign))) return { type: 'leave to the leader' };
+
+  // It is on its way, or this process has just started and it may be there already.
+  if (tries && assign ? lookedAt < assign.endsBy : !hasChanged && lookedAt === -Infinity) return { type: 'wait' };
+
+  // A failover is followed at once. What is held back is a tug of war.
+  if (churnAt(route, now) > MOST_CHURN && now < since + STEADY_MS) return { type: 'hold', until: since + STEADY_MS };
+  if (!facts.hasShare && !tries?.error) return { type: 'hold', until: now + 1000 };
+
+  if (server === undefined) return { type: 'find the server' };
+  const knownSince = Math.max(now - FRESH_MS, seen?.at ?? -Infinity);
+  return { type: 'assign', server, confirmSince: since >= knownSince ? -Infinity : knownSince };
 }
 
 /** Another replica may have moved the address for an announcer that this one skipped, so a change voids what was seen. */
-export function isAt(server: string, { assign, since, hasChanged }: Route, seen: Seen | undefined): boolean {
-  if (assign?.outcome === 'awaited') return false;
+function isAt(server: string, { assign, since, hasChanged }: Route, seen: Seen | undefined): boolean {
   const changedAt = hasChanged ? since : -Infinity;
   if (seen && seen.at > changedAt && seen.at >= (assign?.at ?? -Infinity)) return seen.server === server;
   return assign?.server === server && assign.outcome === 'accepted' && !assign.ticket && assign.at >= changedAt;
-}
-
-/** Whether this process saw the announcer change, and has not got an assign through since. */
-export function owesAssign({ hasChanged, since, assign }: Route): boolean {
-  return hasChanged && (!assign || assign.sentAt < since || assign.outcome === 'failed');
 }
 
 /** Infinity if no look is wanted. */
@@ -95,11 +131,12 @@ export function nextLookAt({ watch, tries, assign }: Route, lookedAt: number, ha
 
 /**
  * The wait is a quarter of the time that it has been failing. The longest wait grows with the number of calls that are
- * `failing`, which together are then made once in 5 s.
+ * `failing`, which together are then made once in 5 s, until one of them has recovered.
  */
-export function retryAt({ since, at, error }: Tries, failing = 1): number {
+export function retryAt({ since, at, error }: Tries, failing = 1, recoveredAt = -Infinity): number {
   const shortestMs = error ? Math.max(error.retryAfterMs ?? 0, isDefinite(error) ? 1000 : 200) : 0;
-  return at + Math.max(shortestMs, Math.min((at - since) / 4, 5000 * Math.max(1, failing)));
+  const waitMs = recoveredAt > at ? 0 : Math.min((at - since) / 4, 5000 * Math.max(1, failing));
+  return at + Math.max(shortestMs, waitMs);
 }
 
 function isDefinite({ fault }: ProviderError): boolean {

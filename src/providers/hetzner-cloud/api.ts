@@ -21,7 +21,11 @@ import type { Settings } from './settings.ts';
 /** A write to it shows whether the token may write, and changes nothing. */
 const NO_SUCH_FLOATING_IP = `${FLOATING_IPS}/${Number.MAX_SAFE_INTEGER}`;
 
-const serverSchema = z.object({ name: z.string(), public_net: z.object({ ipv4: z.unknown() }) });
+const serverSchema = z.object({
+  id: z.int(),
+  name: z.string().toLowerCase(),
+  public_net: z.object({ ipv4: z.unknown() }),
+});
 
 export class HetznerApi implements ProviderApi {
   readonly #settings: Settings;
@@ -118,7 +122,11 @@ export class HetznerApi implements ProviderApi {
     return missing;
   }
 
-  async warnings(_addressesInUse: number, signal: AbortSignal): Promise<ProviderWarning[]> {
+  async warnings(
+    _addressesInUse: number,
+    signal: AbortSignal,
+    nodes: readonly string[] = [],
+  ): Promise<ProviderWarning[]> {
     const connection = await this.#session.connect(signal);
     const recorded = new Set(this.#session.recorded().map(({ id }) => id));
     const blocked = (await connection.floatingIps(signal))
@@ -128,7 +136,10 @@ export class HetznerApi implements ProviderApi {
         fix: "Ask Hetzner's support to unblock it.",
       }));
     const servers = await listAll((call) => connection.call(call, signal), 'servers', serverSchema);
-    const cutOff = servers.filter((server) => server.public_net.ipv4 === null).map(({ name }) => name);
+    const wanted = new Set(nodes.map((node) => this.#settings.servers[node]?.toLowerCase() ?? node));
+    const cutOff = servers
+      .filter(({ id, name }) => nodes.length === 0 || wanted.has(name) || wanted.has(String(id)))
+      .flatMap(({ name, public_net: { ipv4 } }) => (ipv4 === null ? name : []));
     if (cutOff.length === 0) return blocked;
     const message = `A floating IP cannot be reached on a server without a public IPv4 address: ${cutOff.join(', ')}.`;
     return [...blocked, { message, fix: 'If that is a node, give it a Primary IPv4, or keep it from announcing.' }];

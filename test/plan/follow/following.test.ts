@@ -371,6 +371,17 @@ test.for(['metallb', 'kube-vip'])('on %s a ready Service that nothing announces 
   expect(problems()).toEqual([]);
 });
 
+test('a ready Service whose last announcer is a dead node is reported, until another takes over', async () => {
+  const { store, announce, setReady, wait, problems } = await site(['web'], { target: 'metallb' });
+  setReady('web', true);
+  store.put('nodes', { metadata: { name: 'a' }, status: { conditions: [{ type: 'Ready', status: 'Unknown' }] } });
+  await wait(21_000);
+  expect(problems()).toEqual(['error NoAnnouncer web']);
+  announce('b');
+  await wait(100);
+  expect(problems()).toEqual([]);
+});
+
 test('a node with no server is reported for Services that may be ready, at a few calls an hour', async () => {
   const { cloud, announce, setReady, wait, problems, calls, places } = await site(['web', 'idle']);
   setReady('idle', false);
