@@ -103,8 +103,8 @@ export interface ProviderApi {
   retag(block: Block, owner: Owner, signal: AbortSignal): Promise<void>;
   /** What the credential lacks for `writes`. Changes nothing. */
   missingRights?(writes: Writes, signal: AbortSignal): Promise<ProviderWarning[]>;
-  /** The provider's own traps, given how many of its addresses Services hold. */
-  warnings?(addressesInUse: number, signal: AbortSignal): Promise<ProviderWarning[]>;
+  /** The provider's own traps, given how many of its addresses Services hold, and the Nodes' names if known. */
+  warnings?(addressesInUse: number, signal: AbortSignal, nodes?: readonly string[]): Promise<ProviderWarning[]>;
 }
 
 /**

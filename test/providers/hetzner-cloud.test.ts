@@ -185,6 +185,8 @@ describe('Hetzner Cloud', () => {
     expect(await connect().api.warnings!(0, signal)).toEqual([]);
     cloud.controls.privateServers = ['node-b'];
     expect(await connect().api.warnings!(0, signal)).toMatchObject([{ message: expect.stringMatching(/: node-b\.$/) }]);
+    expect(await connect().api.warnings!(0, signal, ['node-a'])).toEqual([]);
+    expect(await connect(undefined, { servers: { worker: 102 } }).api.warnings!(0, signal, ['worker'])).toHaveLength(1);
     expect(cloud.blocks()).toEqual([]);
   });
 

@@ -3,6 +3,7 @@ import { RangeSet } from '../../addresses/range-set.ts';
 import type { ProviderWorker } from '../../controller/provider-worker.ts';
 import { messageOf } from '../../core/errors.ts';
 import { failed, failedBy, type Finding, ok, skipped, warning } from '../../core/finding.ts';
+import { NODES } from '../../kube/nodes.ts';
 import type { Assessment } from '../assessment/assessment.ts';
 import { type Inspection, NEVER_ABORTED } from '../inspection.ts';
 
@@ -31,8 +32,9 @@ export async function checkProvider(
   const inUse = new Set(services.flatMap(({ held }) => held.filter((address) => addresses.has(address))));
   const untried = provider.api.missingRights ? '' : ' Only an order can show whether they may write.';
   const listed = ok(check, `Provider ${name} accepts its credentials for a listing.${untried}`);
+  const nodes = inspection?.cache.records(NODES).map((node) => node.name);
   try {
-    const warnings = (await provider.api.warnings?.(inUse.size, NEVER_ABORTED)) ?? [];
+    const warnings = (await provider.api.warnings?.(inUse.size, NEVER_ABORTED, nodes)) ?? [];
     return [listed, ...warnings.map(({ message, fix }) => warning(check, `Provider ${name}: ${message}`, fix))];
   } catch (error) {
     const message = `Not checked: the limits of provider ${name}. ${messageOf(error)}`;
