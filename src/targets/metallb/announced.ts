@@ -1,6 +1,7 @@
 // Doctor's checks that every pool is advertised, and that a speaker announces each Service that could take traffic.
-import { failedBy, type Finding, orElse, warning } from '../../core/finding.ts';
+import { failedBy, type Finding, ok, orElse, warning } from '../../core/finding.ts';
 import type { ClusterView } from '../../kube/cluster.ts';
+import { NODES } from '../../kube/nodes.ts';
 import { ALL_ANNOUNCED, ANNOUNCED, notChecked, readyServices, WANTED_TO_FIND } from '../announced.ts';
 import { READINESS } from '../announcers.ts';
 import type { CheckContext, Probe } from '../contract.ts';
@@ -8,6 +9,7 @@ import { idOf, nameSome } from '../service.ts';
 import { advertisingOf } from './advertisement.ts';
 import { notAdvertised } from './announcing.ts';
 import type { Protocol } from './objects.ts';
+import { NODE_LABELS, unmeantLayer2, withoutNodes } from './reach.ts';
 import { declaredShape } from './shape.ts';
 import { announcementResource } from './announcers.ts';
 import { selects } from './speaker-rules.ts';
@@ -19,15 +21,21 @@ export function announcedProbe(namespace: string, stateIn: (view: ClusterView) =
     l2: announcementResource('l2', namespace, WANTED_TO_FIND),
     bgp: announcementResource('bgp', namespace, WANTED_TO_FIND),
   };
-  const silentServices = (state: MetalLbState, probed: ClusterView): Finding[] => {
+  const silentServices = (state: MetalLbState, view: ClusterView, probed: ClusterView): Finding[] => {
     const inUse = [...servicesByPool(state)];
-    if (inUse.length === 0) return [ALL_ANNOUNCED];
+    if (inUse.length === 0) {
+      // Once a pool is in use, this is the condition NoSpeaker.
+      if (!state.speakers.areDown) return [ok(ANNOUNCED, 'No Service has an address yet, so none is left unannounced.')];
+      return [warning(ANNOUNCED, "None of MetalLB's speakers is ready.", "Look at the Pods of the speakers' DaemonSet.")];
+    }
     const gap = notChecked(probed, READINESS);
     if (gap.length > 0) return gap;
 
     const ready = readyServices(probed);
+    // What a dead node's speaker recorded stays behind.
+    const dead = new Set(view.records(NODES).flatMap(({ name, isReady }) => (isReady ? [] : name)));
     const announced = new Set(
-      Object.values(statuses).flatMap((resource) => probed.records(resource).map((each) => each?.service)),
+      Object.values(statuses).flatMap((resource) => probed.records(resource).flatMap((each) => (each && !dead.has(each.node) ? each.service : []))),
     );
     const gaps = new Set<Protocol>();
     const findings = inUse.flatMap(([pool, holders]) => {
@@ -51,16 +59,16 @@ export function announcedProbe(namespace: string, stateIn: (view: ClusterView) =
     return all.length > 0 ? all : [ALL_ANNOUNCED];
   };
   return {
-    resources: [READINESS, ...Object.values(statuses)],
+    resources: [READINESS, NODE_LABELS, ...Object.values(statuses)],
     check(context, probed) {
       const state = stateIn(context.view);
-      return [...unadvertised(context, state), ...silentServices(state, probed)];
+      return [...unadvertised(context, state, probed), ...silentServices(state, context.view, probed)];
     },
   };
 }
 
 /** Also pools that are empty so far, or that poolsync does not manage, of which `run` says nothing. */
-function unadvertised({ policies }: CheckContext, state: MetalLbState): Finding[] {
+function unadvertised({ policies }: CheckContext, state: MetalLbState, probed: ClusterView): Finding[] {
   const managed = policies.managed.map((policy) => {
     const live = state.pools.get(policy.name);
     const shape = live && !policy.declared ? live : declaredShape(policy, live, [], []).shape;
@@ -79,6 +87,7 @@ function unadvertised({ policies }: CheckContext, state: MetalLbState): Finding[
     ...others.map(({ name }) => notAdvertised(name, undefined)),
   ];
   const findings = causes.map(({ message, fix }) => warning('advertisements', message, fix));
+  findings.push(...withoutNodes(managed, state, probed), ...unmeantLayer2(managed, state));
   return orElse([...refusals, ...findings], 'advertisements', 'Every pool is advertised, or will be.');
 }
 

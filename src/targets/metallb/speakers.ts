@@ -2,7 +2,8 @@
 import type { V1Container, V1DaemonSet } from '@kubernetes/client-node';
 import type { ObjectRef } from '../../core/object-ref.ts';
 import { type ClusterView, type KubeObject, type Resource, writtenAt } from '../../kube/cluster.ts';
-import { readWorkload, settingOf } from '../../kube/workloads.ts';
+import { NODES } from '../../kube/nodes.ts';
+import { hasSwitch, readWorkload, settingOf } from '../../kube/workloads.ts';
 import { apiVersion } from './objects.ts';
 
 /** FRR-K8s accepts what FRR does. */
@@ -42,6 +43,8 @@ export interface Speakers {
   readonly areAbsent: boolean;
   /** Their DaemonSets have no ready Pod. */
   readonly areDown: boolean;
+  /** Whether one runs with --ignore-exclude-lb. Undefined if no DaemonSet shows. */
+  readonly ignoreExclusion: boolean | undefined;
   /** Differs once a speaker's DaemonSet, a peer, a BFD profile or a Community has been edited. */
   readonly revision: unknown;
 }
@@ -55,6 +58,7 @@ interface Revised {
 interface SpeakerSet extends Revised {
   readonly mode: BgpMode | undefined;
   readonly isDown: boolean;
+  readonly ignoresExclusion: boolean;
 }
 
 export const WANTED_TO_UNDO = 'undo a write that the speakers reject';
@@ -90,7 +94,7 @@ export function speakerResources(
     const ifReadable = <T>(resource: Resource<T>): readonly T[] | undefined =>
       view.whyUnreadable?.(resource) === undefined ? view.records(resource) : undefined;
     const sets = view.records(daemonSets).filter((each) => each !== null);
-    const verdicts = view.records(states).filter((each) => each !== 'controller');
+    const verdicts = ofLiveSpeakers(view.records(states).filter((each) => each !== 'controller'), view);
     const echoing = view.records(profiles).flatMap(({ name, isEcho }) => (isEcho ? [name] : []));
     const mode = configuredMode ?? modeOf(sets);
     return {
@@ -100,6 +104,7 @@ export function speakerResources(
       rejections: verdicts.length > 0 ? distinct(verdicts.filter((each) => each !== 'valid')) : undefined,
       areAbsent: ifReadable(daemonSets) !== undefined && sets.length + verdicts.length === 0,
       areDown: sets.length > 0 && sets.every(({ isDown }) => isDown),
+      ignoreExclusion: sets.length > 0 ? sets.some(({ ignoresExclusion }) => ignoresExclusion) : undefined,
       revision: [
         mode,
         ...[sets, view.records(communities), view.records(peers), view.records(profiles)].map((objects) =>
@@ -109,6 +114,16 @@ export function speakerResources(
     };
   };
   return { resources: [daemonSets, communities, peers, profiles, states], read };
+}
+
+/**
+ * A dead node's rejection stays behind, though it says nothing about the config as it is now. Where no Node shows at all,
+ * every speaker counts as live.
+ */
+function ofLiveSpeakers(verdicts: readonly (Verdict | 'valid')[], view: ClusterView): readonly (Verdict | 'valid')[] {
+  const nodes = verdicts.every((each) => each === 'valid') ? [] : view.records(NODES);
+  const ready = new Set(nodes.filter(({ isReady }) => isReady).map(({ name }) => name));
+  return verdicts.filter((each) => each === 'valid' || nodes.length === 0 || ready.has(each.node));
 }
 
 /** All speakers read the same objects, so most errors come once for each node. The first node stands for them all. */
@@ -139,8 +154,8 @@ function readSpeakerSet(object: V1DaemonSet): SpeakerSet | null {
   return {
     ...revisionOf(object),
     mode: type === undefined || type === 'native' ? type : 'frr',
-    // The counts are zero too until Kubernetes has first looked at the DaemonSet.
-    isDown: object.status?.observedGeneration !== undefined && object.status.numberReady === 0,
+    isDown: workload.isDown ?? false,
+    ignoresExclusion: hasSwitch(speaker, 'ignore-exclude-lb'),
   };
 }
 
