@@ -2,7 +2,7 @@
 import type { Config } from '../../config/config.ts';
 import { withDefaults } from '../../config/pool.ts';
 import { messageOf } from '../../core/errors.ts';
-import { failed, type Finding, ok, skipped } from '../../core/finding.ts';
+import { failed, type Finding, ok, skipped, warning } from '../../core/finding.ts';
 import { resolvePolicies } from '../../plan/policies.ts';
 import type { Writes } from '../../providers/contract.ts';
 import { providerOf, type ProviderState } from '../../providers/state.ts';
@@ -21,8 +21,12 @@ export async function checkRights(
   try {
     const missing = await provider.api.missingRights(writes, NEVER_ABORTED);
     if (missing.length === 0) return [ok(check, `Provider ${name} lets its credentials ${writes} blocks.`)];
-    return missing.map(({ message, fix }) =>
-      failed(check, `Provider ${name} has a pool that may ${writes} blocks, but ${message}`, fix),
+    return missing.map(({ message, fix, isOptional }) =>
+      (isOptional ? warning : failed)(
+        check,
+        `Provider ${name} has a pool that may ${writes} blocks, but ${message}`,
+        fix,
+      ),
     );
   } catch (error) {
     const message = `Not checked: whether provider ${name} may ${writes} blocks. ${messageOf(error)}`;

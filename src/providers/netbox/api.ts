@@ -1,7 +1,9 @@
 import { familyOf } from '../../addresses/address.ts';
-import { covers, formatRange, type Range } from '../../addresses/range.ts';
+import { covers, formatRange, type Range, single } from '../../addresses/range.ts';
+import { RangeSet } from '../../addresses/range-set.ts';
 import {
   type Block,
+  type MissingRight,
   type Order,
   type Owner,
   type ProviderApi,
@@ -11,10 +13,10 @@ import {
 } from '../contract.ts';
 import { requiredAtStart } from '../credentials.ts';
 import { type HttpClient, unlessStatus } from '../http.ts';
-import { reserve, resume, type Scope, siteFields } from './reserve.ts';
+import { LIFT_CONSTRAINT, reserve, resume, type Scope, siteFields } from './reserve.ts';
 import { NetBoxClient } from './client.ts';
 import { coverFor, intrudersIn } from './inside.ts';
-import { adoptable, blockOf, isChecked, ownerIn, type Prefix, replaceOwner } from './records.ts';
+import { adoptable, blockOf, edgesOf, isChecked, ownerIn, type Prefix, replaceOwner } from './records.ts';
 import { missingRights } from './rights.ts';
 
 interface Options extends Scope {
@@ -26,12 +28,14 @@ interface Options extends Scope {
 
 export class NetBoxApi implements ProviderApi {
   readonly #options: Options;
+  readonly #isHiding: boolean;
   #lastOrder: Promise<unknown> = Promise.resolve();
   /** By block id: why it could not be hidden. */
   readonly #refusals = new Map<string, ProviderWarning>();
 
   constructor(options: Options) {
     this.#options = options;
+    this.#isHiding = options.hideAddresses ?? true;
   }
 
   requireCredentials(): void {
@@ -56,13 +60,13 @@ export class NetBoxApi implements ProviderApi {
   order(order: Order, signal: AbortSignal): Promise<Block> {
     const block = this.#lastOrder.then(() => reserve(this.#connect(signal), this.#options, order));
     this.#lastOrder = block.catch(() => undefined);
-    return block.then((made) => (this.#options.hideAddresses ? { ...made, needsAttach: true } : made));
+    return block.then((made) => (this.#isHiding ? { ...made, needsAttach: true } : made));
   }
 
   async attach(block: Block, signal: AbortSignal): Promise<Block | undefined> {
     const netbox = this.#connect(signal);
     const checked = block.state === 'unattached' ? await resume(netbox, this.#options, block) : block;
-    if (checked.state !== 'ready' || !this.#options.hideAddresses) return checked;
+    if (checked.state !== 'ready' || !this.#isHiding) return checked;
     await this.#hide(netbox, block.id);
     const now = await this.get(block.id, signal);
     return now && { ...now, needsAttach: undefined };
@@ -84,7 +88,7 @@ export class NetBoxApi implements ProviderApi {
     await netbox.update(block.id, { description: replaceOwner(prefix.description, owner) });
   }
 
-  missingRights(writes: Writes, signal: AbortSignal): Promise<ProviderWarning[]> {
+  missingRights(writes: Writes, signal: AbortSignal): Promise<MissingRight[]> {
     return missingRights(this.#connect(signal), writes, this.#options.hideAddresses);
   }
 
@@ -103,8 +107,11 @@ export class NetBoxApi implements ProviderApi {
       const parent = await netbox
         .parent(cidr, vrfId)
         .catch(noting('Create the prefix in NetBox, or correct `parents`.'));
-      if (parent)
-        await netbox.surroundings(cidr, parent).catch(noting('Let the token view IP addresses and IP ranges.'));
+      const unseen =
+        parent && (await unseenIn(netbox, parent).catch(noting('Let the token view IP addresses and IP ranges.')));
+      if (!unseen) continue;
+      const message = `NetBox has records at ${formatRange(unseen)} that the token may not view, so no block can be had there.`;
+      warnings.push({ message, fix: LIFT_CONSTRAINT });
     }
     const ranges = (await ifVisible(netbox.covers())) ?? [];
     const owned = new Set(ranges.length > 0 ? (await netbox.owned()).map(({ id }) => id) : []);
@@ -126,11 +133,17 @@ export class NetBoxApi implements ProviderApi {
     try {
       if ((await netbox.covers(id)).length === 0)
         await netbox.createRange({ ...coverFor(prefix), status, custom_fields: customFields });
-      this.#refusals.delete(id);
+      const unmarked = (await netbox.covers(id)).find(({ isPopulated }) => !isPopulated);
+      if (!unmarked) this.#refusals.delete(id);
+      else
+        this.#refusals.set(id, {
+          message: `${formatRange(prefix.prefix)} is in use, but NetBox still takes records in it: its ${unmarked.name} is not marked as populated.`,
+          fix: 'Mark it, which needs NetBox 4.3, or set hideAddresses: false.',
+        });
     } catch (error) {
       this.#refusals.set(id, {
         message: `${formatRange(prefix.prefix)} is in use, but not hidden from "first available IP". ${refusalIn(error)}`,
-        fix: 'Let the token add and delete IP ranges, give hidingRange what NetBox asks for, or remove what is in the way. poolsync tries again at each resync.',
+        fix: 'Let the token add and delete IP ranges, give hidingRange what NetBox asks for, remove what is in the way, or set hideAddresses: false. poolsync tries again at each resync.',
       });
     }
   }
@@ -173,14 +186,23 @@ export class NetBoxApi implements ProviderApi {
       netbox.prefixesIn(second ? parent : first.prefix, table),
     ]);
     const hosts = [...addresses, ...ranges];
-    const hidden = new Set(ranges.map(({ hides }) => hides));
+    const hidden = new Set(ranges.filter(({ isPopulated }) => isPopulated).map(({ hides }) => hides));
     return blocks.map((block) => {
       const intruders = intrudersIn(block, hosts, prefixes);
-      const isExposed = this.#options.hideAddresses && !hidden.has(block.id);
+      const isExposed = this.#isHiding && !hidden.has(block.id);
       const exposure = isExposed && ({ needsAttach: true, refusal: this.#refusals.get(String(block.id)) } as const);
       return [block, { ...(intruders.length > 0 && { intruders }), ...exposure }];
     });
   }
+}
+
+/** The first addresses that NetBox does not offer, though the token sees no record of them. */
+async function unseenIn(netbox: NetBoxClient, parent: Prefix): Promise<Range | undefined> {
+  const { hosts } = await netbox.surroundings(parent.prefix, parent);
+  const free = await netbox.freeAddresses(parent);
+  const explained = new RangeSet([...hosts, ...free.map(single), ...edgesOf(parent.prefix)]);
+  const last = free.at(-1);
+  return last === undefined ? undefined : explained.outside({ first: parent.prefix.first, last })[0];
 }
 
 /** A token that may view only prefixes can still list and release. `doctor` tells what it misses. */

@@ -1,7 +1,8 @@
 // NetBox's REST API, as far as poolsync uses it.
 import * as z from 'zod';
-import { type Family, familyOf, formatAddress } from '../../addresses/address.ts';
+import { type Address, type Family, familyOf, formatAddress } from '../../addresses/address.ts';
 import { formatRange, overlaps, type Range, single } from '../../addresses/range.ts';
+import { RangeSet } from '../../addresses/range-set.ts';
 import { ProviderError } from '../contract.ts';
 import { type Call, type HttpClient, path, StatusError } from '../http.ts';
 import { PagedList } from '../reply-limits.ts';
@@ -9,6 +10,8 @@ import { USAGE_TAG } from '../tags.ts';
 import { COVER_PHRASE, coveredPrefix, type Entry } from './inside.ts';
 import {
   addressRecord,
+  availableAddresses,
+  availablePrefixes,
   namedRecord,
   ownerIn,
   type Prefix,
@@ -27,7 +30,8 @@ export type Kind = keyof typeof KINDS;
 
 /** Keeps a query within the 4 KB that NetBox's web server reads of a request line. */
 const MOST_FILTER_VALUES = 40;
-const SURELY_NOT_A_FULL_PAGE = 10;
+export const SURELY_NOT_A_FULL_PAGE = 10;
+const LARGEST_PAGE = 1000;
 
 function bySlug(at: string): { at: string; filters: string[]; fix: string } {
   return { at, filters: ['slug__ie', 'name__ie'], fix: 'give the slug or name of exactly one' };
@@ -119,6 +123,19 @@ export class NetBoxClient {
     return { prefixes: [...above, ...inside], hosts: hosts.filter((host) => overlaps(host, range)) };
   }
 
+  /** One page of the first addresses that NetBox would give out. Unlike a list, this counts what the token may not view. */
+  async freeAddresses({ id }: Prefix): Promise<Address[]> {
+    const call = { method: 'GET', path: path`/ipam/prefixes/${id}/available-ips/`, reply: availableAddresses } as const;
+    return (await this.call({ ...call, query: { limit: LARGEST_PAGE } })).map(({ address }) => address);
+  }
+
+  /** What no child prefix takes, even one that the token may not view. */
+  async freeOfPrefixes({ id }: Prefix): Promise<RangeSet> {
+    const at = path`/ipam/prefixes/${id}/available-prefixes/`;
+    const free = await this.call({ method: 'GET', path: at, reply: availablePrefixes });
+    return new RangeSet(free.map(({ prefix }) => prefix));
+  }
+
   prefixesIn(cidr: Range, table: Query): Promise<Prefix[]> {
     return this.#all(PREFIXES, prefixRecord, { ...table, within_include: formatRange(cidr) });
   }
@@ -163,6 +180,7 @@ export class NetBoxClient {
         range,
         since: created,
         hides: coveredPrefix(description),
+        isPopulated: record.mark_populated,
       };
     });
   }
@@ -218,7 +236,7 @@ export class NetBoxClient {
     const pageOf = new PagedList();
     const lastId = (): number => items.at(-1)?.id ?? 0;
     for (;;) {
-      const query = { ...filters, fields, ordering: 'id', id__gt: lastId(), limit: 1000 };
+      const query = { ...filters, fields, ordering: 'id', id__gt: lastId(), limit: LARGEST_PAGE };
       const { next, results } = await this.call({ method: 'GET', path: at, query, reply, pageOf });
       for (const item of results) {
         if (item.id <= lastId()) throw new ProviderError('unavailable', `NetBox did not list ${at} in order of id`);

@@ -28,7 +28,9 @@ export const SITE_FIELDS = {
     )
     .prefault({})
     .describe("The site's own values, in place of NetBox's statuses"),
-  hideAddresses: flag.default(false).describe('Whether an IP range over each block hides it from "first available IP"'),
+  hideAddresses: flag
+    .optional()
+    .describe('Whether an IP range over each block hides it from "first available IP"; default true'),
   hidingRange: section({
     status: text.optional().describe("NetBox's default if left out"),
     customFields: customFields.describe('As the REST API takes them'),

@@ -9,6 +9,7 @@ export interface Entry extends Intruder {
   readonly id: number;
   /** For a range that poolsync made: the id of the prefix that it hides. */
   readonly hides?: number;
+  readonly isPopulated?: boolean;
 }
 
 export const COVER_PHRASE = 'poolsync hides prefix';

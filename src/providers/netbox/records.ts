@@ -17,11 +17,15 @@ const created = z
 
 export const namedRecord = z.object({ id });
 export const addressRecord = z.object({ id, address: host, created });
+export const availableAddresses = z.array(z.object({ address: host }));
+export const availablePrefixes = z.array(z.object({ prefix: parsed(parseCidr, 'a prefix') }));
 export const rangeRecord = z.object({
   id,
   start_address: host,
   end_address: host,
   description: z.string().default(''),
+  /** From NetBox 4.3. */
+  mark_populated: z.boolean().default(false),
   created,
 });
 export const prefixRecord = z.object({

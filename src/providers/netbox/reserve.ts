@@ -4,11 +4,11 @@
 // check, so they cannot both pass. Both may find each other: then both delete their prefix and try again.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { familyOf } from '../../addresses/address.ts';
-import { covers, formatRange, type Range } from '../../addresses/range.ts';
+import { covers, formatRange, type Range, sizeOf } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { messageOf } from '../../core/errors.ts';
 import { type Block, type Order, ProviderError } from '../contract.ts';
-import { type NetBoxClient, unlessTwin } from './client.ts';
+import { type NetBoxClient, SURELY_NOT_A_FULL_PAGE, unlessTwin } from './client.ts';
 import type { SiteFields } from './fields.ts';
 import { blockOf, describeOwner, isChecked, type Prefix, stateOf, takenIn, UNCHECKED } from './records.ts';
 
@@ -24,6 +24,11 @@ export interface Scope extends SiteFields {
   /** Ids of prefixes whose DELETE may still be on its way. */
   readonly givenUp: Set<number>;
 }
+
+export const LIFT_CONSTRAINT = "Lift the constraint on the token's view of IP addresses and IP ranges.";
+
+/** The prefix has been deleted again. */
+class HiddenRecords extends ProviderError {}
 
 export async function reserve(netbox: NetBoxClient, scope: Scope, order: Order): Promise<Block> {
   const { statuses } = scope;
@@ -43,6 +48,7 @@ export async function reserve(netbox: NetBoxClient, scope: Scope, order: Order):
     const created = await unlessTwin(netbox.create({ ...fields, prefix: formatRange(cidr), is_pool: true }));
     if (created === undefined) continue;
     const settled = await settle(netbox, scope, created, parent).catch((error: unknown) => {
+      if (error instanceof HiddenRecords) throw error;
       throw new ProviderError('unclear', `${formatRange(cidr)} was created but not checked: ${messageOf(error)}`);
     });
     if (settled) return blockOf(settled, vrf, statuses.deprecated);
@@ -88,7 +94,8 @@ async function findRoom(
   for (const range of parents.filter((parent) => at === undefined || covers(parent, at))) {
     const parent = await netbox.parent(range, vrf);
     const taken = takenIn(range, await netbox.surroundings(at ?? range, parent));
-    const free = new RangeSet(scope.space.inside(at ?? range)).without(taken).without(avoid);
+    const unseen = new RangeSet([range]).without(await netbox.freeOfPrefixes(parent));
+    const free = new RangeSet(scope.space.inside(at ?? range)).without(taken).without(unseen).without(avoid);
     const cidr = at ? (free.covers(at) ? at : undefined) : free.firstBlock(BigInt(size));
     if (cidr) return { cidr, parent };
   }
@@ -98,10 +105,25 @@ async function findRoom(
 
 /** The prefix once it has passed, or undefined once it is deleted. */
 async function settle(netbox: NetBoxClient, scope: Scope, prefix: Prefix, parent: Prefix): Promise<Prefix | undefined> {
+  const isAllFree = await isOfferedWhole(netbox, prefix, parent);
   const taken = takenIn(parent.prefix, await netbox.surroundings(prefix.prefix, parent), prefix);
+  if (!isAllFree && !taken.overlaps(prefix.prefix)) {
+    const passedMeanwhile = await giveUp(netbox, scope, prefix);
+    if (passedMeanwhile) return passedMeanwhile;
+    const problem = `${formatRange(prefix.prefix)} holds records that the token may not view`;
+    throw new HiddenRecords('refused', `NetBox: ${problem}. ${LIFT_CONSTRAINT}`);
+  }
   const cleared = { status: scope.statuses.active, comments: prefix.comments.replace(UNCHECKED, '') };
   const passed = taken.overlaps(prefix.prefix) ? undefined : await unlessTwin(netbox.update(prefix.id, cleared));
   return passed ?? giveUp(netbox, scope, prefix);
+}
+
+/** As far as one page tells. No reply says how large a page is, but it is at least what the parent's free addresses fill. */
+async function isOfferedWhole(netbox: NetBoxClient, prefix: Prefix, parent: Prefix): Promise<boolean> {
+  const free = await netbox.freeAddresses(prefix);
+  if (free.some((address, index) => address !== prefix.prefix.first + BigInt(index))) return false;
+  if (BigInt(free.length) === sizeOf(prefix.prefix)) return true;
+  return free.length > SURELY_NOT_A_FULL_PAGE && free.length >= (await netbox.freeAddresses(parent)).length;
 }
 
 /**
