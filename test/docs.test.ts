@@ -31,7 +31,7 @@ test.for(providers.additionalProperties.allOf.map(({ then }) => [then.properties
   'every key of the provider %s is on its page',
   ([type, schema]) => {
     // docs/configuration.md has the keys that all providers share.
-    const keys = keysOf(schema).filter((key) => key !== 'type' && key !== 'maxAddresses');
+    const keys = keysOf(schema).filter((key) => !['type', 'maxAddresses', 'allowCleartextToken'].includes(key));
     expect(missingFrom(`docs/providers/${type}.md`, keys)).toEqual([]);
   },
 );

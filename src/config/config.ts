@@ -19,6 +19,7 @@ import {
 import type { Target } from '../targets/contract.ts';
 import { ADDRESS_ANNOTATIONS, TARGET_TYPES } from '../targets/registry.ts';
 import { withSurroundings } from '../targets/surroundings.ts';
+import { cleartextProblems, sharedVariableProblems } from './credential-routes.ts';
 import { poolSection, type PoolSurroundings, validatePool } from './pool.ts';
 import { ReservedSoFar } from './reservations.ts';
 import { isSchedule } from './schedule.ts';
@@ -33,6 +34,8 @@ export interface Config {
   readonly resync: string;
   readonly leaderElection: boolean;
   readonly listen: Listen;
+  /** All that it was read from, as JSON. */
+  readonly document: string;
   /** What is accepted, but may not be what its author meant. Each names its place and the fix. */
   readonly warnings: readonly string[];
 }
@@ -58,7 +61,10 @@ export function configSection(
   target: z.ZodType,
   provider: z.ZodType,
 ): z.ZodType<
-  Omit<Config, 'target' | 'providers' | 'warnings'> & { target?: unknown; providers: Record<string, unknown> }
+  Omit<Config, 'target' | 'providers' | 'document' | 'warnings'> & {
+    target?: unknown;
+    providers: Record<string, unknown>;
+  }
 > {
   return section({
     target: target.optional().describe('The load balancer to supply'),
@@ -97,25 +103,35 @@ export function readConfig(document: unknown, origin: string, environment: Envir
   );
   const sections = Object.entries(isMapping(given.providers) ? given.providers : {}).map(([name, value]) => ({
     name,
-    ...createProvider(value, ['providers', name], environment),
+    ...createProvider(name, value, environment),
   }));
   const providers = new Map(sections.map(({ name, value }) => [name, value]));
   const problems = [
     ...[top, target, ...sections].flatMap((each) => each.problems),
+    ...sharedVariableProblems(providers),
     ...conflictsIn(Array.isArray(given.pools) ? given.pools : [], { providers, target: target.value }),
   ];
   if (problems.length > 0 || !top.value || !target.value) return refuse(origin, problems);
   if (top.value.pools.some(({ provider }) => provider === NO_PROVIDER)) providers.set(NO_PROVIDER, NOTHING_ON_OFFER);
-  return { ...top.value, target: target.value, providers: providers as Map<string, Provider>, warnings: [] };
+  return {
+    ...top.value,
+    target: target.value,
+    providers: providers as Map<string, Provider>,
+    document: JSON.stringify(given),
+    warnings: [],
+  };
 }
 
-function createProvider(given: unknown, path: KeyPath, environment: Environment): Checked<Provider> {
+function createProvider(name: string, given: unknown, environment: Environment): Checked<Provider> {
+  const path = ['providers', name];
   const { common, own } = splitProviderSection(given);
   const shared = check(commonProviderSection, common, path);
+  const { allowCleartextToken, ...limits } = shared.value ?? {};
   const { value, problems } = create(PROVIDER_TYPES, own, path, (type, settings) =>
-    Object.assign(type.create(settings, environment), shared.value),
+    Object.assign(type.create(settings, environment), limits),
   );
-  return { value, problems: [...problems, ...shared.problems] };
+  const exposure = value && !allowCleartextToken ? cleartextProblems(name, value) : [];
+  return { value, problems: [...problems, ...shared.problems, ...exposure] };
 }
 
 /** What is wrong between the pools, the providers and the target, going by those keys that are valid on their own. */
@@ -158,6 +174,14 @@ function create<Type extends { type: string; settings: z.ZodType }, Built>(
     return { problems: [{ path: [...path, 'type'], message: unknownName('type', name, known) }] };
   }
   const { value: settings, problems } = check(found.settings, { ...given, type: name }, path);
+  const unknownKeysAs = ({ type, settings: schema }: Type): number =>
+    check(schema, { ...given, type }).problems.filter(({ unknownKey }) => unknownKey !== undefined).length;
+  // The default type's mistakes would mislead where the keys are another type's.
+  const meant = given.type == null && types.toSorted((a, b) => unknownKeysAs(a) - unknownKeysAs(b))[0];
+  if (meant && meant !== found) {
+    const message = `\`type\` is missing, and the default is ${name}: for these keys, add type: ${meant.type}`;
+    return { problems: [{ path, message }] };
+  }
   if (given.type == null && problems.some(({ unknownKey }) => unknownKey !== undefined)) {
     const knowsKeys = ({ type, settings: schema }: Type): boolean =>
       check(schema, { ...given, type }).problems.every((each) => each.unknownKey === undefined || each.path.length > 0);
@@ -179,12 +203,15 @@ export const commonProviderSection = section({
   maxAddresses: wholeNumber(0, 2 ** 32)
     .optional()
     .describe('Cap on what all its pools together order, per family; no annotation raises it'),
+  allowCleartextToken: flag.optional().describe('Whether its credential may go over plain http beyond loopback'),
 });
+
+const COMMON_KEY = /^(max[-_ ]?addresses|allow[-_ ]?clear[-_ ]?text[-_ ]?token)$/i;
 
 /** A misspelling such as max-addresses goes with the common keys, whose section can then name the right spelling. */
 function splitProviderSection(given: unknown): { common: unknown; own: unknown } {
   if (!isMapping(given)) return { common: {}, own: given };
   const part = (isCommon: boolean): unknown =>
-    Object.fromEntries(Object.entries(given).filter(([key]) => /^max[-_ ]?addresses$/i.test(key) === isCommon));
+    Object.fromEntries(Object.entries(given).filter(([key]) => COMMON_KEY.test(key) === isCommon));
   return { common: part(true), own: part(false) };
 }

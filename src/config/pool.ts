@@ -147,6 +147,12 @@ function validateAgainstProvider(pool: PoolInput, providers: PoolSurroundings['p
   if (pool.adoptTags?.length && !provider.api) {
     errors.push({ key: 'adoptTags', message: `provider ${pool.provider} has no tags: remove this setting` });
   }
+  const { attractedBy } = provider.offer;
+  const { advertise = 'none' } = pool as { advertise?: string };
+  if (attractedBy && advertise !== 'none' && advertise !== attractedBy.protocol) {
+    const message = `no packet would arrive, because ${attractedBy.because}: write ${attractedBy.protocol}`;
+    errors.push({ key: 'advertise', message });
+  }
   return errors;
 }
 

@@ -15,6 +15,8 @@ export interface Offer {
   readonly reservedPerBlock: number;
   /** Whether addresses cost money, which gives pools a default cap. */
   readonly billed: boolean;
+  /** Set if only one kind of announcement brings traffic to its addresses. `because` follows that word in a message. */
+  readonly attractedBy?: { readonly protocol: 'l2' | 'bgp'; readonly because: string };
   /** Where a particular address can be had. Empty when the provider chooses. */
   readonly space: RangeSet;
 }

@@ -78,6 +78,11 @@ export interface ProviderWarning {
   readonly fix: string;
 }
 
+export interface MissingRight extends ProviderWarning {
+  /** Blocks can be ordered and released without it. */
+  readonly isOptional?: boolean;
+}
+
 /** Every method rejects with a ProviderError only, and sends nothing more once `signal` is aborted. */
 export interface ProviderApi {
   /** Throws a UsageError if a credential is missing. Sends nothing. */
@@ -102,7 +107,7 @@ export interface ProviderApi {
   /** Replaces the owner and keeps all other tags. */
   retag(block: Block, owner: Owner, signal: AbortSignal): Promise<void>;
   /** What the credential lacks for `writes`. Changes nothing. */
-  missingRights?(writes: Writes, signal: AbortSignal): Promise<ProviderWarning[]>;
+  missingRights?(writes: Writes, signal: AbortSignal): Promise<MissingRight[]>;
   /** The provider's own traps, given how many of its addresses Services hold, and the Nodes' names if known. */
   warnings?(addressesInUse: number, signal: AbortSignal, nodes?: readonly string[]): Promise<ProviderWarning[]>;
 }
@@ -148,6 +153,8 @@ export interface Provider {
   readonly isPlugIn?: boolean;
   /** The cap for all its pools together, in each family. The config sets it, so an adapter does not. */
   readonly maxAddresses?: number;
+  /** Missing only if no credential is sent. The config holds every provider to one rule by it. */
+  readonly credential?: CredentialRoute;
   /** Per month. */
   readonly pricePerAddress?: number;
   /** Missing when there is nobody to ask: blocks are then carved from `offer.space`, and the ledger is their record. */
@@ -156,6 +163,13 @@ export interface Provider {
   readonly router?: Router;
   /** Chooses the blocks of a provider without an API. */
   carve?(request: CarveRequest): Range[];
+}
+
+/** Where a provider's credential comes from, and where it is sent. */
+export interface CredentialRoute {
+  readonly urls: readonly string[];
+  /** The variables that are set and that it is read from, each with the setting that would name a file instead. */
+  readonly variables: readonly { readonly variable: string; readonly fileKey: string }[];
 }
 
 export interface CarveRequest {

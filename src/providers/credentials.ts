@@ -1,6 +1,7 @@
+import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { messageOf, UsageError } from '../core/errors.ts';
-import { type Environment, ProviderError } from './contract.ts';
+import { type CredentialRoute, type Environment, ProviderError } from './contract.ts';
 
 /** A variable that is empty or blank counts as not set. */
 export function readVariable(environment: Environment, name: string): string | undefined {
@@ -38,6 +39,21 @@ export function readCredential(source: CredentialSource, environment: Environmen
   const value = readVariable(environment, variable);
   if (value === undefined) throw new ProviderError('credentials', `no ${what}: set ${variable} or ${fileKey}`);
   return checkCredential(what, value, variable);
+}
+
+export function routeOf(urls: string[], sources: CredentialSource[], environment: Environment): CredentialRoute {
+  const isFromVariable = ({ file, variable }: CredentialSource): boolean =>
+    file === undefined && readVariable(environment, variable) !== undefined;
+  return { urls, variables: sources.filter(isFromVariable) };
+}
+
+export function isLoopback(url: string): boolean {
+  return /^(localhost|127(\.\d+){3}|\[::1\])$/.test(new URL(url).hostname);
+}
+
+/** Too short to tell anything about the credential, and long enough to tell two apart. */
+export function hashOf({ value }: Credential): string {
+  return createHash('sha256').update(value).digest('hex').slice(0, 10);
 }
 
 export function checkCredential(what: string, value: string, origin: string): Credential {

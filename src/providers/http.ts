@@ -7,6 +7,7 @@ import type * as z from 'zod';
 import { backoffMs } from '../core/backoff.ts';
 import { messageOf } from '../core/errors.ts';
 import { type Fault, ProviderError } from './contract.ts';
+import { isLoopback } from './credentials.ts';
 import { LARGEST_REPLY_BYTES, LONGEST_ERROR_BODY, PagedList, whyTooDense } from './reply-limits.ts';
 
 const DEADLINE_MS = 30_000;
@@ -33,8 +34,6 @@ export interface HttpOptions {
   readonly authorize: (signal: AbortSignal) => Authorization | Promise<Authorization>;
   /** PEM certificates to trust in place of the usual ones. Asked once, at the first call; throws a ProviderError. */
   readonly ca?: () => string;
-  /** Whether to go past the proxy that HTTP_PROXY or HTTPS_PROXY names. */
-  readonly isDirect?: boolean;
   /** For one call with all its retries. */
   readonly deadlineMs?: number;
   /** For an API whose error bodies say more than their statuses. Undefined leaves it to the status. */
@@ -113,7 +112,7 @@ export class HttpClient {
   }
 
   async call<Reply>(call: Call<Reply>, signal: AbortSignal): Promise<Reply> {
-    const { name, baseURL, authorize, ca, faultIn, onReply, isDirect, deadlineMs = DEADLINE_MS } = this.#options;
+    const { name, baseURL, authorize, ca, faultIn, onReply, deadlineMs = DEADLINE_MS } = this.#options;
     const what = `${name}: ${call.method} ${call.path || baseURL}`;
     const inDoubt = call.method === 'GET' || call.method === 'OPTIONS' ? 'unavailable' : 'unclear';
     const pastLimit = (excess: string): ProviderError =>
@@ -122,6 +121,8 @@ export class HttpClient {
     if (signal.aborted) throw new ProviderError('unavailable', `${what} was cancelled`);
     this.#axios ??= createAxios(ca?.());
 
+    // A proxy has a loopback of its own, and reads all that is not sent over TLS.
+    const isDirect = isLoopback(baseURL) || (baseURL.startsWith('http:') && secrets.length > 0);
     const deadline = AbortSignal.timeout(deadlineMs);
     const connection = new Connection();
     /** Whatever its status, such an answer says nothing about the provider's token or blocks. */

@@ -172,3 +172,23 @@ describe('annotations', () => {
     ]);
   });
 });
+
+test.for([
+  ['{type: hetzner-cloud, project: p, location: fsn1}', 'bgp', 'l2'],
+  ['{type: equinix-metal}', 'l2', 'bgp'],
+])('%s with advertise: %s would buy what no packet reaches', ([provider, useless, useful]) => {
+  const config = (advertise) => read(`providers: {p: ${provider}}\npools: [{name: a, provider: p, ${advertise}}]`);
+  expect(() => config(`advertise: ${useless}`)).toThrow(new RegExp(`advertise: no packet would arrive.*${useful}`));
+  for (const advertise of [`advertise: ${useful}`, 'advertise: none', '']) config(advertise);
+});
+
+test('a VLAN at Equinix Metal may be announced by layer 2', () => {
+  read('providers: {p: {type: equinix-metal, vlan: 1000}}\npools: [{name: a, provider: p, advertise: l2}]');
+});
+
+test("a section with another type's keys is told that its type is missing", () => {
+  expect(() => read('providers: {p: {url: "https://a.invalid", parents: [192.0.2.0/24]}}')).toThrow(
+    /`type` is missing.*add type: netbox/,
+  );
+  expect(() => read('providers: {p: {rangse: [192.0.2.0/24]}}')).toThrow('unknown key "rangse"');
+});

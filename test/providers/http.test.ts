@@ -140,27 +140,25 @@ test.each([
   ['hang', 'no reply within'],
 ] as const)("an order for which a proxy's tunnel gives %s was never sent", async (behaviour, cause) => {
   await useProxy(behaviour);
-  const server = await serve(() => expect.unreachable());
-  onTestFinished(server.stop);
   const deadlineMs = behaviour === 'hang' ? 100 : undefined;
-  const error = await failureOf(caller(server.url.replace('http', 'https'), { deadlineMs })('POST'));
+  const error = await failureOf(caller('https://api.invalid', { deadlineMs })('POST'));
   expect(error).toMatchObject({ fault: 'unavailable', message: expect.stringContaining(cause) });
   // With a status, an adapter would take a 404 for a block that is gone.
   expect(error).not.toHaveProperty('status');
 });
 
 test("through a tunnel, the provider's own 403 and 503 keep their meaning", async () => {
-  const { key, cert } = await makeCertificate('127.0.0.1');
+  const { key, cert } = await makeCertificate('api.invalid');
   const statuses = [403, 503];
   const server = createServer({ key, cert }, (_, response) => response.writeHead(statuses.shift()!).end());
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => server.close().closeAllConnections());
   const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}`;
   const proxy = await useProxy(url);
-  const call = caller(url, { ca: () => cert });
+  const call = caller('https://api.invalid', { ca: () => cert });
   expect((await failureOf(call('POST'))).fault).toBe('credentials');
   expect((await failureOf(call('POST'))).fault).toBe('unclear');
-  expect(proxy.asked).toContain(new URL(url).host);
+  expect(proxy.asked).toContain('api.invalid:443');
 });
 
 test('a value stays within its path segment', () => {

@@ -37,6 +37,30 @@ describe('phoenixNAP', () => {
   const logins = () => pnap.requests.filter(({ path }) => path === '/token').length;
   const readyBlock = async (api = connect()) => attachFully(api, await api.order(orderOf(8), signal));
 
+  test("another account's client is refused, while the last block may be gone for the client that saw it", async () => {
+    const block = await connect().order(orderOf(8), signal);
+    const other = await startPhoenixNap();
+    onTestFinished(other.stop);
+    const { api } = createProvider(phoenixNap, other.settings, other.env);
+    api.expect!(() => [{ id: block.id, tokenHash: 'of another client' }]);
+    for (const call of [
+      () => api.list([], signal),
+      () => api.get(block.id, signal),
+      () => api.order(orderOf(8), signal),
+    ])
+      expect(await failureOf(call())).toMatchObject({
+        fault: 'credentials',
+        message: expect.stringContaining('another account'),
+      });
+    expect(other.blocks()).toEqual([]);
+
+    const own = connect();
+    own.expect!(() => [{ id: block.id }]);
+    await releaseFully(own, (await own.list([], signal))[0]!);
+    own.expect!(() => [block]);
+    expect(await own.get(block.id, signal)).toBeUndefined();
+  });
+
   test('a block is ready only once assigned, and then without network, gateway and broadcast', async () => {
     const api = connect({ location: ' phx ' });
     let block = await api.order(orderOf(16), signal);

@@ -1,6 +1,5 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { formatRange } from '../../src/addresses/range.ts';
-import { readConfig } from '../../src/config/config.ts';
 import { webhook } from '../../src/providers/webhook/index.ts';
 import { blockOf, checkedTogether, offerMessage, offerOf } from '../../src/providers/webhook/protocol.ts';
 import { serve } from '../support/providers/loopback.ts';
@@ -73,28 +72,6 @@ describe('failures', () => {
     );
     expect((await failureOf((await answering(200, BLOCK)).get('a', signal))).message).toContain('another block');
   });
-});
-
-describe('the token', () => {
-  const start = (settings: object, env = { WEBHOOK_TOKEN: 's3cret' }) =>
-    createProvider(webhook, { type: 'webhook', ...settings }, env).api.requireCredentials();
-
-  test.each(['http://plug-in.example', 'http://192.0.2.1', 'http://127.0.0.1.example', 'http://localhost.example'])(
-    'does not go to %s unless the config says so',
-    (url) => {
-      expect(() => start({ url })).toThrow('allowCleartextToken');
-      expect(() => readConfig({ providers: { a: { type: 'webhook', url, tokenFile: 'f' } } }, '', {})).toThrow(
-        'in the clear',
-      );
-      start({ url, allowCleartextToken: true });
-      start({ url }, { WEBHOOK_TOKEN: ' ' });
-    },
-  );
-
-  test.each(['https://plug-in.example', 'http://127.0.0.2:1', 'http://LOCALHOST:1/v1/', 'http://[::1]:1'])(
-    'may go to %s',
-    (url) => expect(() => start({ url })).not.toThrow(),
-  );
 });
 
 describe('blocks', () => {

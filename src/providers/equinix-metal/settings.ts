@@ -1,7 +1,14 @@
 import * as z from 'zod';
 import { choice, httpUrl, isMapping, price, section, text, wholeNumber } from '../../schema/values.ts';
 import { type Environment, ProviderError } from '../contract.ts';
-import { checkCredential, type Credential, readCredential, readSettingFile, readVariable } from '../credentials.ts';
+import {
+  checkCredential,
+  type Credential,
+  type CredentialSource,
+  readCredential,
+  readSettingFile,
+  readVariable,
+} from '../credentials.ts';
 
 export const DEFAULT_URL = 'https://api.equinix.com/metal/v1';
 
@@ -70,8 +77,13 @@ export function resolveAccount(settings: Settings, environment: Environment): Ac
   };
 }
 
-export function readApiKey({ apiKeyFile, cloudConfigFile }: Settings, environment: Environment): Credential {
-  const source = { what: 'Equinix Metal API key', variable: 'METAL_API_KEY', fileKey: 'apiKeyFile', file: apiKeyFile };
+export function apiKeySource({ apiKeyFile }: Settings): CredentialSource {
+  return { what: 'Equinix Metal API key', variable: 'METAL_API_KEY', fileKey: 'apiKeyFile', file: apiKeyFile };
+}
+
+export function readApiKey(settings: Settings, environment: Environment): Credential {
+  const { apiKeyFile, cloudConfigFile } = settings;
+  const source = apiKeySource(settings);
   if (cloudConfigFile === undefined || (apiKeyFile ?? readVariable(environment, source.variable)) !== undefined) {
     return readCredential(source, environment);
   }

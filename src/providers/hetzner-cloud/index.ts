@@ -1,9 +1,12 @@
 import { RangeSet } from '../../addresses/range-set.ts';
 import type { ProviderType } from '../contract.ts';
+import { routeOf } from '../credentials.ts';
 import { HetznerApi } from './api.ts';
 import { HetznerRouter } from './router.ts';
 import { Session } from './session.ts';
-import { type Settings, settingsSchema } from './settings.ts';
+import { type Settings, settingsSchema, tokenSource } from './settings.ts';
+
+const FOLLOWED = { protocol: 'l2', because: 'a floating IP follows only a layer 2 announcer' } as const;
 
 export const hetznerCloud: ProviderType<Settings> = {
   type: 'hetzner-cloud',
@@ -12,6 +15,7 @@ export const hetznerCloud: ProviderType<Settings> = {
     const session = new Session(settings, environment);
     return {
       source: `${settings.baseURL} project ${settings.project}`,
+      credential: routeOf([settings.baseURL], [tokenSource(settings)], environment),
       pricePerAddress: settings.pricePerAddress,
       offer: {
         families: [4],
@@ -21,6 +25,7 @@ export const hetznerCloud: ProviderType<Settings> = {
         largestBlock: 1,
         reservedPerBlock: 0,
         billed: true,
+        attractedBy: settings.follow ? FOLLOWED : undefined,
         space: new RangeSet(),
       },
       api: new HetznerApi(settings, session),

@@ -1,15 +1,14 @@
 // Calls to Hetzner Cloud, made only with a token of the right project. No URL or reply names a project, and with another
 // project's token every address would read as gone while it is still billed.
-import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import { type Environment, ProviderError, type RecordedBlock } from '../contract.ts';
-import { type Credential, readCredential } from '../credentials.ts';
+import { type Credential, hashOf, readCredential } from '../credentials.ts';
 import { type Call, HttpClient, path } from '../http.ts';
 import { Allowance } from './allowance.ts';
 import { faultIn, unlessCode } from './errors.ts';
 import { FLOATING_IPS, type FloatingIp, floatingIpSchema, oneAction, oneFloatingIp } from './floating-ip.ts';
 import { listAll } from './pages.ts';
-import type { Settings } from './settings.ts';
+import { type Settings, tokenSource } from './settings.ts';
 
 /** A move that hangs is an outage, and repeating one does no harm. */
 const URGENT_DEADLINE_MS = 5000;
@@ -28,8 +27,7 @@ export class Session {
   }
 
   readToken(): Credential {
-    const source = { what: 'Hetzner Cloud API token', variable: 'HCLOUD_TOKEN', fileKey: 'tokenFile' };
-    return readCredential({ ...source, file: this.#settings.tokenFile }, this.#environment);
+    return readCredential(tokenSource(this.#settings), this.#environment);
   }
 
   async connect(signal: AbortSignal): Promise<Connection> {
@@ -106,9 +104,4 @@ export class Connection {
     const call = { method: 'POST', path: FLOATING_IPS + path`/${id}/actions/unassign`, reply: oneAction } as const;
     return (await unlessCode(['locked', 'conflict', 'service_error'], this.call(call, signal)))?.id;
   }
-}
-
-/** Too short to tell anything about the token, and long enough to tell two apart. */
-function hashOf({ value }: Credential): string {
-  return createHash('sha256').update(value).digest('hex').slice(0, 10);
 }

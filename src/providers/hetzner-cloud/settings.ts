@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { choice, flag, httpUrl, objectName, parsed, price, section, text } from '../../schema/values.ts';
+import type { CredentialSource } from '../credentials.ts';
 
 export const settingsSchema = section({
   type: choice('hetzner-cloud'),
@@ -22,3 +23,7 @@ export const settingsSchema = section({
 });
 
 export type Settings = z.output<typeof settingsSchema>;
+
+export function tokenSource({ tokenFile }: Settings): CredentialSource {
+  return { what: 'Hetzner Cloud API token', variable: 'HCLOUD_TOKEN', fileKey: 'tokenFile', file: tokenFile };
+}

@@ -4,7 +4,7 @@ import { parseCidr, type Range, sizeOf } from '../../addresses/range.ts';
 import { areApart, RangeSet } from '../../addresses/range-set.ts';
 import { choice, httpUrl, listOf, parsed, price, range, section, text } from '../../schema/values.ts';
 import type { ProviderType } from '../contract.ts';
-import { type Credential, readCredential, readSettingFile } from '../credentials.ts';
+import { type Credential, readCredential, readSettingFile, routeOf } from '../credentials.ts';
 import { type Authorization, HttpClient } from '../http.ts';
 import { NetBoxApi } from './api.ts';
 import { SITE_FIELDS } from './fields.ts';
@@ -54,6 +54,7 @@ export const netbox: ProviderType<z.output<typeof settings>> = {
     const http = new HttpClient({ name: 'NetBox', baseURL, authorize, ca });
     return {
       source: `netbox ${baseURL}`,
+      credential: routeOf([baseURL], [source], environment),
       pricePerAddress,
       bounds: { ranges: new RangeSet(parents), exclude: new RangeSet(exclude) },
       offer: {

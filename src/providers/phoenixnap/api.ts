@@ -7,6 +7,7 @@ import {
   type ProviderApi,
   ProviderError,
   type ProviderWarning,
+  type RecordedBlock,
 } from '../contract.ts';
 import { requiredAtStart } from '../credentials.ts';
 import { path, preparing, StatusError, unlessStatus } from '../http.ts';
@@ -45,6 +46,7 @@ export class PhoenixNapApi implements ProviderApi {
   readonly #session: Session;
   /** Orders that take a place on the network but may not be listed yet, and until when to count them. */
   readonly #recentOrders = new Map<string, number>();
+  #recorded: () => readonly RecordedBlock[] = () => [];
 
   constructor(settings: Settings, environment: Environment) {
     this.#settings = settings;
@@ -55,20 +57,39 @@ export class PhoenixNapApi implements ProviderApi {
     requiredAtStart(() => this.#session.clientAuthorization());
   }
 
+  expect(recorded: () => readonly RecordedBlock[]): void {
+    this.#recorded = recorded;
+  }
+
+  /**
+   * No URL or reply names an account, and with another account's client every block would read as gone while it is still
+   * billed. So a client counts only if a recorded block was last seen with it, or is listed for it now.
+   */
   async list(_adoptTags: unknown, signal: AbortSignal): Promise<Block[]> {
+    const { clientHash, origin } = await this.#session.client(signal);
     const blocks = await this.#session.call({ method: 'GET', path: BLOCKS, reply: z.array(ipBlockSchema) }, signal);
-    return blocks.map((block) => toBlock(block, this.#settings));
+    if ((await this.#session.client(signal)).clientHash !== clientHash)
+      throw new ProviderError('unavailable', 'phoenixNAP: the client ID changed during a listing');
+    const recorded = this.#recorded();
+    const isShown = ({ id, tokenHash }: RecordedBlock): boolean =>
+      tokenHash === clientHash || blocks.some((block) => block.id === id);
+    if (recorded.length > 0 && !recorded.some(isShown)) {
+      const problem = "the client shows none of the ledger's blocks, so it is another account's";
+      throw new ProviderError('credentials', `phoenixNAP: ${problem} (check ${origin})`);
+    }
+    return blocks.map((block) => ({ ...toBlock(block, this.#settings), tokenHash: clientHash }));
   }
 
   async get(id: string, signal: AbortSignal): Promise<Block | undefined> {
     const block = await this.#read(id, signal);
-    return block && toBlock(block, this.#settings);
+    return block && this.#toBlock(block, signal);
   }
 
   async order({ owner, size }: Order, signal: AbortSignal): Promise<Block> {
     const { location, publicNetworkID } = this.#settings;
     const network = await this.#readNetwork(publicNetworkID, signal);
     const listed = await this.list([], signal);
+    const { clientHash } = await this.#session.client(signal);
     // No `await` between counting and taking a place, so that parallel orders see each other.
     const problem = this.#whyNotOrder(network, listed);
     if (problem) throw new ProviderError(problem.fault, `${problem.message}: ${problem.fix}`);
@@ -78,7 +99,7 @@ export class PhoenixNapApi implements ProviderApi {
       await preparing(this.#defineTags(tags, signal));
       const body = { location, cidrBlockSize: `/${32 - Math.log2(size)}`, description: 'Managed by poolsync', tags };
       const call = { method: 'POST', path: BLOCKS, body, reply: ipBlockSchema, faults: { 406: 'exhausted' } } as const;
-      return toBlock(await this.#session.call(call, signal), this.#settings);
+      return { ...toBlock(await this.#session.call(call, signal), this.#settings), tokenHash: clientHash };
     } catch (error) {
       if ((error as ProviderError).fault !== 'unclear') this.#recentOrders.delete(owner.order);
       throw error;
@@ -93,7 +114,7 @@ export class PhoenixNapApi implements ProviderApi {
     if (block.status === 'unassigned' || block.status === 'error assigning') {
       await this.#changeNetwork(block, { method: 'POST', path: '/ip-blocks', body: { id } }, signal);
     }
-    return toBlock(block, this.#settings);
+    return this.#toBlock(block, signal);
   }
 
   async release({ id, owner }: Block, signal: AbortSignal): Promise<'released' | 'detaching'> {
@@ -125,6 +146,10 @@ export class PhoenixNapApi implements ProviderApi {
     const network = await this.#readNetwork(this.#settings.publicNetworkID, signal);
     const problem = this.#whyNotOrder(network, await this.list([], signal));
     return problem ? [{ message: problem.message, fix: problem.fix }] : [];
+  }
+
+  async #toBlock(block: IpBlock, signal: AbortSignal): Promise<Block> {
+    return { ...toBlock(block, this.#settings), tokenHash: (await this.#session.client(signal)).clientHash };
   }
 
   /** Why a new block could not join the network, and so must not be bought. */
@@ -176,7 +201,7 @@ export class PhoenixNapApi implements ProviderApi {
     return this.#session.call({ method: 'GET', path: networkPath(id), reply: networkSchema }, signal);
   }
 
-  /** A block is gone only if the list agrees, and the network shows that these credentials are for the right account. */
+  /** A block is gone only if the list agrees and the network can be read, which shows that the account is the right one. */
   async #read(id: string, signal: AbortSignal): Promise<IpBlock | undefined> {
     const call = { method: 'GET', path: BLOCKS + path`/${id}`, reply: ipBlockSchema } as const;
     const block = await unlessStatus(PERHAPS_MISSING, this.#session.call(call, signal));

@@ -1,8 +1,9 @@
 import { RangeSet } from '../../addresses/range-set.ts';
 import type { ProviderType } from '../contract.ts';
+import { routeOf } from '../credentials.ts';
 import { RESERVED_IN_SUBNET } from '../subnet.ts';
 import { PhoenixNapApi } from './api.ts';
-import { type Settings, settingsSchema } from './settings.ts';
+import { clientSources, type Settings, settingsSchema } from './settings.ts';
 
 export const phoenixNap: ProviderType<Settings> = {
   type: 'phoenixnap',
@@ -10,6 +11,7 @@ export const phoenixNap: ProviderType<Settings> = {
   create: (settings, environment) => ({
     source: settings.baseURL,
     isSourceShared: true,
+    credential: routeOf([settings.baseURL, settings.tokenURL], clientSources(settings), environment),
     pricePerAddress: settings.pricePerAddress,
     offer: {
       families: [4],

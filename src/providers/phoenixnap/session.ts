@@ -1,10 +1,15 @@
 import * as z from 'zod';
 import type { Environment } from '../contract.ts';
-import { type Credential, readCredential } from '../credentials.ts';
+import { hashOf, readCredential } from '../credentials.ts';
 import { type Authorization, type Call, HttpClient, preparing, StatusError } from '../http.ts';
-import type { Settings } from './settings.ts';
+import { clientSources, type Settings } from './settings.ts';
 
 const tokenSchema = z.object({ access_token: z.string().regex(/^[!-~]+$/), expires_in: z.number().default(60) });
+
+interface ClientAuthorization extends Authorization {
+  /** Stands for the client ID, which belongs to one account. */
+  readonly clientHash: string;
+}
 
 /** Calls to the API, with an OAuth token that they share until it nears its end or is turned down. */
 export class Session {
@@ -12,7 +17,7 @@ export class Session {
   readonly #environment: Environment;
   readonly #api: HttpClient;
   readonly #login: HttpClient;
-  #token: Promise<Authorization> | undefined;
+  #token: Promise<ClientAuthorization> | undefined;
   #renewAt = Infinity;
 
   constructor(settings: Settings, environment: Environment) {
@@ -36,21 +41,25 @@ export class Session {
     }
   }
 
+  /** Whose token is in use. */
+  async client(signal: AbortSignal): Promise<Pick<ClientAuthorization, 'clientHash' | 'origin'>> {
+    return this.#authorize(signal);
+  }
+
   /** Throws a ProviderError if a credential is missing. */
-  clientAuthorization(): Authorization {
-    const read = (what: string, variable: string, fileKey: 'clientIDFile' | 'clientSecretFile'): Credential =>
-      readCredential({ what, variable, fileKey, file: this.#settings[fileKey] }, this.#environment);
-    const id = read('phoenixNAP client ID', 'PNAP_CLIENT_ID', 'clientIDFile');
-    const secret = read('phoenixNAP client secret', 'PNAP_CLIENT_SECRET', 'clientSecretFile');
+  clientAuthorization(): ClientAuthorization {
+    const [idSource, secretSource] = clientSources(this.#settings);
+    const [id, secret] = [readCredential(idSource, this.#environment), readCredential(secretSource, this.#environment)];
     const basic = btoa(`${encodeURIComponent(id.value)}:${encodeURIComponent(secret.value)}`);
     return {
       headers: { Authorization: `Basic ${basic}` },
       secrets: [id.value, secret.value, basic],
       origin: `${id.origin} and ${secret.origin}`,
+      clientHash: hashOf(id),
     };
   }
 
-  #authorize(signal: AbortSignal): Promise<Authorization> {
+  #authorize(signal: AbortSignal): Promise<ClientAuthorization> {
     if (this.#token === undefined || performance.now() >= this.#renewAt) {
       this.#renewAt = Infinity;
       this.#token = this.#fetchToken(signal).catch((error: unknown) => {
@@ -61,8 +70,8 @@ export class Session {
     return this.#token;
   }
 
-  async #fetchToken(signal: AbortSignal): Promise<Authorization> {
-    const { secrets, origin } = this.clientAuthorization();
+  async #fetchToken(signal: AbortSignal): Promise<ClientAuthorization> {
+    const { secrets, origin, clientHash } = this.clientAuthorization();
     const body = new URLSearchParams({ grant_type: 'client_credentials' });
     const call = { method: 'POST', path: '', body, reply: tokenSchema, faults: { 400: 'credentials' } } as const;
     const { access_token: token, expires_in: seconds } = await preparing(this.#login.call(call, signal));
@@ -71,6 +80,7 @@ export class Session {
       headers: { Authorization: `Bearer ${token}` },
       secrets: [...secrets, token],
       origin: `${origin}, and that the client has the scopes bmc and tags`,
+      clientHash,
     };
   }
 }

@@ -1,5 +1,6 @@
 import type * as z from 'zod';
 import { choice, httpUrl, parsed, price, section, text } from '../../schema/values.ts';
+import type { CredentialSource } from '../credentials.ts';
 
 export const settingsSchema = section({
   type: choice('phoenixnap'),
@@ -21,3 +22,16 @@ export const settingsSchema = section({
 });
 
 export type Settings = z.output<typeof settingsSchema>;
+
+export function clientSources(settings: Settings): [id: CredentialSource, secret: CredentialSource] {
+  const source = (what: string, variable: string, fileKey: 'clientIDFile' | 'clientSecretFile'): CredentialSource => ({
+    what,
+    variable,
+    fileKey,
+    file: settings[fileKey],
+  });
+  return [
+    source('phoenixNAP client ID', 'PNAP_CLIENT_ID', 'clientIDFile'),
+    source('phoenixNAP client secret', 'PNAP_CLIENT_SECRET', 'clientSecretFile'),
+  ];
+}

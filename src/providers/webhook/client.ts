@@ -39,8 +39,6 @@ export class PlugInClient {
         return fault === 'gone' ? 'refused' : fault;
       },
       ca,
-      // A proxy would see the token, and has a loopback of its own.
-      isDirect: isLoopback(url),
     });
   }
 
@@ -90,10 +88,6 @@ export class PlugInClient {
       throw error instanceof StatusError ? failureOf(error, call.method === 'GET') : error;
     }
   }
-}
-
-export function isLoopback(url: string): boolean {
-  return /^(localhost|127(\.\d+){3}|\[::1\])$/.test(new URL(url).hostname);
 }
 
 function authorization(token: Credential | undefined): Authorization {
