@@ -3,13 +3,15 @@ import type { Config } from '../config/config.ts';
 import type { ConfigSource } from '../config/source.ts';
 import type { Cause } from '../core/condition.ts';
 import { UsageError } from '../core/errors.ts';
+import { AnotherInstallError } from './preflight.ts';
 
 export class ConfigInForce {
   /** Why the config as it is written now is not the one in force. */
   fault: Cause | undefined;
   readonly #source: ConfigSource;
   readonly #tryOut: (edited: Config) => Promise<void>;
-  #good: { text: string; config: Config } | undefined;
+  /** It has no text while it is the one that an earlier process left. */
+  #good: { text?: string; config: Config } | undefined;
   /** Parsing the same text again would give the same. A missing credential or right may turn up at any time, though. */
   #parsed: { text: string; result: Promise<Config> } | undefined;
 
@@ -17,6 +19,15 @@ export class ConfigInForce {
   constructor(source: ConfigSource, tryOut: (edited: Config) => Promise<void>) {
     this.#source = source;
     this.#tryOut = tryOut;
+  }
+
+  get hasBeenGood(): boolean {
+    return this.#good !== undefined;
+  }
+
+  /** For the start: what the source says now is an edit of the config that an earlier process had in force. */
+  resumeFrom(config: Config | undefined): void {
+    this.#good = config && { config };
   }
 
   /** Reads the source again. Resolves to the same object until a good edit replaces it. Rejects only if none was ever good. */
@@ -28,7 +39,11 @@ export class ConfigInForce {
     } catch (error) {
       if (!this.#good) throw error;
       // Any other error, such as an API server that does not answer, says nothing about the config.
-      if (error instanceof UsageError) this.fault = badConfig(error.message);
+      const isMistake = error instanceof UsageError;
+      // Only a mistake is a reason to start on an earlier process's config, and that of another install never is ours.
+      const isStart = this.#good.text === undefined && !this.fault;
+      if (isStart && (!isMistake || error instanceof AnotherInstallError)) throw error;
+      if (isMistake) this.fault = badConfig(error.message);
     }
     return this.#good.config;
   }
@@ -38,7 +53,7 @@ export class ConfigInForce {
       this.#parsed = { text, result: Promise.resolve().then(() => this.#source.parse(text)) };
     const config = await this.#parsed.result;
     this.#source.requireProviders(config);
-    if (this.#good) await this.#tryOut(config);
+    if (this.#good && this.#good.config.document !== config.document) await this.#tryOut(config);
     return config;
   }
 }
@@ -47,6 +62,6 @@ export function badConfig(mistakes: string): Cause {
   return {
     reason: 'BadConfig',
     message: `The edited config is not in force: ${mistakes.replaceAll('\n', '; ').replace(/\.$/, '')}. Pools grow by the last good one, and nothing is released.`,
-    fix: 'Correct or undo the edit before poolsync restarts, since it cannot start with it. `poolsync validate` checks a file.',
+    fix: 'Correct or undo the edit. `poolsync validate` checks a file.',
   };
 }

@@ -45,6 +45,8 @@ export interface RunOptions {
 export interface ControllerParts {
   readonly config: Config;
   readonly configFault: Runtime['configFault'];
+  readonly sentOrders: Runtime['sentOrders'];
+  readonly onLead: () => void;
   readonly client: KubeClient;
   readonly options: RunOptions;
   readonly log: Logger;
@@ -116,7 +118,7 @@ export class Controller {
       return await leading;
     } finally {
       this.#cache = undefined;
-      this.#acting.abort();
+      this.#acting.abort(stop.reason);
       this.#ended.abort();
       cache.stop();
       this.#following.stop();
@@ -173,6 +175,7 @@ export class Controller {
     const stopResync = options.once ? undefined : onSchedule(config.resync, () => reconciler.observer.resync());
     metrics.leader.set(options.dryRun ? 0 : 1);
     log.info({ cluster: scope.identity.id, target: config.target.type, dryRun: options.dryRun }, 'controller started');
+    this.#parts.onLead();
 
     const over = AbortSignal.any([stop, lost.signal]);
     const finished = (async (): Promise<void> => {
@@ -222,6 +225,7 @@ export class Controller {
     return {
       ...systemRuntime,
       configFault: this.#parts.configFault,
+      sentOrders: this.#parts.sentOrders,
       mayAct: () => this.#mayAct(),
       signal: () => this.#acting.signal,
       wake: () => this.#wake(),

@@ -2,12 +2,13 @@
 import { type Condition, conditionOn } from '../core/condition.ts';
 import type { ClusterView } from '../kube/cluster.ts';
 import { ledgerRef, type StoredLedger, UnreadableLedger } from '../ledger/store.ts';
+import type { Ledger } from '../ledger/types.ts';
 import type { PlanInput } from '../plan/context.ts';
 import { type Plan, plan } from '../plan/plan.ts';
 import { orderIdFor } from '../providers/order-id.ts';
 import { haltedBy, type Problems } from '../plan/status/problems.ts';
 import type { RecordedBlock } from '../providers/contract.ts';
-import { isRead, type ProviderCall } from '../providers/state.ts';
+import { isRead, type ProviderCall, providerOf } from '../providers/state.ts';
 import type { Reporter } from '../report/reporter.ts';
 import { ProviderWorker, workerFor } from './provider-worker.ts';
 import type { Runtime } from './runtime.ts';
@@ -30,7 +31,11 @@ export class Observer {
     this.workers = [...config.providers].map(
       ([name, each]) => new ProviderWorker(name, each, config, runtime, reporter),
     );
-    for (const { api, source } of config.providers.values()) api?.expect?.(() => this.#recordedAt(source));
+    for (const worker of this.workers) worker.provider.api?.expect?.(() => this.#recordedAt(worker));
+    for (const intent of this.#ledger().flatMap(({ intents }) => intents)) {
+      const sent = runtime.sentOrders?.get(intent.order);
+      if (sent) providerOf(intent, this.workers)?.takeOn(sent);
+    }
   }
 
   get isBusy(): boolean {
@@ -101,9 +106,18 @@ export class Observer {
     this.#runtime.wake();
   }
 
-  #recordedAt(source: string): RecordedBlock[] {
+  #ledger(): Ledger {
     const stored = this.storedLedger();
-    const blocks = stored && stored.fault === undefined ? stored.ledger.flatMap((pool) => pool.blocks) : [];
-    return blocks.filter((block) => block.source === source && block.state !== 'gone');
+    return stored && stored.fault === undefined ? stored.ledger : [];
+  }
+
+  #recordedAt({ name, provider }: ProviderWorker): RecordedBlock[] {
+    const blocks = this.#ledger().flatMap((pool) => pool.blocks);
+    return blocks.filter(
+      (block) =>
+        block.source === provider.source &&
+        (!provider.isSourceShared || block.provider === name) &&
+        block.state !== 'gone',
+    );
   }
 }

@@ -7,7 +7,10 @@ import type { KubeClient } from '../kube/client.ts';
 import { KubeError } from '../kube/cluster.ts';
 import { ledgerResource, type StoredLedger } from '../ledger/store.ts';
 
-/** Rejects with a UsageError if the target's own objects may not be listed, as after a typo in its namespace. */
+/**
+ * Rejects with a UsageError if the target's own objects may not be listed, as after a typo in its namespace.
+ * Rejects with another error while the API server cannot tell.
+ */
 export async function requireAccess(client: KubeClient, { target }: Config): Promise<void> {
   const ledger = ledgerResource(target);
   const own = [...target.resources, ledger].filter(({ namespace }) => namespace);
@@ -15,14 +18,16 @@ export async function requireAccess(client: KubeClient, { target }: Config): Pro
   try {
     await cache.load();
   } catch (error) {
-    // Any other failure would meet the config in force just as well.
     if (error instanceof KubeError && (error.status === 403 || error.status === 404))
       throw new UsageError(`target: ${messageOf(error)}`);
+    throw error;
   }
   requireOwnLedger(cache.records(ledger)[0]);
 }
 
+export class AnotherInstallError extends UsageError {}
+
 /** A second install in the namespace would take the Lease from the first, and publish its blocks. */
 export function requireOwnLedger(stored: StoredLedger | undefined): void {
-  if (stored?.fault?.reason === 'AnotherInstall') throw new UsageError(textOf(stored.fault));
+  if (stored?.fault?.reason === 'AnotherInstall') throw new AnotherInstallError(textOf(stored.fault));
 }

@@ -8,6 +8,7 @@ import { messageOf } from '../core/errors.ts';
 import { REASONS, type ReasonWithFix } from '../core/reasons.ts';
 import {
   isOwnedBy,
+  isRead,
   type ProviderCall,
   type ProviderState,
   type Backoff,
@@ -15,9 +16,11 @@ import {
   type ObservedBlock,
 } from '../providers/state.ts';
 import { type Block, type Fault, type Provider, type ProviderApi, ProviderError } from '../providers/contract.ts';
+import { StatusError } from '../providers/http.ts';
 import { asSeenFrom, handedTo } from '../providers/order-id.ts';
 import type { Reporter } from '../report/reporter.ts';
 import type { Runtime } from './runtime.ts';
+import type { SentOrder } from './sent-orders.ts';
 
 const PASSING = { firstMs: 1000, longestMs: 30_000 };
 const LASTING = { firstMs: 2000, longestMs: 300_000 };
@@ -70,12 +73,26 @@ export class ProviderWorker implements ProviderState {
   }
 
   /** Never rejects. */
-  async call(call: ProviderCall): Promise<void> {
+  call(call: ProviderCall): Promise<void> {
+    return this.#track(call, () => this.#perform(this.provider.api as ProviderApi, call, this.#runtime.signal()));
+  }
+
+  /** Waits for the reply to an order that was sent under an earlier config, as if it were its own. */
+  takeOn({ call, source, reply }: SentOrder): void {
+    const epoch = this.#epoch;
+    void this.#track(call, async () => {
+      const block = await reply;
+      // A plug-in may have named another account since.
+      if (this.provider.source === source || this.provider.isProvisional) this.#noteOrdered(call, block, epoch);
+    });
+  }
+
+  async #track(call: ProviderCall, perform: () => Promise<void>): Promise<void> {
     const startedAt = this.#runtime.now();
     let failure: ProviderError | undefined;
     this.busy.add(call.subject);
     try {
-      await this.#perform(this.provider.api as ProviderApi, call, this.#runtime.signal());
+      await perform();
     } catch (error) {
       failure = error instanceof ProviderError ? error : new ProviderError('unclear', messageOf(error));
       this.#noteFailure(call, failure);
@@ -118,24 +135,9 @@ export class ProviderWorker implements ProviderState {
         if (this.#failures.has(counterOf(call))) this.backoffs.delete(call.subject);
         break;
       case 'order': {
-        const block = await api.order(call.order, signal);
-        if (this.provider.isPlugIn && !isDeepStrictEqual(block.owner, call.order.owner)) {
-          this.failedOrders.set(call.subject, {
-            at: this.#runtime.now(),
-            isUnclear: true,
-            need: call.need,
-            stray: block,
-          });
-          this.#see(block.id, block, epoch);
-          return;
-        }
-        // The reply is to our order, whatever tags it echoes.
-        this.#see(block.id, { ...block, owner: call.order.owner }, epoch);
-        this.backoffs.delete(call.need);
-        this.refusals.delete(call.need);
-        if (block.state === 'ready' || block.state === 'unattached') break;
-        // Should this reservation vanish instead of being granted, the next try waits.
-        this.#backOff(call, call.need, new ProviderError('refused', `reservation ${block.id} was not granted at once`));
+        const send = (until: AbortSignal): Promise<Block> => api.order(call.order, until);
+        const reply = this.#runtime.sentOrders?.send({ call, source: this.provider.source }, send, signal);
+        this.#noteOrdered(call, await (reply ?? send(signal)), epoch);
         return;
       }
       case 'attach':
@@ -156,6 +158,22 @@ export class ProviderWorker implements ProviderState {
     this.#failures.delete(counterOf(call));
   }
 
+  #noteOrdered(call: OrderCall, block: Block, epoch: number): void {
+    if (this.provider.isPlugIn && !isDeepStrictEqual(block.owner, call.order.owner)) {
+      this.failedOrders.set(call.subject, { at: this.#runtime.now(), isUnclear: true, need: call.need, stray: block });
+      this.#see(block.id, block, epoch);
+      return;
+    }
+    // The reply is to our order, whatever tags it echoes.
+    this.#see(block.id, { ...block, owner: call.order.owner }, epoch);
+    this.backoffs.delete(call.need);
+    this.refusals.delete(call.need);
+    if (block.state === 'ready' || block.state === 'unattached') this.#failures.delete(counterOf(call));
+    // Should this reservation vanish instead of being granted, the next try waits.
+    else
+      this.#backOff(call, call.need, new ProviderError('refused', `reservation ${block.id} was not granted at once`));
+  }
+
   async #retag(api: ProviderApi, call: ProviderCall & { type: 'retag' }, signal: AbortSignal): Promise<void> {
     const block = await api.get(call.subject, signal);
     this.#see(call.subject, block, this.#epoch);
@@ -173,7 +191,7 @@ export class ProviderWorker implements ProviderState {
     this.#see(id, block, epoch);
     // The last word on ownership: another cluster may have taken the block over since it was listed.
     if (!block || !isOwnedBy(asSeenFrom(this.#namespace, block), call.owner) || !this.#runtime.mayAct()) return true;
-    if ((await api.release(block, signal)) === 'detaching') {
+    if ((await api.release(block, signal).catch(asRefusalOfBlock)) === 'detaching') {
       const until =
         this.#runtime.now() + backoffMs(this.#count(counterOf(call)), DETACH_POLL, () => this.#runtime.random());
       this.backoffs.set(id, {
@@ -260,7 +278,9 @@ export class ProviderWorker implements ProviderState {
       // It may have happened all the same.
       if (call.type === 'release' && !isDefinite) this.observed.delete(call.subject);
     }
-    if (isDefinite && call.type !== 'list') return;
+    // A write that fails on one block says nothing about the others. If the provider is down, the next read shows that.
+    const isOwnFault = call.type === 'order' || isRead(call) ? isDefinite : error.fault !== 'unavailable';
+    if (isOwnFault && call.type !== 'list') return;
 
     // Calls that fail together are one failure.
     const isNew = (this.outage?.until ?? 0) <= this.#runtime.now();
@@ -328,6 +348,11 @@ export class ProviderWorker implements ProviderState {
 
 export function workerFor(call: ProviderCall, workers: readonly ProviderWorker[]): ProviderWorker {
   return workers.find(({ name }) => name === call.provider) as ProviderWorker;
+}
+
+/** For a write to a block that has just been read with the same credential. */
+function asRefusalOfBlock(error: unknown): never {
+  throw error instanceof StatusError && error.status === 403 ? new ProviderError('refused', error.message) : error;
 }
 
 function counterOf(call: ProviderCall): string {

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { monotonicNow } from '../core/clock.ts';
 import type { Cause } from '../core/condition.ts';
+import type { SentOrders } from './sent-orders.ts';
 
 /** Time, chance and leadership, which a simulation supplies as well. */
 export interface Runtime {
@@ -10,6 +11,8 @@ export interface Runtime {
   newOrderId(): string;
   /** Why the config as it is written now is not the one in force. */
   readonly configFault?: () => Cause | undefined;
+  /** Shared with the controllers of earlier and later configs. */
+  readonly sentOrders?: SentOrders;
   /** Asked right before every write. */
   mayAct(): boolean;
   /** Aborted when acting must stop. */

@@ -5,17 +5,22 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import type { Config, Listen } from '../config/config.ts';
+import { findLastGood, keepAsLastGood } from '../config/last-good.ts';
 import type { ConfigSource } from '../config/source.ts';
+import { backoffMs } from '../core/backoff.ts';
 import { type Cause, textOf } from '../core/condition.ts';
 import { messageOf, UsageError } from '../core/errors.ts';
 import type { KubeClient } from '../kube/client.ts';
+import { KubeError } from '../kube/cluster.ts';
 import { Metrics } from '../report/metrics.ts';
 import { serve } from '../report/server.ts';
 import { ConfigInForce } from './config-in-force.ts';
 import { Controller, type RunOptions } from './controller.ts';
 import { requireAccess } from './preflight.ts';
+import { CONFIG_EDITED, SentOrders } from './sent-orders.ts';
 
 const CONFIG_POLL_MS = 2000;
+const KEEP_RETRIES = { firstMs: 1000, longestMs: 300_000 };
 /** How long after a signal the controller may take to stop. Cutting it off then is as safe as a crash. */
 const EXIT_DEADLINE_MS = 2500;
 
@@ -46,7 +51,9 @@ class Supervisor {
   readonly #parts: SupervisorParts;
   readonly #metrics = new Metrics();
   readonly #config: ConfigInForce;
+  readonly #sentOrders = new SentOrders();
   #controller: Controller | undefined;
+  #hasReloaded = false;
   #listening: { listen: Listen; server: Server } | undefined;
   /** Why no controller runs. `/readyz` shows it, and the log does not repeat it. */
   #lastError: string | undefined;
@@ -64,7 +71,8 @@ class Supervisor {
         const hasGoneWell = await this.#runUntilConfigChanges(stop);
         if (isOnce) return hasGoneWell ? 0 : 1;
       } catch (error) {
-        if (!isSidecar) throw error;
+        // The controller before the edit would have ridden out an outage of the API server, so its successor must too.
+        if (!isSidecar && !(this.#hasReloaded && error instanceof KubeError)) throw error;
         if (messageOf(error) !== this.#lastError)
           this.#parts.log.error(`not acting, and trying again: ${messageOf(error)}`);
         this.#lastError = messageOf(error);
@@ -77,13 +85,18 @@ class Supervisor {
   /** Runs one controller under the config as it is now. Resolves to whether all went well. */
   async #runUntilConfigChanges(stop: AbortSignal): Promise<boolean> {
     const { client, options, log } = this.#parts;
-    const config = await this.#config.refresh();
-    if (this.#lastError === undefined) for (const warning of config.warnings) log.warn(warning);
+    const config = await this.#startingConfig();
+    if (this.#lastError === undefined) {
+      for (const warning of config.warnings) log.warn(warning);
+      if (this.#config.fault) log.error(`not acting on this edit: ${textOf(this.#config.fault)}`);
+    }
+    const current = new AbortController();
     const configFault = (): Cause | undefined => this.#config.fault;
-    const parts = { config, configFault, client: client(), options, log, metrics: this.#metrics };
+    const onLead = (): void => void this.#keepAsLastGood(config, current.signal);
+    const [metrics, sentOrders] = [this.#metrics, this.#sentOrders];
+    const parts = { config, configFault, onLead, client: client(), options, log, metrics, sentOrders };
     if (!options.once) await this.#listen(config.listen);
 
-    const current = new AbortController();
     const end = (): void => current.abort();
     stop.addEventListener('abort', end);
     if (stop.aborted) end();
@@ -98,6 +111,38 @@ class Supervisor {
     }
   }
 
+  /** A single run or a trial is about the config as it is written, so only a lasting controller goes by an earlier one. */
+  get #usesLastGood(): boolean {
+    const { options, source } = this.#parts;
+    return !options.once && !options.dryRun && !source.isImplied;
+  }
+
+  async #startingConfig(): Promise<Config> {
+    const { client, source } = this.#parts;
+    try {
+      // Only a read tells where a config that no flag names is installed.
+      if (source.isImplied) await source.read();
+      if (this.#usesLastGood && !this.#config.hasBeenGood)
+        this.#config.resumeFrom(await findLastGood(client(), source));
+    } catch {
+      // A mistake in the config is worth more than the news that there is no cluster, which the controller gives next.
+    }
+    return this.#config.refresh();
+  }
+
+  async #keepAsLastGood(config: Config, signal: AbortSignal): Promise<void> {
+    const { client, source, log } = this.#parts;
+    for (let tries = 1; this.#usesLastGood; tries++) {
+      try {
+        await keepAsLastGood(client(), source, config);
+        return;
+      } catch (error) {
+        if (tries === 1) log.warn(`a restart during a bad edit would fail: ${messageOf(error)}`);
+        if (!(await pause(signal, backoffMs(tries, KEEP_RETRIES)))) return;
+      }
+    }
+  }
+
   /**
    * Aborts `current` once another config is in force. It polls, because the kubelet updates a mounted ConfigMap by
    * swapping symlinks, which a file watch misses.
@@ -109,7 +154,8 @@ class Supervisor {
       const before = this.#config.fault;
       if ((await this.#config.refresh()) !== config) {
         log.info('the config has changed: starting afresh');
-        current.abort();
+        this.#hasReloaded = true;
+        current.abort(CONFIG_EDITED);
         return;
       }
       const { fault } = this.#config;
@@ -151,6 +197,6 @@ class Supervisor {
 }
 
 /** Resolves to false if it was cut short. */
-function pause(signal: AbortSignal): Promise<boolean> {
-  return sleep(CONFIG_POLL_MS, true, { signal }).catch(() => false);
+function pause(signal: AbortSignal, ms = CONFIG_POLL_MS): Promise<boolean> {
+  return sleep(ms, true, { signal }).catch(() => false);
 }

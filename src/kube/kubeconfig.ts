@@ -77,7 +77,7 @@ export interface Login {
 
 type File = z.infer<typeof FILE> & { readonly path: string };
 
-const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+export const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 export function loadKubeconfig({ kubeconfig, context }: ClusterChoice): Login {
   const named = (process.env.KUBECONFIG ?? '').split(delimiter).filter(Boolean);

@@ -221,7 +221,9 @@ function lend(servers: Servers, giveBack: () => Promise<void>) {
     changes: async () =>
       (await requests()).filter(
         (request) =>
-          isWrite(request) && !/^(leases|events)$/.test(request.resource) && request.name !== 'poolsync-status',
+          isWrite(request) &&
+          !/^(leases|events)$/.test(request.resource) &&
+          !/^poolsync-(status|last-good-config)$/.test(request.name),
       ),
     async clearRequests() {
       await letAuditCatchUp();

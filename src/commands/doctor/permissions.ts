@@ -1,5 +1,6 @@
 // The RBAC permissions that `run` needs, who lacks them, and how to grant them.
 import type { Config } from '../../config/config.ts';
+import { LAST_GOOD_NAME } from '../../config/last-good.ts';
 import { append } from '../../core/collections.ts';
 import { UsageError } from '../../core/errors.ts';
 import { failed, type Finding, orElse, skipped, warning } from '../../core/finding.ts';
@@ -24,6 +25,7 @@ export function requiredPermissions(config: Config, configOrigin: string): Permi
     ...may(['get'], NAMESPACE, undefined, 'kube-system'),
     ...may(['get', 'list', 'watch', 'patch', 'create'], CONFIG_MAP, target.namespace, LEDGER_NAME),
     ...may(['list', 'watch', 'patch'], statusResource(target.namespace), target.namespace, STATUS_NAME),
+    ...may(['get', 'patch'], CONFIG_MAP, target.namespace, LAST_GOOD_NAME),
     ...(leaderElection ? may(['get', 'create', 'patch'], LEASE, target.namespace, LEASE_NAME) : []),
     ...may(['create', 'get', 'patch'], EVENT),
     ...(configName ? may(['get'], CONFIG_MAP, configNamespace, configName) : []),
