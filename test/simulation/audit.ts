@@ -6,6 +6,7 @@ import type { Write } from '../../src/kube/cluster.ts';
 import type { Block, Order } from '../../src/providers/contract.ts';
 import type { Json } from '../support/api.ts';
 import { OFFICE } from './edits.ts';
+import type { Replica } from './replica.ts';
 import { CLUSTER_ID } from './stage.ts';
 import type { World } from './world.ts';
 
@@ -16,14 +17,18 @@ export const INSTANT_MS = 3000;
 
 export class Audit {
   writes = 0;
-  /** Services that landed in a block in the instant of its withdrawal: the race that MetalLB leaves open. */
+  /** Services that landed in a block between the fresh list and its withdrawal: the race that MetalLB leaves open. */
   races = 0;
   #world: World;
   #failure: string | undefined;
   #since = new Map<string, number>();
   #demand: { until: number; count: number }[] = [];
   #released: Range[] = [];
-  #leaving = new Set<string>();
+  /** By order: when its block was last on its way out, or Infinity while it is. */
+  #leavingUntil = new Map<string, number>();
+  #moved = new Set<string>();
+  /** Every entry that has been in a pool. */
+  #published: Range[] = [];
 
   constructor(world: World) {
     this.#world = world;
@@ -50,13 +55,22 @@ export class Audit {
     this.#demand.push({ until: Infinity, count: services.length });
   }
 
-  write(write: Write) {
+  moved({ id }: Block) {
+    this.#moved.add(id);
+  }
+
+  write(write: Write, writer: Replica) {
     const world = this.#world;
     const before = world.entries();
     world.store.write(write);
     this.writes++;
-    for (const { id, state } of world.ledger().flatMap(({ blocks }) => blocks))
-      if (state === 'releasing' || state === 'draining') this.#leaving.add(id);
+    for (const { order, state } of write.name === 'poolsync-ledger'
+      ? world.ledger().flatMap(({ blocks }) => blocks)
+      : []) {
+      if (state === 'releasing' || state === 'draining') this.#leavingUntil.set(order, Infinity);
+      else if (state === 'active' && this.#leavingUntil.get(order) === Infinity)
+        this.#leavingUntil.set(order, world.clock.now);
+    }
     if (write.kind.plural !== 'ipaddresspools' && write.name !== 'kubevip') return;
     const after = world.entries();
 
@@ -65,6 +79,7 @@ export class Audit {
     if (has(before, world.handWritten.first) && !has(after, world.handWritten.first))
       this.fail("removed the user's entry");
     for (const entry of after.filter(({ first }) => !has(before, first))) {
+      this.#published.push(entry);
       if (this.#released.some((range) => overlaps(range, entry)))
         this.fail(`published ${formatRange(entry)}, which it had released`);
       const block = [...world.vendor.blocks.values()].find(({ cidr }) => overlaps(cidr!, entry));
@@ -76,21 +91,30 @@ export class Audit {
     if (world.target !== 'metallb') return;
     for (const service of world.store.list('services')) {
       for (const address of world.heldBy(service).filter((each) => has(before, each) && !has(after, each))) {
-        if (this.#isNew(keyOf(service, 'holds', address))) this.races++;
+        const key = keyOf(service, 'holds', address);
+        if (this.#isNew(key) && this.#since.get(key)! >= writer.listedAt) this.races++;
         else this.fail(`took ${formatAddress(address)} from the settled Service ${service.metadata.name}`);
       }
     }
   }
 
-  order({ owner, size }: Order) {
-    const { clock, settings } = this.#world;
-    const held = this.#blocksOf(owner.pool).filter(({ state }) => state !== 'denied');
-    if (held.some((block) => block.owner!.order === owner.order)) this.fail(`sent ${owner.order} twice`);
+  order({ owner, size }: Order, buyer: Replica) {
+    const { clock, settings, blindSpots, liar } = this.#world;
+    const bought = this.#blocksOf(owner.pool).filter(({ state }) => state !== 'denied');
+    const held = bought.filter((block) => !blindSpots.hides(block, buyer));
+    if (held.length < bought.length) this.#world.note('an order beside a block that nobody could know of');
+    blindSpots.bought(owner.order, buyer);
+    if (bought.some((block) => block.owner!.order === owner.order)) this.fail(`sent ${owner.order} twice`);
     const billed = total(held.map(({ cidr }) => cidr!));
     if (billed + size > settings.maxAddresses) this.fail(`ordered ${size} on top of ${billed}, past maxAddresses`);
 
     // A block that drains, or that the provider may have been told to take back, cannot be counted on.
-    const usable = total(held.filter(({ id }) => !this.#leaving.has(id)).flatMap((block) => block.usable));
+    const isLeaving = (block: Block) => (this.#leavingUntil.get(block.owner!.order) ?? 0) > clock.now - INSTANT_MS;
+    // Nor can one of which the plug-in has lied, though it counts against the cap.
+    const isSpoilt = (block: Block) => this.#moved.has(block.id) || liar?.hasLiedAbout.has(block.owner!.order);
+    const usable = total(
+      held.filter((block) => !isLeaving(block) && !isSpoilt(block)).flatMap((block) => block.usable),
+    );
     const peak = Math.max(
       0,
       ...this.#demand.filter(({ until }) => until > clock.now - DEMAND_MEMORY_MS).map(({ count }) => count),
@@ -124,11 +148,12 @@ export class Audit {
     return block;
   }
 
-  /** Whether the paid pool has no room for another block. Only the ledger knows what has been carved for it. */
+  /** Whether the paid pool has no room for another block. A carved one counts as it was published, while any of it is in use. */
   isCapped() {
-    const { settings, vendor, paidPool, edits } = this.#world;
-    const recorded: Json[] = this.#world.ledger().find(({ name }) => name === paidPool)?.blocks ?? [];
-    const carved = recorded.filter(({ kind }) => kind === 'carved').reduce((sum, { size }) => sum + size, 0);
+    const { settings, vendor, paidPool, edits, store } = this.#world;
+    const inUse = RangeSet.of(store.list('services').flatMap(mentionsOf)).with(this.#world.entries());
+    const office = this.#published.filter((entry) => overlaps(entry, parseRange(OFFICE)!) && inUse.overlaps(entry));
+    const carved = Number(new RangeSet(office).size);
     const smallest = edits.provider === 'vendor' ? vendor.offer.smallestBlock : 1;
     return total(this.#blocksOf(paidPool).map(({ cidr }) => cidr!)) + carved + smallest > settings.maxAddresses;
   }
@@ -137,11 +162,12 @@ export class Audit {
   expectServed() {
     const world = this.#world;
     const blocks = this.#blocksOf(world.paidPool);
-    const { retire } = world.edits;
     for (const service of world.store.list('services')) {
       const isOrdinary = service.spec.type === 'LoadBalancer' && !service.spec.loadBalancerIP;
       const isExcused =
-        service.metadata.namespace === 'paid' ? this.isCapped() || retire.paid === true : retire.lan === true;
+        service.metadata.namespace === 'paid'
+          ? this.isCapped() || world.edits.isClosed('paid')
+          : world.edits.isClosed('lan');
       if (isOrdinary && !isExcused && world.heldBy(service).length === 0)
         this.fail(`${service.metadata.name} still waits`);
     }

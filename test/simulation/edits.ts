@@ -21,9 +21,16 @@ export class Edits {
   provider = 'vendor';
   readonly retire: Record<'paid' | 'lan', string[] | true> = { paid: [], lan: [] };
 
+  /** The pools that are not in the config, and since when. */
+  readonly removed = new Map<'paid' | 'lan', number>();
+
+  isClosed(pool: 'paid' | 'lan') {
+    return this.retire[pool] === true || this.removed.has(pool);
+  }
+
   isRetired(address: Address) {
-    const retire = this.retire[isOfPaidPool(address) ? 'paid' : 'lan'];
-    return retire === true || isIn(retire, address);
+    const pool = isOfPaidPool(address) ? 'paid' : 'lan';
+    return this.isClosed(pool) || isIn(this.retire[pool] as string[], address);
   }
 
   /** Whether the settings would no longer yield an address that poolsync once ordered or carved. */
@@ -35,11 +42,15 @@ export class Edits {
 
 export const isOfPaidPool = (address: Address) => isIn([OFFICE, '198.18.0.0/15'], address);
 
-/** poolsync starts afresh under a new config. */
+/** poolsync starts afresh under a new config: now, or in the middle of one of its next writes. */
 const edit = (change: (edits: Edits, world: World) => unknown) => (world: World) => {
-  if (world.clock.now < world.sparedUntil) return;
-  change(world.edits, world);
-  world.reload();
+  const apply = () => {
+    world.note('the edit takes effect');
+    change(world.edits, world);
+    world.reload();
+  };
+  if (world.random(2)) apply();
+  else world.ambush = apply;
 };
 
 export const EDIT_EVENTS: Record<string, [weight: number, happen: (world: World) => unknown]> = {
@@ -55,6 +66,13 @@ export const EDIT_EVENTS: Record<string, [weight: number, happen: (world: World)
   'a pool is retired, or retire is taken away': [
     2,
     edit(({ retire }, world) => (retire[world.pick(['paid', 'lan'] as const)] = world.random(4) === 0 || [])),
+  ],
+  'a pool leaves the config, or comes back': [
+    0,
+    edit(({ removed }, world) => {
+      const pool = world.isAnnotated ? 'lan' : world.pick(['paid', 'lan'] as const);
+      if (!removed.delete(pool)) removed.set(pool, world.clock.now);
+    }),
   ],
   'a pool changes its provider': [
     1,

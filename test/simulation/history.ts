@@ -6,6 +6,7 @@ import { CHANCES, type Outage } from './stage.ts';
 import { SecondInstall } from './second-install.ts';
 import type { Speakers } from './speakers.ts';
 import { EDIT_EVENTS } from './edits.ts';
+import { LIES } from './liar.ts';
 import { ORDER_WINDOW_MS, World } from './world.ts';
 
 const STEPS = 40;
@@ -63,15 +64,20 @@ function decideReservations(world: World, mayDeny: boolean) {
   }
 }
 
-/** The ledger is all that knows of an order which the provider does not list yet. */
-function isAllListed(world: World) {
-  const isListed = world.callsUnderWay === 0 && world.vendor.changedAt < world.clock.now - ORDER_WINDOW_MS;
-  return isListed && world.replicas.size <= 1 && world.ledger().every(({ intents }) => intents.length === 0);
+/** Only the ledger knows the settings of a pool that has left the config, so without those it stays as it is. */
+function putBackForgottenPools(world: World) {
+  const { removed } = world.edits;
+  const forgotten = [...removed].filter(
+    ([, since]) => world.liar || world.blindSpots.ledgerLostAt > since - 2 * MINUTE,
+  );
+  for (const [pool] of forgotten) removed.delete(pool);
+  if (forgotten.length > 0) world.reload();
 }
 
 function restoreLedger(world: World) {
   if (world.backups.length === 0) return;
   world.note('the ledger is put back from a backup');
+  world.blindSpots.ledgerLostAt = world.clock.now;
   world.store.put('configmaps', {
     metadata: { name: 'poolsync-ledger' },
     data: { 'ledger.json': world.pick(world.backups) },
@@ -106,31 +112,28 @@ const EVENTS: Record<string, [weight: number, happen: (world: World) => unknown]
   'a second would-be leader': [
     2,
     (world) => {
-      if (world.replicas.size !== 1 || world.clock.now < world.sparedUntil) return;
+      if (world.replicas.size !== 1) return;
       const [first] = world.replicas;
       const second = world.startReplica();
       world.clock.after(world.random(MINUTE), () => world.crash(world.pick([first!, second])));
     },
   ],
   'a GitOps reset': [2, (world) => world.resetPool()],
-  'the ledger is deleted': [1, (world) => isAllListed(world) && world.store.delete('configmaps', 'poolsync-ledger')],
+  'the ledger is deleted': [
+    1,
+    (world) => {
+      world.blindSpots.ledgerLostAt = world.clock.now;
+      world.store.delete('configmaps', 'poolsync-ledger');
+    },
+  ],
   'an old ledger comes with a restart': [
     2,
     (world) => {
-      if (!isAllListed(world) || world.clock.now < world.sparedUntil) return;
       for (const replica of world.replicas) world.crash(replica);
       restoreLedger(world);
     },
   ],
-  'an old ledger comes at any moment': [
-    2,
-    (world) => {
-      if (world.replicas.size !== 1 || ![...world.replicas][0]!.hasPassed) return;
-      // Only this process knows of what the provider does not list yet.
-      world.sparedUntil = world.clock.now + MINUTE + ORDER_WINDOW_MS;
-      restoreLedger(world);
-    },
-  ],
+  'an old ledger comes at any moment': [2, restoreLedger],
   'a bad edit': [
     2,
     (world) => {
@@ -161,12 +164,18 @@ const EVENTS: Record<string, [weight: number, happen: (world: World) => unknown]
   'the webhook is down': [1, outage('webhook down')],
   'the allocator is down': [1, outage('allocator down')],
 };
+const PLUG_IN_EVENTS: typeof EVENTS = {
+  'the plug-in begins to lie': [4, (world) => world.note(`it ${(world.liar!.lie = world.pick(LIES))}`)],
+  'the plug-in is mended': [2, (world) => world.liar!.mend()],
+  'a block gets other addresses': [
+    1,
+    (world) => someBlock(world) && world.audit.moved(world.liar!.move(someBlock(world))),
+  ],
+};
 const deckOf = (events: typeof EVENTS) =>
   Object.entries(events).flatMap(([name, [weight, happen]]) =>
     Array.from({ length: weight }, () => ({ name, happen })),
   );
-/** By the seed's parity. Each edit restarts poolsync, so odd seeds go without, for the faults that need a long run. */
-const DECKS = [deckOf({ ...EVENTS, ...EDIT_EVENTS }), deckOf(EVENTS)];
 const CHURN = ['a Service comes', 'some Services go', 'all Services go'];
 
 /** Where addresses follow their announcers, one of these comes with every other event. */
@@ -186,9 +195,12 @@ const NODE_EVENTS: Record<string, (speakers: Speakers, world: World) => unknown>
  * only those events happen, beside Services that come and go.
  */
 export async function runHistory(seed: number, focus?: string[]) {
-  const deck = focus ? [...CHURN, ...focus].map((name) => ({ name, happen: EVENTS[name]![1] })) : DECKS[seed % 2]!;
   serviceCount = 0;
   const world = new World(seed);
+  // Each edit restarts poolsync, so odd seeds go without, for the faults that need a long run.
+  const events = { ...EVENTS, ...(seed % 2 === 0 && EDIT_EVENTS), ...(world.liar && PLUG_IN_EVENTS) };
+  const inFocus = (name: string) => (events[name] ? { name, happen: events[name][1] } : []);
+  const deck = focus ? [...CHURN, ...focus].flatMap(inFocus) : deckOf(events);
   const { clock, audit, drains, random, vendor } = world;
   const advance = (ms: number) => clock.advance(ms, () => audit.check());
   try {
@@ -209,6 +221,9 @@ export async function runHistory(seed: number, focus?: string[]) {
 
     world.note('the faults stop');
     world.chances.clear();
+    world.ambush = undefined;
+    world.liar?.mend();
+    putBackForgottenPools(world);
     vendor.needsApproval = false;
     for (let round = 0; round < 2; round++) {
       await advance(MINUTE);
@@ -238,6 +253,7 @@ export async function runHistory(seed: number, focus?: string[]) {
       target: world.target,
       ...world.settings,
       ...world.edits,
+      removed: [...world.edits.removed.keys()],
       annotated: world.isAnnotated,
       attaches: vendor.attaches,
       lag: vendor.listLagMs,

@@ -22,8 +22,7 @@ export class Liar {
   lie: Lie | undefined;
   /** By order. */
   readonly told = new Map<string, { lie: Lie; id?: string }>();
-  /** Hears of each order whose answer has reached poolsync. */
-  onAnswer = (_order: string, _caller: unknown) => {};
+  readonly hasLiedAbout = new Set<string>();
   #vendor: Vendor;
 
   constructor(vendor: Vendor) {
@@ -45,7 +44,7 @@ export class Liar {
     return this.#vendor.set({ ...block, cidr, usable: [cidr] });
   }
 
-  inFrontOf(honest: ProviderApi, caller?: unknown): ProviderApi {
+  inFrontOf(honest: ProviderApi): ProviderApi {
     const bearersOf = (id: string) => [...this.#vendor.blocks.values()].filter((each) => this.#shown(each).id === id);
     const client = {
       list: async (signal) => (await honest.list([], signal)).map((block) => this.#shown(block)),
@@ -63,6 +62,7 @@ export class Liar {
             lie,
             id: lie === 'repeats an id' && earlier ? this.#shown(earlier).id : undefined,
           });
+        if (lie) this.hasLiedAbout.add(owner.order);
         const shown = this.#shown(await honest.order({ owner, family, size, avoid: new RangeSet() }, signal));
         return lie?.startsWith('stores') ? { ...shown, owner } : shown;
       },
@@ -79,11 +79,7 @@ export class Liar {
       list: (tags, signal) => api.list(tags, signal),
       get: (id, signal) => api.get(id, signal),
       release: (block, signal) => api.release(block, signal),
-      order: async (order, signal) => {
-        const block = await api.order(order, signal);
-        this.onAnswer(order.owner.order, caller);
-        return block;
-      },
+      order: (order, signal) => api.order(order, signal),
     };
   }
 

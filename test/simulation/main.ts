@@ -1,4 +1,4 @@
-// npm run simulate -- [--histories N] [--first SEED] [--transcript FILE]
+// npm run simulate -- [--histories N] [--first SEED] [--seeds FIRST-LAST] [--transcript FILE]
 import { parseArgs } from 'node:util';
 import { runHistory } from './history.ts';
 import { transcript } from './transcript.ts';
@@ -7,10 +7,15 @@ const { values } = parseArgs({
   options: {
     histories: { type: 'string', default: '1000' },
     first: { type: 'string', default: '1' },
+    seeds: { type: 'string' },
     transcript: { type: 'string' },
   },
 });
-const [histories, first] = [Number(values.histories), Number(values.first)];
+const [first = Number(values.first), last = values.seeds ? first : first + Number(values.histories) - 1] =
+  values.seeds?.split('-').map(Number) ?? [];
+const histories = last - first + 1;
+if (!Number.isInteger(histories) || histories < 1)
+  throw new Error('give --seeds as FIRST-LAST, or a number of --histories');
 const totals = new Map<string, number>();
 let failed = 0;
 if (values.transcript) transcript.open(values.transcript);
@@ -24,5 +29,10 @@ for (let seed = first; seed < first + histories; seed++) {
   }
 }
 for (const [kind, count] of [...totals].sort()) console.log(`${String(count).padStart(9)}  ${kind}`);
-console.log(`${histories - failed} passed, ${failed} failed`);
-process.exitCode = failed > 0 ? 1 : 0;
+// Each race is the load balancer's doing, but many would mean that poolsync withdraws at the wrong moments.
+const isRacy = (totals.get('withdrawal races') ?? 0) > 3 + (totals.get('withdraw') ?? 0) / 500;
+if (isRacy) console.error('more than one withdrawal in 500 met a new Service');
+const { user, system } = process.cpuUsage();
+const seconds = ((user + system) / 1e6 / histories).toFixed(2);
+console.log(`seeds ${first}-${last}: ${histories - failed} passed, ${failed} failed, ${seconds} s of CPU each`);
+process.exitCode = failed > 0 || isRacy ? 1 : 0;

@@ -22,12 +22,13 @@ export class Replica implements Cluster {
   /** A watch that hangs shows nothing new and says nothing; a broken one says so. */
   hungUntil = new Map<string, number>();
   brokenUntil = 0;
+  /** When it last listed everything afresh. */
+  listedAt = -Infinity;
 
   #world: Stage;
   #reconciler: Reconciler;
   #resources: readonly Resource[];
   #views = new Map<Resource, Map<string, { object: Json; record: unknown }>>();
-  hasPassed = false;
   #isDirty = false;
   #isPassing = false;
   #cancelTimer = () => {};
@@ -52,7 +53,7 @@ export class Replica implements Cluster {
     this.#resources = [...scope.resources, ...followingResources(scope.config)];
     const events = transcript.isOn ? transcript.eventRecorder(scope.config.target, this, clock) : undefined;
     const reporter: Reporter = {
-      planned: (plan) => ((this.hasPassed = true), world.planned(plan), events?.planned(plan)),
+      planned: (plan) => (world.planned(plan), events?.planned(plan)),
       acted: (action) => {
         world.note(`poolsync: ${action.type} ${action.pool} ${action.subject}: ${action.reason}`, action.type);
         events?.acted(action);
@@ -83,7 +84,7 @@ export class Replica implements Cluster {
     await this.#travel();
     if (this.#world.chance('kubernetes error')) throw new KubeError('unavailable', 503);
     for (const resource of only ? [only] : this.#resources) this.#sync(resource);
-
+    if (!only) this.listedAt = this.#world.clock.now;
     await this.#travel();
   }
 
@@ -95,7 +96,7 @@ export class Replica implements Cluster {
     await this.#mayCrash();
     const isPool = write.kind.plural === 'ipaddresspools';
     if (world.chance('kubernetes error') || (isPool && world.isOn('webhook down'))) throw new KubeError('failed', 500);
-    world.audit.write(write);
+    world.audit.write(write, this);
     await this.#mayCrash();
     await this.#travel();
     if (world.chance('kubernetes reply lost')) throw new KubeError('no answer');
@@ -178,6 +179,11 @@ export class Replica implements Cluster {
   }
 
   async #mayCrash() {
+    const { ambush, random } = this.#world;
+    if (ambush && random(3) === 0) {
+      this.#world.ambush = undefined;
+      ambush();
+    }
     if (this.#world.chance('crash')) this.#world.crash(this);
     if (!this.isAlive) await never;
   }
@@ -211,7 +217,7 @@ export class Replica implements Cluster {
       order: (order) =>
         call(true, () => {
           if (world.isOn('out of stock')) throw new ProviderError('exhausted', 'out of stock');
-          audit.order(order);
+          audit.order(order, this);
           return vendor.create(order.size, order.owner);
         }),
       attach: ({ id }) =>

@@ -37,8 +37,9 @@ export abstract class Stage {
   readonly outages = new Map<Outage, number>();
   /** Set while an edit of the config is not in force. */
   badEditSince: number | undefined;
-  /** No process dies before this time. */
-  sparedUntil = 0;
+  /** Happens just before or after one of the next writes. */
+  ambush: (() => void) | undefined;
+  readonly sparedUntil = 0;
   orderCount = 0;
   providerCalls = 0;
   callsUnderWay = 0;
@@ -77,7 +78,6 @@ export abstract class Stage {
   }
 
   crash(replica: Replica) {
-    if (this.clock.now < this.sparedUntil) return;
     replica.isAlive = false;
     if (this.standbys.delete(replica)) return;
     this.replicas.delete(replica);

@@ -4,6 +4,8 @@ import { type Config, readConfig } from '../../src/config/config.ts';
 import type { ProviderApi } from '../../src/providers/contract.ts';
 import { Audit } from './audit.ts';
 import { Balanced } from './balanced.ts';
+import { BlindSpots } from './blind-spots.ts';
+import { Liar } from './liar.ts';
 import type { Replica } from './replica.ts';
 import type { SecondInstall } from './second-install.ts';
 import { Speakers } from './speakers.ts';
@@ -19,7 +21,10 @@ export class World extends Balanced {
   readonly audit = new Audit(this);
   readonly drains = new DrainAudit(this);
   readonly edits = new Edits();
+  readonly blindSpots = new BlindSpots(this);
   readonly vendor;
+  /** In one history of five, the provider is a plug-in, which lies at times. */
+  readonly liar: Liar | undefined;
   readonly target;
   /** In one history of five, the provider sells single addresses that must follow their announcers. */
   readonly speakers: Speakers | undefined;
@@ -40,7 +45,10 @@ export class World extends Balanced {
     const { random } = this;
     this.target = this.pick(['metallb', 'metallb', 'kube-vip']);
     this.speakers = seed % 5 === 0 ? new Speakers(this) : undefined;
-    this.vendor = new Vendor(this.clock, this.speakers ? { largestBlock: 1 } : { attaches: random(4) === 0 });
+    const isPlugIn = seed % 5 === 1;
+    const attaches = !isPlugIn && random(4) === 0;
+    this.vendor = new Vendor(this.clock, this.speakers ? { largestBlock: 1 } : { attaches });
+    this.liar = isPlugIn ? new Liar(this.vendor) : undefined;
     this.isAnnotated = random(3) === 0;
     this.settings = {
       minFree: this.pick([0, 0, 1, 3]),
@@ -90,9 +98,10 @@ export class World extends Balanced {
     for (const replica of this.replicas) replica.wake();
   }
 
-  config(api: ProviderApi, replica: Replica) {
+  config(honest: ProviderApi, replica: Replica) {
+    const api = this.blindSpots.watching(this.liar?.inFrontOf(honest) ?? honest, replica);
     const isMetalLb = this.target === 'metallb';
-    const { provider, retire } = this.edits;
+    const { provider, retire, removed } = this.edits;
     const paid = { name: this.paidPool, provider, retire: retire.paid, ...this.settings, adoptTags: [] };
     const lan = { name: isMetalLb ? 'lan' : 'global', provider: 'lan', releaseAfter: '10s', retire: retire.lan };
     const config = (this.#config ??= readConfig(
@@ -103,7 +112,9 @@ export class World extends Balanced {
           office: { ranges: OFFICE },
           vendor: { ranges: '10.9.0.0/24' },
         },
-        pools: [isMetalLb && !this.isAnnotated ? { ...paid, autoAssign: false } : paid, lan],
+        pools: [isMetalLb && !this.isAnnotated ? { ...paid, autoAssign: false } : paid, lan].filter(
+          (pool) => !removed.has(pool.name === this.paidPool ? 'paid' : 'lan'),
+        ),
         releaseGrace: '10s',
         orderWindow: this.orderWindow,
       },
@@ -117,7 +128,16 @@ export class World extends Balanced {
       ),
       providers: new Map([
         ...config.providers,
-        ['vendor', { source: 'vendor', offer: this.vendor.offer, api, router: this.speakers?.router(replica) }],
+        [
+          'vendor',
+          {
+            source: 'vendor',
+            offer: this.vendor.offer,
+            api,
+            isPlugIn: !!this.liar,
+            router: this.speakers?.router(replica),
+          },
+        ],
       ]),
     };
   }
