@@ -90,6 +90,12 @@ export class RangeSet {
   }
 }
 
+/** Every address of both families. */
+export const EVERYTHING = new RangeSet([
+  { first: 0n, last: 2n ** 32n - 1n },
+  { first: 2n ** 128n, last: 2n ** 129n - 1n },
+]);
+
 function merged(ranges: readonly Range[]): Range[] {
   const runs: Range[] = [];
   for (const range of ranges.toSorted((a, b) => compareAddresses(a.first, b.first))) {

@@ -1,6 +1,7 @@
 // The ledger as JSON text. docs/ledger.md describes the format. A new field needs one line here, which serves both ways.
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
+import { type Address, formatAddress, isAddress, parseAddress } from '../addresses/address.ts';
 import { formatRange, parseRange, type Range } from '../addresses/range.ts';
 import { wallClockLead } from '../core/clock.ts';
 import { extended } from '../core/collections.ts';
@@ -16,6 +17,7 @@ import {
   type Intent,
   type Ledger,
   type PoolRecord,
+  type Remembered,
 } from './types.ts';
 
 /** Makes the compiler ask for a line for every field of `Record`. */
@@ -28,6 +30,11 @@ const range = z.codec(z.string(), z.custom<Range>(), {
     return parsed ?? z.NEVER;
   },
   encode: formatRange,
+});
+
+const address = z.codec(z.string().refine(isAddress, 'is no address'), z.custom<Address>(), {
+  decode: (text) => parseAddress(text) as Address,
+  encode: formatAddress,
 });
 
 const time = z.codec(z.iso.datetime(), z.custom<number>(), {
@@ -71,10 +78,17 @@ const block = z.strictObject({
   takenOver: z.literal(true).optional(),
 } satisfies FieldsOf<BlockRecord>);
 
+const remembered = z.strictObject({
+  address,
+  service: z.string(),
+  since: time.optional(),
+} satisfies FieldsOf<Remembered>);
+
 const pool = z.strictObject({
   name: z.string(),
   entries: z.array(range).readonly(),
   addresses: list(range),
+  remembered: list(remembered),
   blocks: z.array(block),
   intents: z.array(intent),
   created: flag,

@@ -1,5 +1,5 @@
 // What poolsync remembers, because pool objects get overwritten and providers answer late. Times are Unix milliseconds.
-import type { Family } from '../addresses/address.ts';
+import type { Address, Family } from '../addresses/address.ts';
 import { formatRange, type Range } from '../addresses/range.ts';
 import { sum } from '../core/collections.ts';
 import type { Origin } from '../providers/state.ts';
@@ -52,14 +52,24 @@ export interface Intent extends Origin {
   readonly at?: Range;
 }
 
+/** An address that is not for whoever comes next, because a Service holds it by request, or lately did. */
+export interface Remembered {
+  readonly address: Address;
+  /** As NAMESPACE/NAME. */
+  readonly service: string;
+  /** Since when the Service no longer holds it. */
+  readonly since?: number;
+}
+
 export interface PoolRecord {
   readonly name: string;
   readonly blocks: readonly BlockRecord[];
   readonly intents: readonly Intent[];
   /** What we wrote to the pool, in order. An entry is noted before it is written and until it is seen to be gone. */
   readonly entries: readonly Range[];
-  /** The same for the user's own `addresses`. They are kept apart, so that a ledger without them leaves them hand-written. */
+  /** The same for the user's own `addresses`. */
   readonly addresses: readonly Range[];
+  readonly remembered: readonly Remembered[];
   /** Whether the pool began with an entry of ours. */
   readonly created: boolean;
   /** The controller manages no such pool any more. It is stored because a command may be run with another config. */
@@ -72,11 +82,11 @@ export type Ledger = readonly PoolRecord[];
 
 export function emptyRecord(name: string): PoolRecord {
   const flags = { created: false, leftover: false, reservedSince: undefined };
-  return { name, blocks: [], intents: [], entries: [], addresses: [], ...flags };
+  return { name, blocks: [], intents: [], entries: [], addresses: [], remembered: [], ...flags };
 }
 
-export function holdsAnything({ blocks, intents, entries, addresses }: PoolRecord): boolean {
-  return blocks.length + intents.length + entries.length + addresses.length > 0;
+export function holdsAnything({ blocks, intents, entries, addresses, remembered }: PoolRecord): boolean {
+  return blocks.length + intents.length + entries.length + addresses.length + remembered.length > 0;
 }
 
 /** How many more blocks and orders fit. */

@@ -39,6 +39,8 @@ export interface PlanInput {
   readonly ledgerFailure?: Cause;
   /** Problems that were found outside the planner, such as a refused write. They are reported with the plan's own. */
   readonly standing?: readonly Condition[];
+  /** Addresses that the cluster or its network uses, such as a Node's. None is carved, or given to anybody by chance. */
+  readonly usedByCluster?: RangeSet;
   /** Undefined in a process's first pass. */
   readonly memory: Memory | undefined;
   readonly now: number;
@@ -58,6 +60,8 @@ export interface PlanContext extends PlanInput {
   readonly occupied: RangeSet;
   /** Every address that the load balancer has given to a Service. */
   readonly held: RangeSet;
+  /** What Services list under externalIPs. */
+  readonly external: RangeSet;
   /** The entries of any pool that overlap a range. */
   listingsNear(range: Range): Observation['listings'];
 }
@@ -77,9 +81,10 @@ export function contextOf(input: PlanInput): PlanContext {
   });
 }
 
-/** Each of these takes a sort of every Service's address, and most passes need only the first. */
+/** Each of these takes a sort of every Service's address, and most passes need only `mentioned`. */
 class ServiceAddresses {
   readonly mentioned: RangeSet;
+  readonly external: RangeSet;
   readonly #services: readonly Service[];
   #occupied: RangeSet | undefined;
   #held: RangeSet | undefined;
@@ -87,6 +92,7 @@ class ServiceAddresses {
   constructor(services: readonly Service[]) {
     this.#services = services;
     this.mentioned = RangeSet.of(gather(services, ({ mentioned }) => mentioned));
+    this.external = RangeSet.of(services.filter(({ external }) => external).flatMap(({ external }) => external ?? []));
   }
 
   get occupied(): RangeSet {

@@ -1,8 +1,11 @@
 // Whether a block still fits its pool's settings.
 import { overlaps, type Range } from '../addresses/range.ts';
+import { RangeSet } from '../addresses/range-set.ts';
+import { cached, perObject } from '../core/collections.ts';
 import type { BlockRecord } from '../ledger/types.ts';
 import { providerOf } from '../providers/state.ts';
 import type { PoolPolicy } from '../targets/contract.ts';
+import type { Policies } from './policies.ts';
 import type { TrackedPool } from './pool.ts';
 
 /** Any address of a block names the whole of it. */
@@ -15,6 +18,14 @@ export function isRetired({ retire }: PoolPolicy, { cidr }: { readonly cidr?: Ra
 export function retiredRanges({ retire }: PoolPolicy): readonly Range[] {
   return typeof retire === 'boolean' ? [] : retire;
 }
+
+/** The ranges that any pool of this provider has retired. None of them gets those again. */
+export const retiredAt = perObject(({ managed }: Policies) =>
+  cached(
+    (provider: string) =>
+      new RangeSet(managed.flatMap((each) => (each.provider === provider ? retiredRanges(each) : []))),
+  ),
+);
 
 /** Why the pool's present settings would not yield this block. */
 export function misfitOf({ provider: state }: TrackedPool, block: BlockRecord): string | undefined {

@@ -5,6 +5,7 @@ import type { Condition } from '../core/condition.ts';
 import type { Queue } from '../targets/contract.ts';
 
 export interface Memory {
+  readonly plannedAt: number;
   readonly queue: Queue;
   /** Kept for the target, which alone knows its shape. */
   readonly nudges: unknown;

@@ -101,7 +101,7 @@ export function planRelease({ context, inventory }: Snapshot, { blocks, hasBegun
 
   const publications = [...released.pools.values()].flatMap((pool) => publicationOf(context, pool) ?? []);
   const policies = publications.map(({ policy }) => policy);
-  const changes = context.observation.model(policies, context.families).changes(publications);
+  const changes = context.observation.model(policies, context.families).changes(publications, { isPartial: true });
   return {
     ...context.decide.finish(context.calls.made),
     ledger: inStoredOrder(context, records),

@@ -9,15 +9,7 @@ import { recordedRanges } from '../ledger/types.ts';
 import type { PoolPolicy } from '../targets/contract.ts';
 import type { PlanContext } from './context.ts';
 import { retiredRanges } from './fit.ts';
-import { remainsOf } from './narrowing.ts';
 import type { Pool } from './pool.ts';
-
-export interface OwnEntries {
-  /** What belongs in the pool. */
-  readonly wanted: readonly Range[];
-  /** Why others must not be added. */
-  readonly refusals: readonly Cause[];
-}
 
 /** All that the pool has or had under `addresses`: the config's in its order, then those that are still leaving. */
 export function ownRanges({ policy, record, entries }: Pool): Range[] {
@@ -37,14 +29,14 @@ export function closedOwnRanges(pool: Pool): Range[] {
   return ownRanges(pool).flatMap((range) => offered.outside(range));
 }
 
-export function ownEntries(context: PlanContext, pool: Pool): OwnEntries {
-  const all = ownRanges(pool);
-  if (all.length === 0) return { wanted: [], refusals: [] };
+/** Which of `all` its own ranges the pool must not have as entries of its own, and what to tell the user of that. */
+export function whereOwnIsBarred(
+  context: PlanContext,
+  pool: Pool,
+  all: readonly Range[],
+): { barred: RangeSet; refusals: Cause[] } {
   const { name, policy, record, entries } = pool;
   const [live, leftOut] = [new RangeSet(entries.own), context.model.leaveOut(name)];
-  const cutDown = (range: Range): readonly Range[] => remainsOf(context, pool, range);
-  const staying = entries.own.flatMap((entry) => leftOut.outside(entry)).flatMap(cutDown);
-
   const elsewhere = heldElsewhere(context, pool, all).without(live);
   const refusals = offeredAddresses(policy)
     .ranges.flatMap((range) => elsewhere.inside(range))
@@ -54,21 +46,8 @@ export function ownEntries(context: PlanContext, pool: Pool): OwnEntries {
       fix: 'Take it out there, or wait until it has drained.',
     }));
   // An address that is also in a block of this pool is published with that block.
-  const unavailable = elsewhere.with([
-    ...all.flatMap((range) => leftOut.inside(range)),
-    ...recordedRanges([record]),
-    ...entries.written.ranges,
-  ]);
-  const additions = all
-    .flatMap((range) => unavailable.outside(range))
-    .flatMap(cutDown)
-    .filter((range) => {
-      if (live.covers(range)) return false;
-      const refusal = context.model.whyNotPublish(name, range);
-      if (refusal) refusals.push(refusal);
-      return !refusal;
-    });
-  return { wanted: new RangeSet([...staying, ...additions]).ranges, refusals };
+  const ofBlocks = new RangeSet([...recordedRanges([record]), ...entries.written.ranges]).without(live);
+  return { barred: elsewhere.with([...ofBlocks.ranges, ...all.flatMap((range) => leftOut.inside(range))]), refusals };
 }
 
 /** In an entry that is not from a block of this pool, in another pool's record, or among an earlier pool's `addresses`. */

@@ -13,6 +13,10 @@ import { grow } from './grow/grow.ts';
 import { takeInventory } from './inventory/inventory.ts';
 import { scheduleListings } from './inventory/listings.ts';
 import type { Memory } from './memory.ts';
+import { closeAddresses } from './offer/closures.ts';
+import type { Withheld } from './offer/offer.ts';
+import { remember } from './offer/remembered.ts';
+import { closeAgainstSpilling } from './offer/spill.ts';
 import type { Policies } from './policies.ts';
 import { publish } from './publish/publish.ts';
 import { drain } from './shrink/drain.ts';
@@ -32,6 +36,8 @@ export interface Plan extends Decisions {
   readonly trials: readonly Change[];
   readonly policies: Policies;
   readonly waiting: readonly Waiting[];
+  /** By pool: the addresses of its blocks and `addresses` that are not on offer, and why. */
+  readonly withheld: ReadonlyMap<string, readonly Withheld[]>;
   /** Of these pools, or of all that poolsync has to do with. */
   usage(pools?: readonly string[]): Usage[];
   /** The pool that has room for a waiting Service as things stand. */
@@ -48,19 +54,23 @@ export function plan(input: PlanInput): Plan {
   // 2. Who waits.
   const live = readDemand(context);
 
-  // 3. What is missing, once the blocks that drain no longer count.
-  const { inventory: grown, growth } = grow(context, drain(context, held, live), live);
+  // 3. What is not for just any Service.
+  const closed = drain(context, closeAddresses(context, remember(context, held), live.demand), live);
 
-  // 4. What can go.
+  // 4. What is missing.
+  const { inventory: grown, growth } = grow(context, closed, live);
+
+  // 5. What can go.
   const shrunk = shrink(context, grown, growth);
 
-  // 5. What the pools should hold.
-  const { inventory, publications, changes, takenOut } = publish(context, shrunk, growth);
+  // 6. What the pools should hold.
+  const published = publish(context, closeAgainstSpilling(context, shrunk, live, growth), live, growth);
+  const { inventory, publications, changes, takenOut, withheld } = published;
   scheduleListings(context);
 
-  // 6. What people should know.
+  // 7. What people should know.
   for (const condition of findConditions(context, inventory, publications)) context.decide.condition(condition);
-  const waiting = explainWaiting(context, inventory, live, growth);
+  const waiting = explainWaiting(context, inventory, live, growth, published.contested);
 
   const decisions = context.decide.finish(context.calls.made);
   const ledger = nextLedger(context, inventory);
@@ -71,10 +81,12 @@ export function plan(input: PlanInput): Plan {
     policies: context.policies,
     conditions: distinct([...decisions.conditions, ...(input.standing ?? [])]),
     waiting,
-    usage: (pools) => usageOf(context, ledger, live.demand, pools),
+    withheld,
+    usage: (pools) => usageOf(context, ledger, live.demand, published, pools),
     roomFor: (service) =>
       live.ready.get(service.uid) ?? live.demand.readyFixed.find((each) => each.service === service)?.pool,
     memory: {
+      plannedAt: input.now,
       queue: live.queue,
       nudges: live.nudges.memory,
       batchWindows: growth.batchWindows,

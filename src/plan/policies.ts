@@ -100,6 +100,7 @@ function resolve(
     declared,
     isTakingOver,
     heldBack,
+    isMinFreeDefault: input.minFree === undefined,
     lockedBy,
   });
 }

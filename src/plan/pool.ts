@@ -10,6 +10,7 @@ import type { Owner } from '../providers/contract.ts';
 import type { ProviderState } from '../providers/state.ts';
 import type { PoolObject, PoolPolicy } from '../targets/contract.ts';
 import type { PlanContext } from './context.ts';
+import type { Closure } from './offer/offer.ts';
 
 /** A pool while its record is being brought up to date. */
 export interface TrackedPool {
@@ -26,29 +27,26 @@ export interface TrackedPool {
   /** Its blocks carry the tags of the cluster from which this one was restored. */
   readonly awaitsTakeOver?: Cause;
   /** Addresses of its blocks that are not in the pool, and that their provider cannot confirm for now. */
-  readonly withheld?: RangeSet;
+  readonly unconfirmed?: RangeSet;
 }
 
 export interface Pool extends TrackedPool {
   readonly entries: PoolEntries;
-  /** Missing while the pool offers all that it has. */
-  readonly drain?: Drain;
-}
-
-export interface Drain {
-  /** The pool's addresses that are no longer offered to newcomers, and are not counted as room. */
-  readonly closed: RangeSet;
-  /** Those of them that a Service asks for, and is about to be given. */
+  /** What is not on offer to just any Service, and why. */
+  readonly closures: readonly Closure[];
+  /** Addresses that Services ask for, which are on offer even if they are closed. */
   readonly asked: RangeSet;
-  /** Until then the allocator may be serving a Service from the pool, so no address leaves it. */
-  readonly quietAt: number;
-  /** The families in which the pool can get no other room. */
-  readonly stalled: readonly Family[];
+  /** While something drains: the families in which the pool can get no other room. */
+  readonly stalled?: readonly Family[];
+  /** Idle blocks that are about to be withdrawn, and first go to the end of the list. */
+  readonly goingLast?: readonly Range[];
+  /** The namespaces to which it is limited for the moment. */
+  readonly onlyFor?: readonly string[];
 }
 
 /** The pool's entries as the pass found them, sorted into ours and other people's. */
 export interface PoolEntries {
-  /** Noted in the ledger as written by us. */
+  /** Noted as written by us, in the ledger or on the pool object. */
   readonly written: RangeSet;
   /** Written by us, and in the pool now. */
   readonly live: RangeSet;
@@ -59,8 +57,6 @@ export interface PoolEntries {
   readonly foreign: RangeLookup;
   /** Not to be written: they stand elsewhere, or the allocator would wrongly take them for free. */
   readonly barred: RangeLookup;
-  /** Addresses under `keep` that no Service holds. */
-  readonly idleKept: RangeSet;
 }
 
 export interface Inventory {

@@ -136,6 +136,8 @@ export interface PoolObject {
   readonly entries: readonly Range[];
   /** The restrictions of the live pool that these settings omit, each as the config would have to give it. */
   lostByTakeOver(pool: PoolInput): string[];
+  /** The namespaces that it admits, if a plain list says so. */
+  readonly onlyFor?: readonly string[];
   /** Which entries were ours at our last write. */
   readonly note?: EntryNote;
 }
@@ -147,6 +149,8 @@ export interface PoolPolicy extends PoolSettings {
   readonly isTakingOver: boolean;
   /** Why `takeOver` or `addresses` is not applied. */
   readonly heldBack?: Cause;
+  /** The user has not set minFree, so the pool may keep headroom against spilling. */
+  readonly isMinFreeDefault?: boolean;
   /** Why the pool must not grow, whatever the demand. */
   readonly lockedBy: Cause | undefined;
 }
@@ -166,12 +170,19 @@ export interface Model {
   smallestEntry(pool: string, family: Family): number;
   /** Addresses that the allocator would wrongly take for free. */
   leaveOut(pool: string): RangeLookup;
+  /** Addresses that share an entry with a held one, where entries cannot be recut. They stay in the pool whatever closes them. */
+  inseparable?(pool: string): RangeSet;
+  /** For an allocator that tries another pool when one is full. */
+  readonly ranking?: Ranking;
+  /** Whether the allocator takes the first free address in the order of a pool's list. */
+  readonly followsListOrder?: boolean;
   /** Why the allocator may leave alone addresses that look free, although it runs. */
   whyUnclaimed?(pool: string): Cause | undefined;
   /** How many of these addresses the allocator could hand out, were none taken. */
   capacity(pool: string, addresses: RangeSet): number;
   demand(layout: Layout): Demand;
-  changes(publications: readonly Publication[]): Change[];
+  /** Unless `isPartial`, a pool without a publication is not managed. */
+  changes(publications: readonly Publication[], options?: { readonly isPartial: boolean }): Change[];
   /** Changes that the pools will need once they grow, to be made as dry runs before anything is ordered. */
   trials?(): Change[];
   conditions(publications: readonly Publication[]): Condition[];
@@ -181,6 +192,15 @@ export interface Model {
   readonly patienceMs: number;
   /** For an allocator that does not notice new room by itself. `memory` is what the last call returned. */
   nudges?(step: QueueStep, memory: unknown): Nudges;
+}
+
+export interface Ranking {
+  /** Lower is tried first. Among equals the allocator may pick any. */
+  readonly rankOf: (pool: string) => number;
+  /** The pools of a worse rank into which some Service of this pool could spill. */
+  behind(pool: string): readonly string[];
+  /** The pools of a better rank that the allocator must have tried before it served the Service from this one. */
+  passedOver(service: Service, pool: string): readonly string[];
 }
 
 /** The Services that wait, as they are followed from pass to pass. */
@@ -245,6 +265,8 @@ export interface AnyAddressRequest {
     readonly families: readonly Family[];
     readonly ports: readonly string[];
   };
+  /** Whether it keeps out of a pool that is `reserved`. */
+  readonly heedsReserving?: boolean;
   /** What keeps the allocator from serving it for now, even if there is room. */
   readonly blockedBy?: Cause;
   /** For an allocator that does not notice new room by itself. */
@@ -284,12 +306,16 @@ export interface Publication {
   readonly entries: readonly Range[];
   /** An entry is ours if it lies in here. */
   readonly written: RangeSet;
+  /** Addresses of `entries` that go to the end of the list, in this order. */
+  readonly last?: readonly Range[];
   /** To be stored on the pool object, if its entries are written. */
   readonly note?: EntryNote;
   /** Whether the pool began with an entry of ours. */
   readonly created: boolean;
   /** A fixed address in the pool awaits its Service. If the target can, it keeps other Services out until then. */
   readonly reserved: boolean;
+  /** For a declared pool behind another: the only namespaces that it is to admit for now. */
+  readonly onlyFor?: readonly string[];
 }
 
 /** Writes that are made in order, and stop at the first that fails. */

@@ -18,7 +18,7 @@ export function rangesOf(entries: readonly Entry[]): Range[] {
  */
 export function editEntries(
   live: readonly Entry[],
-  { entries, written }: Pick<Publication, 'entries' | 'written'>,
+  { entries, written, last = [] }: Pick<Publication, 'entries' | 'written' | 'last'>,
   format: (range: Range) => Entry[],
 ): Entry[] {
   const desired = new RangeSet(entries);
@@ -40,7 +40,15 @@ export function editEntries(
     }
     missing.push(...present.outside(entry).flatMap(format));
   }
-  return [...edited, ...missing];
+  return last.reduce((list, range) => moveToEnd(list, desired.inside(range), format), [...edited, ...missing]);
+}
+
+function moveToEnd(list: readonly Entry[], ranges: readonly Range[], format: (range: Range) => Entry[]): Entry[] {
+  const moving = new RangeSet(ranges);
+  const others = list.flatMap((entry) =>
+    entry.range && moving.overlaps(entry.range) ? moving.outside(entry.range).flatMap(format) : entry,
+  );
+  return [...others, ...ranges.flatMap(format)];
 }
 
 /** Each of `wholes` takes the place of its first piece in the list, and its other pieces go. */

@@ -11,6 +11,8 @@ export interface EntryNote {
   readonly carved: RangeSet;
   /** From blocks that a provider lists. */
   readonly granted: RangeSet;
+  /** From the pool's `addresses`. */
+  readonly own: RangeSet;
 }
 
 /** By pool. */
@@ -20,7 +22,7 @@ const ranges = z
   .array(z.string())
   .default([])
   .transform((texts) => new RangeSet(texts.flatMap((text) => parseRange(text) ?? [])));
-const stored = z.record(z.string(), z.object({ carved: ranges, granted: ranges }));
+const stored = z.record(z.string(), z.object({ carved: ranges, granted: ranges, own: ranges }));
 
 /** The text that each was read from. */
 const sources = new WeakMap<EntryNotes, string>();
@@ -62,7 +64,8 @@ export function writeNotes(before: EntryNotes, writes: readonly NotedWrite[]): s
       const staying = old?.[kind].without(leaving) ?? new RangeSet();
       return note ? new RangeSet(staying.with(entries).ranges.flatMap((each) => note[kind].inside(each))) : staying;
     };
-    if (note ?? old) notes.set(policy.name, { carved: listed('carved'), granted: listed('granted') });
+    if (note ?? old)
+      notes.set(policy.name, { carved: listed('carved'), granted: listed('granted'), own: listed('own') });
   }
   const entriesOf = new Map(writes.map(({ policy, entries }) => [policy.name, entries]));
   const pools = [...notes].map(([pool, note]) => {
@@ -74,7 +77,7 @@ export function writeNotes(before: EntryNotes, writes: readonly NotedWrite[]): s
             formatRange,
           )
         : undefined;
-    return [pool, { carved: texts(note.carved), granted: texts(note.granted) }];
+    return [pool, { carved: texts(note.carved), granted: texts(note.granted), own: texts(note.own) }];
   });
   return JSON.stringify(Object.fromEntries(pools));
 }

@@ -26,6 +26,10 @@ export interface Service {
   readonly unserved?: { readonly loadBalancerClass: string | undefined; readonly createdAt: number };
   /** The addresses that it holds, shows or asks for, as far as they are read. Each keeps its block. */
   readonly mentioned: readonly Address[];
+  /** Whether it holds its addresses because it asks for them. */
+  readonly isRequested: boolean;
+  /** Its externalIPs, as far as they are no room for others. Missing if it has none. */
+  readonly external: readonly Address[] | undefined;
   /** Present if it has more of something than is read. */
   readonly excess: Excess | undefined;
 }
@@ -45,6 +49,8 @@ export interface TargetReading {
   readonly requested?: readonly Address[];
   /** Something other than addresses of which the Service has more than is read. */
   readonly excess?: string;
+  /** Whether what looks like its request is the allocator's own record. */
+  readonly isAssigned?: boolean;
   /** Whether a change of its address would now be its owner's doing. */
   readonly asksToMove: boolean;
 }
@@ -59,7 +65,7 @@ export function sharedFamilies(families: readonly Family[]): readonly Family[] {
 
 export function readService(
   { metadata = {}, spec = {}, status }: V1Service,
-  { given, requested: granted = NONE, excess, asksToMove }: TargetReading,
+  { given, requested: granted = NONE, excess, asksToMove, isAssigned }: TargetReading,
   addressAnnotations: readonly string[],
   previous: Service | undefined,
   now: number,
@@ -96,6 +102,8 @@ export function readService(
     moved: previous && lastMove(previous, held, asksToMove, now),
     unserved: held.length === 0 ? unservedOf({ metadata, spec, status }, previous?.seenAt ?? now) : undefined,
     mentioned: mentioned.length === held.length ? held : mentioned,
+    isRequested: !isAssigned && held.length > 0 && held.every((address) => asked.includes(address)),
+    external: external.addresses.length > 0 ? roomTakenBy(external) : undefined,
     excess:
       what === undefined ? undefined : { what, occupied: [...new Set([...gather(lists, roomTakenBy), ...requested])] },
   };

@@ -70,6 +70,11 @@ function layOut({ pools }: Case, spansOf: (pool: PoolCase) => Span[]): Pool[] {
 const entriesOf = ({ name }: PoolCase, { pools }: State): string[] =>
   pools.find(({ metadata }) => metadata.name === name)?.spec.addresses ?? [];
 
+const ownedBy = ({ name, handWritten }: PoolCase, { blocks }: State): Span[] => [
+  ...handWritten.map(spanOf),
+  ...blocks.flatMap(({ pool, span }) => (pool === name ? span : [])),
+];
+
 /** What each Service would hold after one pass of MetalLB, and how many addresses each pool would have left. */
 function replay(services: Json[], pools: Pool[], seed = 1) {
   const { changes, poolStatus } = allocateMetalLb({ services, pools, namespaces, seed });
@@ -84,7 +89,10 @@ function replay(services: Json[], pools: Pool[], seed = 1) {
 function possibleGrowth(pool: PoolCase, state: State, wanted: bigint[] = []): Span[] {
   if (!pool.policy || pool.policy.paused) return [];
   const { provider, maxAddresses = Infinity } = pool.policy;
-  const listed = state.pools.flatMap(({ spec }) => spec.addresses.map(spanOf));
+  const listed = [
+    ...state.pools.flatMap(({ spec }) => spec.addresses.map(spanOf)),
+    ...state.blocks.map(({ span }) => span),
+  ];
   const named = state.services.flatMap(namedBy);
   const unlisted = RANGES[provider]!.map(spanOf)
     .flatMap(addressesIn)
@@ -108,7 +116,7 @@ const billed = (pool: PoolCase, family: Family, blocks: Block[]) =>
 export function outstanding(generated: Case, state: State, explained: Set<string>): string[] {
   const grown = (growing?: PoolCase, wanted?: bigint[]) =>
     layOut(generated, (pool) => [
-      ...entriesOf(pool, state).map(spanOf),
+      ...(pool === growing ? ownedBy(pool, state) : entriesOf(pool, state).map(spanOf)),
       ...(pool === growing ? possibleGrowth(pool, state, wanted) : []),
     ]);
   const holders = state.services.filter((service) => shownBy(service).length > 0);
@@ -127,9 +135,14 @@ export function outstanding(generated: Case, state: State, explained: Set<string
     else if (helper) todo.push(`${name} could be served by growing ${helper.name}`);
     else if (shown.length === 0 && !explained.has(uid)) todo.push(`${name} waits without an Event`);
   }
+  // What a pool holds back against spilling is still its room.
+  const owned = replay(
+    holders,
+    layOut(generated, (pool) => ownedBy(pool, state)),
+  );
   for (const pool of generated.pools) {
     const canGrow = possibleGrowth(pool, state).some(({ first }) => familyOf(first) === 'IPv4');
-    if (canGrow && now.free(pool, 'IPv4') < pool.policy!.minFree) todo.push(`${pool.name} is below minFree`);
+    if (canGrow && owned.free(pool, 'IPv4') < pool.policy!.minFree) todo.push(`${pool.name} is below minFree`);
   }
   return todo;
 }

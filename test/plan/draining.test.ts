@@ -184,13 +184,13 @@ describe.for(['metallb', 'kube-vip'] as const)('on %s', (target) => {
 describe('on MetalLB', () => {
   beforeEach(() => void (site = new Site('metallb')));
 
-  test('a sharer joins a holder in a draining block, and a kept address stays', async () => {
+  test('a sharer joins a holder in a draining block, and a kept address is not on offer', async () => {
     const annotations = { 'metallb.io/allow-shared-ip': 'key' };
     await site.configure({}, LAN);
     await site.serve('holder', { annotations });
     await site.configure({ retire: true, keep: ['10.0.0.19'] }, LAN);
     expect(await site.serve('sharer', { annotations, port: 443 })).toBe('10.0.0.16');
-    expect(site.listed).toEqual(['10.0.0.16/32', '10.0.0.19/32']);
+    expect(site.listed).toEqual(['10.0.0.16/32']);
   });
 
   test('an entry is narrowed only to whole aggregates', async () => {

@@ -128,7 +128,7 @@ const CASES: RareCase[] = [
     pools: [annotated('main', ['10.9.0.0/32'])],
     services: { rival: PREFERS_BOTH, owner: fixed(REQUIRES_BOTH, 'fd00:1::28,10.1.1.40') },
     addedAtOnce: {},
-    addedInTheEnd: { main: ['fd00:1::/128', 'fd00:1::28/128', '10.1.1.40/32'] },
+    addedInTheEnd: { main: ['fd00:1::/128', '10.1.1.40/32', 'fd00:1::28/128'] },
     holders: { owner: ['10.1.1.40', 'fd00:1::28'] },
   },
 ];

@@ -100,6 +100,7 @@ test.for(['paid', 'lan'])(
     expect(planFor(state).actions).toEqual([]);
     expect(planFor({ ...state, paid: { ledgerLoadedAt: NOW - config.orderWindow } }).actions).toEqual([
       'lose',
+      'narrow',
       'delete',
     ]);
   },

@@ -80,11 +80,15 @@ export class Site extends Balanced {
     });
   }
 
-  /** Resolves to the address that the new Service has a little later, if any. */
-  async serve(name: string, { ip, port = 80, namespace = 'default', annotations }: Json = {}) {
+  create(name: string, { ip, port = 80, namespace = 'default', annotations }: Json = {}) {
     const spec = { type: 'LoadBalancer', clusterIPs: ['10.96.0.9'], ipFamilies: ['IPv4'], loadBalancerIP: ip };
     const ports = [{ port, protocol: 'TCP' }];
     this.store.put('services', { metadata: { name, namespace, annotations }, spec: { ...spec, ports } });
+  }
+
+  /** Resolves to the address that the new Service has a little later, if any. */
+  async serve(name: string, options: Json = {}) {
+    this.create(name, options);
     await this.pass(15);
     return this.addressOf(name);
   }

@@ -74,14 +74,14 @@ test.for([
   },
   {
     safeguard: 'narrowing-of-entries',
-    file: 'src/plan/narrowing.ts',
-    from: /if \(!drain\?\.closed\.overlaps\(range\)\)/,
+    file: 'src/plan/offer/offer.ts',
+    from: /if \(closed\.ranges\.length === 0\)/,
     to: 'if (true)',
     breach: /offered the retired|still offers the draining|left .* in its pool/,
   },
   {
     safeguard: 'regard-for-holders',
-    file: 'src/plan/narrowing.ts',
+    file: 'src/plan/offer/offer.ts',
     from: /\[context\.held, /,
     to: '[',
     breach: /the settled Service/,
@@ -89,7 +89,7 @@ test.for([
   {
     safeguard: 'withdrawal-of-drained-blocks',
     file: 'src/plan/shrink/withdraw.ts',
-    from: /if \(!pool\.drain\)/,
+    from: /if \(!isIn\(block, 'draining'\)\)/,
     to: 'if (true)',
     breach: /never handed back|leaked/,
   },

@@ -17,6 +17,10 @@ export const SERVICE_OWNER = {
     severity: 'warning',
     meaning: 'A Service that cannot share has its fixed address, or the provider records it as taken.',
   },
+  AddressContested: {
+    severity: 'warning',
+    meaning: 'Its fixed address is kept out of the pool, because the named Service has no room and would take it.',
+  },
   AddressUnobtainable: {
     severity: 'warning',
     meaning: 'No pool that it may use can get its fixed address. Choose another, or add it to the ranges.',
@@ -30,7 +34,7 @@ export const SERVICE_OWNER = {
   },
   AddressClash: {
     severity: 'warning',
-    meaning: 'Two Services use one address and port. Move one.',
+    meaning: "Two Services use one address and port, or one lists the other's under `externalIPs`. Move one.",
     needsNoConfig: true,
   },
   AddressMismatch: {
@@ -50,6 +54,11 @@ export const SERVICE_OWNER = {
   Renumbered: {
     severity: 'warning',
     meaning: 'Its address changed within the last hour, and no edit of the Service asked for that.',
+  },
+  Spilled: {
+    severity: 'warning',
+    meaning:
+      'Within the last hour it got an address from a pool behind the one that it prefers, which could still grow.',
   },
   OtherClass: {
     severity: 'warning',

@@ -14,12 +14,18 @@ export interface FreeCounts {
   /** Whether the pool can grow by taking a withdrawn block back. */
   canReuse(pool: string, family: Family): boolean;
   canOrder(pool: string, family: Family): boolean;
+  /** Whether a remembered address could give way. */
+  canForget(pool: string, family: Family): boolean;
+  /** Whether the pool could order, but for a fault that may pass. */
+  isDelayed(pool: string, family: Family): boolean;
 }
 
 interface Count {
   free: number;
   readonly headroom?: number;
 }
+
+const never = (): boolean => false;
 
 /** Pools that do not grow. */
 export class FixedCounts implements FreeCounts {
@@ -47,13 +53,10 @@ export class FixedCounts implements FreeCounts {
     this.#counts(pool)(family).free--;
   }
 
-  canReuse(): boolean {
-    return false;
-  }
-
-  canOrder(): boolean {
-    return false;
-  }
+  readonly canReuse = never;
+  readonly canOrder = never;
+  readonly canForget = never;
+  readonly isDelayed = never;
 }
 
 export interface Placement {
@@ -61,9 +64,17 @@ export interface Placement {
   readonly placed: ReadonlyMap<AnyAddressRequest, string>;
   /** Counts a Service once for each family that it would get. */
   readonly served: number;
+  /** The pools in which each request belongs, if not in all that it may use: where it would land, were all bought in full. */
+  readonly entitled: ReadonlyMap<AnyAddressRequest, readonly string[]>;
 }
 
-export function place(requests: readonly AnyAddressRequest[], demand: Demand, counts: FreeCounts): Placement {
+/** With `rankOf`, no request goes to a pool while one of a better rank can grow. */
+export function place(
+  requests: readonly AnyAddressRequest[],
+  demand: Demand,
+  counts: FreeCounts,
+  rankOf?: (pool: string) => number,
+): Placement {
   const groups = cached((pool: string) =>
     cached((family: Family) => cached((group: string) => new SharedAddresses(demand.joinable(pool, family, group)))),
   );
@@ -71,23 +82,39 @@ export function place(requests: readonly AnyAddressRequest[], demand: Demand, co
     sharing?.families.includes(family) ? groups(pool)(family)(sharing.group) : undefined;
 
   const placed = new Map<AnyAddressRequest, string>();
+  const entitled = new Map<AnyAddressRequest, readonly string[]>();
+  const ofRank = cached((pools: readonly string[]) =>
+    cached((rank?: number) => pools.filter((pool) => rankOf?.(pool) === rank)),
+  );
   let served = 0;
   // Until somebody is served, a request like one that has found no room finds none either.
-  const hopeless = new Map<AnyAddressRequest['tiers'], Set<string>>();
+  const hopeless = new Map<AnyAddressRequest['tiers'], Map<string, readonly string[] | undefined>>();
   for (const request of requests.toSorted((a, b) => turnOf(a) - turnOf(b) || a.growable.length - b.growable.length)) {
-    if (hopeless.get(request.tiers)?.has(kindOf(request))) continue;
+    const alike = hopeless.get(request.tiers);
+    if (alike?.has(kindOf(request))) {
+      const peers = alike.get(kindOf(request));
+      if (peers) entitled.set(request, peers);
+      continue;
+    }
     const ports = request.sharing?.ports ?? [];
     const joins: Test = (pool, family) => sharedFor(request, pool, family)?.admits(ports) ?? false;
     const spares: Test = (pool, family) => joins(pool, family) || counts.hasSpare(pool, family);
     const fits: Test = (pool, family) => joins(pool, family) || counts.has(pool, family);
     const reuses: Test = (pool, family) => fits(pool, family) || counts.canReuse(pool, family);
     const orders: Test = (pool, family) => reuses(pool, family) || counts.canOrder(pool, family);
+    const forgets: Test = (pool, family) => orders(pool, family) || counts.canForget(pool, family);
+    const wouldFit: Test = (pool, family) => forgets(pool, family) || counts.isDelayed(pool, family);
 
-    let choice: Choice | undefined;
-    for (const tier of request.tiers) choice ??= choose(request, tier, [joins, spares, fits]);
-    choice ??= choose(request, request.growable, [reuses, orders]);
+    const { tiers, growable } = request;
+    const hasRanks = rankOf && growable.length > 1 && rankOf(growable[0] ?? '') !== rankOf(growable.at(-1) ?? '');
+    const best = hasRanks ? chooseByTier(request, tiers, [wouldFit]) : undefined;
+    const peers = best && ofRank(growable)(rankOf?.(best.pool));
+    if (peers) entitled.set(request, peers);
+    const choice =
+      chooseByTier(request, peers ? [peers] : tiers, [joins, spares, fits]) ??
+      choose(request, peers ?? growable, [reuses, orders, forgets]);
     if (!choice) {
-      hopeless.set(request.tiers, (hopeless.get(request.tiers) ?? new Set<string>()).add(kindOf(request)));
+      hopeless.set(tiers, (alike ?? new Map<string, typeof peers>()).set(kindOf(request), peers));
       continue;
     }
 
@@ -101,7 +128,7 @@ export function place(requests: readonly AnyAddressRequest[], demand: Demand, co
     placed.set(request, pool);
     served += families.length;
   }
-  return { placed, served };
+  return { placed, served, entitled };
 }
 
 function kindOf({ needs, families, sharing }: AnyAddressRequest): string {
@@ -120,6 +147,16 @@ type Test = (pool: string, family: Family) => boolean;
 interface Choice {
   readonly pool: string;
   readonly families: readonly Family[];
+}
+
+function chooseByTier(
+  request: AnyAddressRequest,
+  tiers: AnyAddressRequest['tiers'],
+  tests: readonly Test[],
+): Choice | undefined {
+  let choice: Choice | undefined;
+  for (const tier of tiers) choice ??= choose(request, tier, tests);
+  return choice;
 }
 
 /** The first pool with every family, else, if some will do, with the favoured one, else with the other. */

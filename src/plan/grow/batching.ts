@@ -135,7 +135,7 @@ function orderFamily(
 function reasonFor({ policy }: Pool, { taken, free, incoming, headroom }: Balance): string {
   const parts = [
     taken > 0 && `waiting Services need ${taken}`,
-    headroom > 0 && `minFree is ${policy.minFree}`,
+    headroom > 0 && `minFree is ${policy.minFree === 0 ? `${headroom} by default, against spilling` : policy.minFree}`,
     `${free} free`,
     incoming > 0 && `${incoming} on the way`,
   ];

@@ -1,6 +1,6 @@
 // Counts one family of one pool while waiting Services are placed: what is free, what they take, and how far it can grow.
 // Only the counts change here. The ledger is edited afterwards, from the result.
-import type { Family } from '../../addresses/address.ts';
+import { type Address, type Family, familyOf } from '../../addresses/address.ts';
 import type { RangeSet } from '../../addresses/range-set.ts';
 import { once, sum } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
@@ -12,8 +12,9 @@ import { isRetired, misfitOf, offLimitsIn } from '../fit.ts';
 import { isSeenUnattached, whyNotAttached } from '../inventory/attachment.ts';
 import { expectedUntil } from '../inventory/open-orders.ts';
 import type { Inventory, Pool } from '../pool.ts';
-import { capacityOf } from '../pool-entries.ts';
-import { whyNoRoom, whyNotOrder } from './limits.ts';
+import { capacityOf, closedIn } from '../offer/offer.ts';
+import { forgettable } from '../offer/remembered.ts';
+import { isFull, whyNoRoom, whyNotOrder } from './limits.ts';
 import { freeSpace } from './orders.ts';
 import { type PoolLimits, sizeLimits, sizeOrders, usableIn } from './sizing.ts';
 
@@ -32,7 +33,23 @@ export interface Balance {
   readonly headroomToKeep: number;
   /** How many to order now. */
   readonly shortfall: number;
+  /** Whether there is more to be had than is free, if only once its provider works again. */
+  readonly mayGrow: boolean;
 }
+
+/** With these, a pool has all that it will get, and its Services may go to the next. With any other, they wait. */
+const FINAL: readonly Cause['reason'][] = [
+  'CapReached',
+  'Exhausted',
+  'ProviderExhausted',
+  'LedgerFull',
+  'Paused',
+  'Retired',
+  'ManagedByGitOps',
+  'FamilyUnavailable',
+  'SingleStack',
+  'AggregationLength',
+];
 
 /** A withdrawn block that is needed again. */
 export interface Reuse {
@@ -56,6 +73,8 @@ export class Capacity implements Balance {
   headroomToKeep = 0;
   /** Lowered when other pools turn out to have room for what was placed here. */
   orderLimit = Infinity;
+  /** Remembered addresses that have given way. */
+  readonly forgotten: Address[] = [];
 
   readonly #context: PlanContext;
   readonly #inventory: Inventory;
@@ -64,6 +83,7 @@ export class Capacity implements Balance {
   /** Usable addresses that have been counted on, and are still to be ordered. */
   #planned = 0;
   #nextStep: number | Cause | undefined;
+  #forgettable: Address[] | undefined;
   #bounds: Bounds | Cause | undefined;
 
   /** `unclaimed` stops orders, as the allocator is not using what there is. */
@@ -75,14 +95,13 @@ export class Capacity implements Balance {
     demand: Demand,
     unclaimed?: Cause,
   ) {
-    const { name, record, policy, entries } = pool;
+    const { name, record, policy } = pool;
     this.#context = context;
     this.#inventory = inventory;
     this.#unclaimed = unclaimed;
     this.pool = pool;
     this.family = family;
-    // A kept address is not meant for others, but once it is in the pool the allocator does not know that.
-    this.free = demand.free(name, family, entries.idleKept.without(entries.live).with(pool.drain?.closed.ranges ?? []));
+    this.free = demand.free(name, family, closedIn(pool));
     const awaited = [
       ...record.intents.filter((intent) => !intent.at && expectedUntil(context, intent) > context.now),
       ...record.blocks.filter(
@@ -117,20 +136,43 @@ export class Capacity implements Balance {
     return this.#withdrawn.length > 0;
   }
 
+  /** Memory never makes a Service wait. */
+  get canForget(): boolean {
+    this.#forgettable ??= forgettable(this.#context, this.pool).filter((each) => familyOf(each) === this.family);
+    return this.#forgettable.length > 0 && !this.#unclaimed;
+  }
+
+  get mayGrow(): boolean {
+    return this.incoming + this.#planned > 0 || this.canReuse || !this.refusal || this.canForget || this.isDelayed;
+  }
+
+  /** Whether it could order, but for a fault that may pass. */
+  get isDelayed(): boolean {
+    const { refusal, pool, family } = this;
+    return (
+      !!refusal && !FINAL.includes(refusal.reason) && !isFull(sizeLimits(this.#context, this.#inventory, pool, family))
+    );
+  }
+
   /** Why no more can be ordered than is planned. */
   get refusal(): Cause | undefined {
     const step = (this.#nextStep ??= this.#findNextStep());
     return typeof step === 'number' ? undefined : step;
   }
 
-  /** Counts on one more block: a withdrawn one, which is returned, or else a new one if that is allowed. */
+  /** Counts on one more block: a withdrawn one, which is returned, or else a new one. Failing that, on a remembered address. */
   grow(): Reuse[] {
     const block = this.#withdrawn.shift();
     if (block) {
       this.free += capacityOf(this.#context, this.pool, block);
       return [{ pool: this.pool.name, block }];
     }
-    if (!this.refusal) [this.#planned, this.#nextStep] = [this.#nextStep as number, undefined];
+    if (!this.refusal) {
+      [this.#planned, this.#nextStep] = [this.#nextStep as number, undefined];
+    } else if (this.canForget) {
+      this.forgotten.push(this.#forgettable?.shift() as Address);
+      this.free++;
+    }
     return [];
   }
 

@@ -10,10 +10,10 @@ import type { Demand, FixedRequest } from '../../targets/contract.ts';
 import { idOf, type Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
 import { ALLOCATOR_WAIT_MS, type LiveDemand } from '../demand/queue.ts';
-import { isRetired } from '../fit.ts';
+import { retiredAt } from '../fit.ts';
 import type { Claim } from '../memory.ts';
 import { type Inventory, type Pool, poolCondition, spokenFor } from '../pool.ts';
-import { layoutOf, wantedEntries } from '../pool-entries.ts';
+import { offerOf, rangesOn } from '../offer/offer.ts';
 import { Acquisitions } from './acquisitions.ts';
 import { ClaimLimits } from './claim-limits.ts';
 import { whyNotOrder } from './limits.ts';
@@ -60,6 +60,16 @@ function demandWith(context: PlanContext, { pools }: Inventory, live: Demand): D
   return isAsNow ? live : context.model.demand(layout);
 }
 
+/** All that the pool will hold once the fixed addresses that are on their way have come. */
+function layoutOf(context: PlanContext, pool: Pool): Range[] {
+  const closed = new RangeSet(
+    pool.record.intents.flatMap(({ at }) => (at ? pool.closures.flatMap(({ addresses }) => addresses.inside(at)) : [])),
+  );
+  const idle = closed.size > 0n ? closed.without(pool.asked).without(context.held) : closed;
+  const claimed = pool.record.intents.flatMap(({ at }) => (at ? idle.outside(at) : []));
+  return [...pool.entries.handWritten, ...rangesOn(offerOf(context, pool)), ...claimed];
+}
+
 /** One go through the requests. Each claim sees the blocks that the claims before it have taken. */
 class Round {
   readonly #context: PlanContext;
@@ -69,7 +79,7 @@ class Round {
   /** Held, but no obstacle to a block around a neighbour: their holders stay where they are if it is claimed. */
   #shown = new RangeSet();
   readonly #spokenFor = once(() => spokenFor(this.#context, this.#start));
-  readonly #whyUnpublished = perObject((pool: Pool) => wantedEntries(this.#context, pool).refusals[0]);
+  readonly #whyUnpublished = perObject((pool: Pool) => offerOf(this.#context, pool).refusals[0]);
 
   constructor(context: PlanContext, start: Inventory, limits: ClaimLimits) {
     this.#context = context;
@@ -195,10 +205,10 @@ function blockFor(
   const need = formatRange(block);
   const retired: Cause = {
     reason: 'Retired',
-    message: `${need} is listed under retire in pool ${pool.name}.`,
+    message: `${need} is listed under retire in a pool of ${pool.provider.name}.`,
     fix: 'Choose another address, or take it off that list.',
   };
-  const objection = isRetired(pool.policy, { cidr: block }) ? retired : undefined;
+  const objection = retiredAt(context.policies)(pool.policy.provider).overlaps(block) ? retired : undefined;
   const refusal = whyNotOrder(context, pool, { family, need, limits, objection });
   if (refusal) return refusal;
   const neighbours = new RangeSet([single(address)]).outside(block);

@@ -1,4 +1,5 @@
 // Gets what is missing: particular addresses first, since their blocks may bring room for others, then any.
+import { extended } from '../../core/collections.ts';
 import type { PlanContext } from '../context.ts';
 import type { LiveDemand } from '../demand/queue.ts';
 import type { BatchWindow } from '../memory.ts';
@@ -20,6 +21,5 @@ export function grow(
   const { inventory: claimed, demand, pending, claims } = claimFixedAddresses(context, start, live);
   const { inventory: matched, supply } = matchSupply(context, claimed, demand, live.unclaimed);
   const { inventory, batchWindows } = orderShortfalls(context, matched, supply);
-  const { balances, placed, unplaced } = supply;
-  return { inventory, growth: { demand, pending, claims, balances, placed, unplaced, batchWindows } };
+  return { inventory, growth: extended(supply, { demand, pending, claims, batchWindows }) };
 }

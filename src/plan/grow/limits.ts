@@ -30,8 +30,11 @@ export function whyNotOrder(context: PlanContext, pool: Pool, wish: Wish): Cause
   const cause = whyNotAtAll(context, pool, family, need);
   if (cause && 'until' in cause) context.decide.requeue(cause.until);
   if (cause || objection || !limits) return cause ?? objection;
-  const isFull = limits.smallest > Math.min(limits.room, limits.largest) || limits.mostBlocks < 1;
-  return isFull ? whyNoRoom(context, pool, family, limits, limits.mostBlocks < 1) : undefined;
+  return isFull(limits) ? whyNoRoom(context, pool, family, limits, limits.mostBlocks < 1) : undefined;
+}
+
+export function isFull({ smallest, largest, room, mostBlocks }: PoolLimits): boolean {
+  return smallest > Math.min(room, largest) || mostBlocks < 1;
 }
 
 function whyNotAtAll(context: PlanContext, pool: Pool, family: Family, need: string): Cause | Backoff | undefined {

@@ -8,7 +8,7 @@ import { carvedRecord, measure } from '../../ledger/records.ts';
 import type { Order } from '../../providers/contract.ts';
 import { originOf } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
-import { retiredRanges } from '../fit.ts';
+import { retiredAt } from '../fit.ts';
 import { type Inventory, ownerOf, type Pool, poolIn, spokenFor, withPool, withRecord } from '../pool.ts';
 
 export interface OrderRequest {
@@ -35,9 +35,7 @@ export function placeOrder(context: PlanContext, inventory: Inventory, request: 
 
   const id = context.newOrderId();
   const intent = { order: id, ...originOf(provider), since: context.now, ...what };
-  const avoid = spokenFor(context, inventory)
-    .with([...context.occupied.ranges, ...retiredRanges(pool.policy)])
-    .without(new RangeSet(what.at && [what.at]));
+  const avoid = outOfBounds(context, inventory, pool).without(new RangeSet(what.at && [what.at]));
   const order = { ...what, owner: { ...ownerOf(context, pool), order: id }, avoid };
   const intended = withPool(inventory, withRecord(pool, { intents: [...record.intents, intent] }));
   const addresses = `${what.size} IPv${what.family} ${what.size === 1 ? 'address' : 'addresses'}`;
@@ -72,19 +70,28 @@ export function carveBlocks(
   return withPool(inventory, withRecord(pool, { blocks: [...pool.record.blocks, ...carved] }));
 }
 
-/** Where a block of `smallest` addresses can be carved: in nobody's pool, not retired, and not held or asked for by any Service. */
+/** Where a block of `smallest` addresses can be carved. */
 export function freeSpace(
   context: PlanContext,
   inventory: Inventory,
-  { policy }: Pool,
+  pool: Pool,
   family: Family,
   smallest: number,
 ): RangeSet {
-  const free = policy.offer.space
-    .only(family)
-    .without(spokenFor(context, inventory).with(retiredRanges(policy)))
-    .without(context.occupied);
+  const free = pool.policy.offer.space.only(family).without(outOfBounds(context, inventory, pool));
   return new RangeSet(free.ranges.flatMap(toCidrs).filter((cidr) => sizeOf(cidr) >= smallest));
+}
+
+/** What is in anybody's pool, retired, in use by the cluster, or held or asked for by a Service. */
+function outOfBounds(context: PlanContext, inventory: Inventory, { policy }: Pool): RangeSet {
+  const { occupied, external, held, usedByCluster, policies } = context;
+  const ofServices = policy.offer.billed ? occupied.without(external.without(held)) : occupied;
+  const retired = retiredAt(policies)(policy.provider);
+  return spokenFor(context, inventory).with([
+    ...ofServices.ranges,
+    ...retired.ranges,
+    ...(usedByCluster?.ranges ?? []),
+  ]);
 }
 
 function orderAction({ name, provider }: Pool, what: string, reason: string): Action {

@@ -1,6 +1,6 @@
 // Matches what waiting Services and minFree call for against every pool's capacity. Withdrawn blocks that are needed go
 // back into their pools; what is still missing is returned as a shortfall.
-import { FAMILIES, type Family } from '../../addresses/address.ts';
+import { type Address, FAMILIES, type Family } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { cached, sum } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
@@ -8,12 +8,16 @@ import { type Headroom, headroomFor } from '../../core/headroom.ts';
 import { enter } from '../../ledger/lifecycle.ts';
 import type { AnyAddressRequest, Demand } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
-import { FixedCounts, type FreeCounts, place } from '../demand/placement.ts';
+import { FixedCounts, type FreeCounts, place, type Placement } from '../demand/placement.ts';
 import { expectedUntil } from '../inventory/open-orders.ts';
-import { blockAction, type Inventory, poolCondition, poolIn, replaceBlock } from '../pool.ts';
+import { forget } from '../offer/remembered.ts';
+import { leakFinder } from '../offer/spill.ts';
+import { blockAction, type Inventory, mapPools, poolCondition, poolIn, replaceBlock } from '../pool.ts';
 import { type Balance, type Capacities, Capacity, type Reuse } from './capacity.ts';
 
-export interface Supply {
+export interface Supply extends Pick<Placement, 'entitled'> {
+  /** Whether a pool has one behind it whose room poolsync cannot withhold. */
+  readonly leaks: (pool: string) => boolean;
   /** By pool. */
   readonly balances: ReadonlyMap<string, Readonly<Record<Family, Balance>>>;
   /** The pool in which each request would be served. */
@@ -38,12 +42,15 @@ export function matchSupply(
   );
   const all = [...capacities.values()].flatMap((families) => FAMILIES.map((family) => families[family]));
 
+  const leaks = leakFinder(context, inventory, demand);
+
   // Headroom comes first as well as last, because the allocator may serve a Service from it.
-  const reused = all.flatMap((capacity) => growToHeadroom(context, capacity, demand));
-  const { placed } = place(demand.anyAddress, demand, growingCounts(capacities, demand, reused));
-  reused.push(...all.flatMap((capacity) => growToHeadroom(context, capacity, demand)));
+  const reused = all.flatMap((capacity) => growToHeadroom(context, capacity, leaks));
+  const counts = growingCounts(capacities, demand, reused);
+  const { placed, entitled } = place(demand.anyAddress, demand, counts, context.model.ranking?.rankOf);
+  reused.push(...all.flatMap((capacity) => growToHeadroom(context, capacity, leaks)));
   const below = all.filter(isBelowHeadroom);
-  trimOrders(capacities, demand);
+  trimOrders(capacities, demand, entitled);
 
   const unplaced = new Map<AnyAddressRequest, Cause[]>();
   const causesFor = cached((growable: readonly string[]) =>
@@ -58,18 +65,23 @@ export function matchSupply(
   );
   for (const request of demand.anyAddress) {
     if (placed.has(request) || request.needs === 'extra') continue;
-    unplaced.set(request, causesFor(request.growable)(request.families));
+    unplaced.set(request, causesFor(entitled.get(request) ?? request.growable)(request.families));
   }
 
   for (const { pool, refusal } of below) {
-    if (!refusal || pool.policy.paused) continue;
+    if (!refusal || pool.policy.paused || pool.policy.minFree === 0) continue;
     context.decide.condition(poolCondition(pool, { ...refusal, message: `minFree is not met. ${refusal.message}` }));
   }
   for (const intent of pools.flatMap(({ record }) => record.intents))
     if (!intent.at) context.decide.requeue(expectedUntil(context, intent));
+  const forgottenIn = (name: string): Address[] =>
+    FAMILIES.flatMap((family) => capacities.get(name)?.[family].forgotten ?? []);
   return {
-    inventory: reused.reduce((next, reuse) => reuseBlock(context, next, reuse), inventory),
-    supply: { balances: capacities, placed, unplaced },
+    inventory: mapPools(
+      reused.reduce((next, reuse) => reuseBlock(context, next, reuse), inventory),
+      (pool) => forget(pool, forgottenIn(pool.name)),
+    ),
+    supply: { balances: capacities, placed, unplaced, entitled, leaks },
   };
 }
 
@@ -93,11 +105,13 @@ function growingCounts(capacities: Capacities, demand: Demand, reused: Reuse[]):
     },
     canReuse: (pool, family) => capacities.get(pool)?.[family].canReuse ?? false,
     canOrder: (pool, family) => capacities.has(pool) && !capacities.get(pool)?.[family].refusal,
+    canForget: (pool, family) => capacities.get(pool)?.[family].canForget ?? false,
+    isDelayed: (pool, family) => capacities.get(pool)?.[family].isDelayed ?? false,
   };
 }
 
-function growToHeadroom(context: PlanContext, capacity: Capacity, demand: Demand): Reuse[] {
-  const { least, toKeep } = headroomOf(context, capacity, demand);
+function growToHeadroom(context: PlanContext, capacity: Capacity, leaks: Supply['leaks']): Reuse[] {
+  const { least, toKeep } = headroomOf(context, capacity, leaks);
   [capacity.headroom, capacity.headroomToKeep] = [least, toKeep];
   const reused: Reuse[] = [];
   while (isBelowHeadroom(capacity) && (capacity.canReuse || !capacity.refusal)) reused.push(...capacity.grow());
@@ -109,25 +123,19 @@ function isBelowHeadroom({ available, headroom }: Capacity): boolean {
 }
 
 const NO_HEADROOM: Headroom = { least: 0, toKeep: 0 };
+const MIN_FREE_AGAINST_SPILLING = 4;
 
 /** minFree counts the cluster's primary family, and the other once a Service has asked for it. */
-function headroomOf(context: PlanContext, { pool, family, taken }: Capacity, demand: Demand): Headroom {
-  const { minFree, offer, retire } = pool.policy;
+function headroomOf(context: PlanContext, { pool, family, taken }: Capacity, leaks: Supply['leaks']): Headroom {
+  const { offer, retire, isMinFreeDefault } = pool.policy;
+  const minFree = isMinFreeDefault && leaks(pool.name) ? MIN_FREE_AGAINST_SPILLING : pool.policy.minFree;
   if (minFree === 0 || retire === true || !offer.families.includes(family)) return NO_HEADROOM;
   const inUse = (): number => {
     const { ranges } = new RangeSet(pool.object.entries).only(family);
     return taken + Number(new RangeSet(ranges.flatMap((range) => context.held.inside(range))).size);
   };
   if (family !== (context.families[0] ?? 4) && inUse() === 0) return NO_HEADROOM;
-
-  // The allocator counts an idle kept address as free, but it is no headroom.
-  const { live } = pool.entries;
-  const idleKept = pool.entries.idleKept.without(pool.drain?.closed ?? new RangeSet());
-  const keptInPool = idleKept.ranges.some((range) => live.overlaps(range))
-    ? demand.free(pool.name, family, idleKept.without(live)) - demand.free(pool.name, family, idleKept)
-    : 0;
-  const { least, toKeep } = headroomFor(minFree, inUse);
-  return { least: least + keptInPool, toKeep: toKeep + keptInPool };
+  return headroomFor(minFree, inUse);
 }
 
 function reuseBlock({ now, decide }: PlanContext, inventory: Inventory, { pool, block }: Reuse): Inventory {
@@ -142,19 +150,24 @@ const MOST_WORK = 20_000;
  * Services are placed one by one, so a pool can grow for some of them before another grows, and rounds up, by enough for
  * those too. This cuts each order to the least with which as many are served, and minFree is as well met.
  */
-function trimOrders(capacities: Capacities, demand: Demand): void {
+function trimOrders(capacities: Capacities, demand: Demand, entitled: Supply['entitled']): void {
   const all = [...capacities.values()].flatMap((families) => [families[6], families[4]]);
   const growing = all.filter(({ shortfall }) => shortfall > 0).toReversed();
-  const hasChoice = demand.anyAddress.some(({ growable }) => growable.length > 1);
+  const hasChoice = demand.anyAddress.some((request) => (entitled.get(request) ?? request.growable).length > 1);
   if (growing.length === 0 || !hasChoice || growing.length * demand.anyAddress.length * capacities.size > MOST_WORK)
     return;
 
+  const tiersOf = cached((pools: readonly string[]) => [pools]);
+  const requests = demand.anyAddress.map((request) => {
+    const growable = entitled.get(request);
+    return growable ? { ...request, growable, tiers: tiersOf(growable) } : request;
+  });
   function replay(): { served: number; belowMinFree: number } {
     const counts = new FixedCounts((pool, family) => {
       const capacity = capacities.get(pool)?.[family];
       return { free: capacity?.onceOrdered ?? demand.free(pool, family), headroom: capacity?.headroom };
     });
-    const { served } = place(demand.anyAddress, demand, counts);
+    const { served } = place(requests, demand, counts);
     const gaps = all.map(({ pool, family }) => -counts.spare(pool.name, family));
     return { served, belowMinFree: sum(gaps.filter((gap) => gap > 0)) };
   }

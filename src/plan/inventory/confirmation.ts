@@ -27,12 +27,14 @@ export function confirmBlocks(context: PlanContext, pool: TrackedPool): TrackedP
   );
   for (const { provider, record } of blocks)
     if (provider?.listing) context.calls.request(readCall(provider, record.id));
-  return { ...pool, withheld: new RangeSet(unanswered.flatMap(({ missing }) => missing)) };
+  return { ...pool, unconfirmed: new RangeSet(unanswered.flatMap(({ missing }) => missing)) };
 }
 
 /** Whether a block that counts as room has yet to be confirmed. It may have been put back in this very pass. */
 export function awaitsConfirmation(context: PlanContext, pool: TrackedPool): boolean {
-  return unconfirmedBlocks(context, pool).some(({ missing }) => !missing.every((each) => pool.withheld?.covers(each)));
+  return unconfirmedBlocks(context, pool).some(
+    ({ missing }) => !missing.every((each) => pool.unconfirmed?.covers(each)),
+  );
 }
 
 function unconfirmedBlocks(context: PlanContext, pool: TrackedPool): Unconfirmed[] {

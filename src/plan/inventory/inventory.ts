@@ -1,4 +1,5 @@
 // The first phase: brings each pool's record up to date with what its providers have shown.
+import { RangeSet } from '../../addresses/range-set.ts';
 import { extended } from '../../core/collections.ts';
 import { emptyRecord } from '../../ledger/types.ts';
 import type { ProviderState } from '../../providers/state.ts';
@@ -33,7 +34,12 @@ export function takeInventory(context: PlanContext): Inventory {
 
   const records = [...unmanaged, ...pools.map(({ record }) => record)];
   const complete = pools.map((pool) =>
-    extended(pool, { entries: entriesOf(context, pool), stoppedBy: droppedOwner(context, pool, records) }),
+    extended(pool, {
+      entries: entriesOf(context, pool),
+      closures: [],
+      asked: new RangeSet(),
+      stoppedBy: droppedOwner(context, pool, records),
+    }),
   );
   return { pools: new Map(complete.map((pool) => [pool.name, pool])), unmanaged };
 }

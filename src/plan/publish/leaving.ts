@@ -4,60 +4,62 @@ import { RangeSet } from '../../addresses/range-set.ts';
 import type { BlockState } from '../../ledger/lifecycle.ts';
 import { describeRanges } from '../../targets/entry-list.ts';
 import type { PlanContext } from '../context.ts';
-import { narrow } from '../narrowing.ts';
+import { ALLOCATOR_WAIT_MS, type LiveDemand } from '../demand/queue.ts';
+import { narrow, type PoolOffer } from '../offer/offer.ts';
 import { type Pool, poolCondition } from '../pool.ts';
 import { mayBeEmptied } from '../pool-entries.ts';
 
-export interface Leaving {
-  /** They stay for this pass. */
-  readonly lingering: readonly Range[];
-  /** Drained or excluded addresses that go now. */
-  readonly drained: readonly Range[];
-}
-
 /**
- * Every try at taking an entry out rests on a fresh list, not only the first. If the write that withdraws 192.0.2.0/30
- * fails, a Service may be given 192.0.2.1 before the retry.
+ * The entries that are not `wanted`, and yet stay for this pass. Every try at taking one out rests on a fresh list, not only
+ * the first: if the write that withdraws 192.0.2.0/30 fails, a Service may be given 192.0.2.1 before the retry.
  */
-export function leavingEntries(context: PlanContext, pool: Pool, wanted: RangeSet): Leaving {
-  const { decide } = context;
-  const outgoing = liveEntriesOf(pool, 'withdrawn', 'releasing');
+export function lingeringEntries(
+  context: PlanContext,
+  pool: Pool,
+  offer: PoolOffer,
+  wanted: RangeSet,
+  live: LiveDemand,
+): Range[] {
+  const { decide, model } = context;
+  const outgoing = [...liveEntriesOf(pool, 'withdrawn', 'releasing'), ...offer.rejected];
   // A ledger from a backup may show a release that was called off since. Its holders stay until the provider has answered.
   const withdrawn =
     outgoing.length > 0 && decide.requireFreshList()
       ? liveEntriesOf(pool, 'releasing').filter((range) => context.held.overlaps(range))
       : outgoing;
-  const unwanted = pool.drain ? unwantedEntries(context, pool, pool.drain.closed, wanted) : [];
+  if (offer.withheld.length === 0) return withdrawn;
 
+  const ours = pool.entries.live.with(pool.entries.own);
+  const leftOut = model.leaveOut(pool.name);
+  const unwanted = offer.withheld.flatMap(({ range }) => ours.inside(range)).flatMap((range) => leftOut.outside(range));
   const [first] = unwanted;
-  const last =
-    first && wanted.ranges.length === 0 && !mayBeEmptied(pool)
-      ? narrow(context, pool, first, new RangeSet([single(first.first)]))
-      : [];
+  const isLast = first && wanted.ranges.length === 0 && !mayBeEmptied(pool);
+  const spared = new RangeSet(isLast ? narrow(context, pool, first, new RangeSet([single(first.first)])) : []);
   // A replacement that is about to come is no cause for a warning.
-  for (const entry of pool.synced && pool.record.intents.length === 0 ? last : [])
+  if (isLast && pool.synced && pool.record.intents.length === 0) {
     decide.condition(
       poolCondition(pool, {
         reason: 'DrainWaiting',
-        message: `${describeRanges([entry])} stays in pool ${pool.name}, because poolsync never empties a pool of yours.`,
+        message: `${describeRanges(spared.ranges)} stays in pool ${pool.name}, because poolsync never empties a pool of yours.`,
         fix: 'Add another entry to it, or delete the pool.',
       }),
     );
-  const spared = new RangeSet(last);
-  const drained = unwanted.flatMap((range) => spared.outside(range));
-  const isDue = drained.length > 0 && !decide.waitUntil(pool.drain?.quietAt ?? 0) && !context.model.frozenBy;
-  return isDue && decide.requireFreshList()
-    ? { lingering: [...withdrawn, ...last], drained }
-    : { lingering: [...withdrawn, ...unwanted], drained: [] };
+  }
+  const isDue =
+    unwanted.some((range) => !spared.covers(range)) && !decide.waitUntil(quietAt(pool, live)) && !model.frozenBy;
+  return [...withdrawn, ...(isDue && decide.requireFreshList() ? spared.ranges : unwanted)];
 }
 
-/** With an aggregation length, open addresses go too if too few of them are left to make an entry. */
-function unwantedEntries({ model }: PlanContext, pool: Pool, closed: RangeSet, wanted: RangeSet): Range[] {
-  const leftOut = model.leaveOut(pool.name);
-  return [...pool.entries.own, ...liveEntriesOf(pool, 'active', 'draining')]
-    .filter((range) => closed.overlaps(range))
-    .flatMap((range) => wanted.outside(range))
-    .flatMap((range) => leftOut.outside(range));
+/**
+ * When the allocator can no longer be about to serve a Service from this pool. Until then it may give out 192.0.2.1 in the
+ * very instant in which that address leaves.
+ */
+function quietAt({ name }: Pool, { demand, queue }: LiveDemand): number {
+  return demand.anyAddress.reduce((latest, { service, tiers }) => {
+    const since = queue.readySince.get(service.uid);
+    if (since === undefined || !tiers.some((tier) => tier.includes(name))) return latest;
+    return Math.max(latest, Math.max(since, queue.progressAt) + ALLOCATOR_WAIT_MS);
+  }, 0);
 }
 
 function liveEntriesOf({ record, entries }: Pool, ...states: BlockState[]): Range[] {

@@ -1,21 +1,21 @@
 // Decides each pool's entries and their order. The target turns that into writes.
-import type { Address } from '../../addresses/address.ts';
 import type { Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import type { Action } from '../../core/action.ts';
-import type { Change, Demand, Publication } from '../../targets/contract.ts';
+import type { Cause } from '../../core/condition.ts';
+import type { Change, Publication } from '../../targets/contract.ts';
 import { describeRanges, rejoin } from '../../targets/entry-list.ts';
 import type { EntryNote } from '../../targets/entry-notes.ts';
 import type { PlanContext } from '../context.ts';
-import { ALLOCATOR_WAIT_MS } from '../demand/queue.ts';
+import { ALLOCATOR_WAIT_MS, type LiveDemand } from '../demand/queue.ts';
 import type { Growth } from '../grow/grow.ts';
 import type { Memory } from '../memory.ts';
 import { awaitsConfirmation } from '../inventory/confirmation.ts';
+import { type Addition, offerOf, type PoolOffer, rangesOn, withClosure, type Withheld } from '../offer/offer.ts';
+import { contentionIn } from '../offer/rivals.ts';
 import { ownRanges } from '../own-addresses.ts';
 import { type Inventory, type Pool, poolCondition, withRecord } from '../pool.ts';
-import { type Addition, wantedEntries } from '../pool-entries.ts';
-import { positionAdditions } from './contention.ts';
-import { leavingEntries } from './leaving.ts';
+import { lingeringEntries } from './leaving.ts';
 
 /** How long a block waits for those that were ordered with it, so that one edit publishes them all. */
 const SIBLINGS_MS = 200;
@@ -25,69 +25,99 @@ export interface Published {
   readonly publications: readonly Publication[];
   readonly changes: readonly Change[];
   readonly takenOut: Memory['takenOut'];
+  /** By pool. */
+  readonly withheld: ReadonlyMap<string, readonly Withheld[]>;
+  /** By the UID of a Service whose fixed address is kept out of its pool. */
+  readonly contested: ReadonlyMap<string, Cause>;
 }
 
 interface PublishedPool {
   readonly pool: Pool;
   readonly publication: Publication;
-  /** The draining addresses that leave with this publication. */
-  readonly drained: readonly Range[];
+  readonly withheld: readonly Withheld[];
+  readonly contested: Published['contested'];
 }
 
-export function publish(context: PlanContext, inventory: Inventory, growth: Growth): Published {
-  const published = [...inventory.pools.values()].map((pool) => publishPool(context, pool, growth));
+export function publish(context: PlanContext, inventory: Inventory, live: LiveDemand, growth: Growth): Published {
+  const published = [...inventory.pools.values()].map((pool) => publishPool(context, pool, live, growth));
   const publications = published.map(({ publication }) => publication);
   const actions = published.flatMap((each) => describe(context, each));
   return {
     inventory: { ...inventory, pools: new Map(published.map(({ pool }) => [pool.name, pool])) },
     publications,
     changes: context.model.changes(publications).map((change) => withEntryActions(change, actions)),
+    withheld: new Map(published.map(({ pool, withheld }) => [pool.name, withheld])),
+    contested: new Map(published.flatMap(({ contested }) => [...contested])),
     takenOut: new Map(
       publications.map(({ policy, written, entries }) => [policy.name, written.without(new RangeSet(entries))]),
     ),
   };
 }
 
-function publishPool(context: PlanContext, pool: Pool, growth: Growth): PublishedPool {
-  const { record, policy, object } = pool;
-  const { live, written, idleKept } = pool.entries;
-  const { own, staying, additions, refusals } = wantedEntries(context, pool);
-  for (const cause of refusals) context.decide.condition(poolCondition(pool, cause));
-  const isOnHold = mustWait(context, pool);
-  const arrived = withoutEarlyArrivals(context, pool, isOnHold ? [] : additions);
-  const owed = growth.demand.readyFixed.filter((each) => each.pool === pool.name).flatMap(({ addresses }) => addresses);
-  const fixed = RangeSet.of(owed).with(idleKept.ranges);
-  const { ordinary, last, isContested } = positionAdditions(context, pool, arrived, fixed, growth);
-  const needed = new RangeSet([...own, ...staying, ...ordinary, ...last]);
-  const { lingering, drained } = leavingEntries(context, pool, needed);
-  const reserved = reservedSince(context, pool, growth.demand, owed, isContested);
+function publishPool(context: PlanContext, start: Pool, live: LiveDemand, growth: Growth): PublishedPool {
+  const { name, record, policy, object, entries: before } = start;
+  const isOnHold = mustWait(context, start);
+  const offerNow = (pool: Pool): PoolOffer => {
+    const offer = offerOf(context, pool);
+    return { ...offer, additions: isOnHold ? [] : withoutEarlyArrivals(context, pool, offer.additions) };
+  };
 
-  // An entry that is leaving stays in the record until it is seen to be gone, or it would pass for hand-written.
-  const stillOurs = live.with(staying);
-  const kept = record.entries.flatMap((entry) => stillOurs.inside(entry));
-  const tail = kept.findLastIndex((entry) => !fixed.covers(entry)) + 1;
-  const inOrder = [...kept.slice(0, tail), ...ordinary, ...kept.slice(tail), ...last];
-  const entries = rejoined(inOrder, arrived, written, fixed);
-  const stillOwn = new RangeSet([...pool.entries.own, ...own]);
-  const addresses = ownRanges(pool).flatMap((range) => stillOwn.inside(range));
-  const created =
-    entries.length + addresses.length > 0 && (record.created || !object.exists || pool.entries.own.length > 0);
+  // A closed address is on offer only to a Service that would be given it, and only while no other would take it first.
+  const owners = growth.demand.readyFixed.filter((each) => each.pool === name);
+  const owed = RangeSet.of(owners.flatMap(({ addresses }) => addresses));
+  let pool = start.asked.size + owed.size > 0n ? { ...start, asked: owed } : start;
+  let offer = offerNow(pool);
+  const contention = owners.length > 0 ? contentionIn(context, pool, owners, rangesOn(offer), growth) : undefined;
+  if (contention?.contested.ranges.length) {
+    pool = withClosure({ ...pool, asked: owed.without(contention.contested) }, 'contested', contention.contested);
+    offer = offerNow(pool);
+  }
+  for (const cause of offer.refusals) context.decide.condition(poolCondition(pool, cause));
 
+  const needed = new RangeSet(rangesOn(offer));
+  const lingering = lingeringEntries(context, pool, offer, needed, live);
   const wanted = (isOnHold ? new RangeSet(object.entries.flatMap((entry) => needed.inside(entry))) : needed).with(
     lingering,
   );
-  const publication = {
-    policy,
-    entries: [...addresses, ...entries].flatMap((entry) => wanted.inside(entry)),
-    written: written.with([...addresses, ...entries]),
-    note: noteOf(pool),
-    created,
-    reserved: reserved !== undefined,
-  };
+  const { entries, addresses } = nextEntries(pool, offer, owed);
+  const created = entries.length + addresses.length > 0 && (record.created || !object.exists || before.own.length > 0);
+  const since = record.reservedSince ?? (contention?.needsReserving && policy.declared ? context.now : undefined);
+  const reserved = contention && since !== undefined && context.decide.waitUntil(since + ALLOCATOR_WAIT_MS);
+
   return {
-    pool: withRecord(pool, { entries, addresses, created, reservedSince: reserved }),
-    publication,
-    drained,
+    pool: withRecord(pool, { entries, addresses, created, reservedSince: reserved ? since : undefined }),
+    publication: {
+      policy,
+      entries: [...addresses, ...entries].flatMap((entry) => wanted.inside(entry)),
+      written: before.written.with([...addresses, ...entries]),
+      last: [...(pool.goingLast ?? []), ...(contention?.last.ranges ?? [])],
+      note: noteOf(pool, addresses),
+      created,
+      reserved: reserved === true,
+      onlyFor: pool.onlyFor,
+    },
+    withheld: offer.withheld,
+    contested: contention?.causes ?? new Map(),
+  };
+}
+
+/** What the record is to say. An entry that is leaving stays there until it is seen to be gone, or it would pass for hand-written. */
+function nextEntries(pool: Pool, offer: PoolOffer, owed: RangeSet): { entries: Range[]; addresses: Range[] } {
+  const { live, written, own } = pool.entries;
+  const stillOurs = live.with(offer.staying);
+  const unrecorded = written.without(new RangeSet(pool.record.entries)).ranges;
+  const kept = [...pool.record.entries, ...unrecorded].flatMap((entry) => stillOurs.inside(entry));
+  const added = offer.additions.flatMap(({ block, range }) => (block ? range : []));
+  const inOrder = [
+    ...kept,
+    ...added.filter((range) => !owed.covers(range)),
+    ...added.filter((range) => owed.covers(range)),
+  ];
+  const ownAdded = offer.additions.flatMap(({ block, range }) => (block ? [] : range));
+  const stillOwn = new RangeSet([...own, ...ownAdded]);
+  return {
+    entries: rejoined(inOrder, offer.additions, written),
+    addresses: ownRanges(pool).flatMap((range) => stillOwn.inside(range)),
   };
 }
 
@@ -100,57 +130,51 @@ function mustWait(context: PlanContext, pool: Pool): boolean {
   return isClaiming || awaitsConfirmation(context, pool);
 }
 
-function withoutEarlyArrivals(
-  { decide }: PlanContext,
-  pool: Pool,
-  additions: readonly Addition[],
-): readonly Addition[] {
+function withoutEarlyArrivals({ decide }: PlanContext, pool: Pool, additions: Addition[]): Addition[] {
   if (!pool.record.intents.some(({ order }) => pool.provider.busy.has(order))) return additions;
-  return additions.filter(({ block }) => !decide.waitUntil(block.since + SIBLINGS_MS));
+  return additions.filter(({ block }) => !block || !decide.waitUntil(block.since + SIBLINGS_MS));
 }
 
-/**
- * A block that comes back after a drain is one entry again, in the place of its first piece. One with a `fixed` address
- * stays in pieces, since their order is what keeps that address for its Service.
- */
-function rejoined(entries: Range[], additions: readonly Addition[], written: RangeSet, fixed: RangeSet): Range[] {
-  const wholes = new Set(additions.flatMap(({ block }) => block.usable).filter((range) => written.overlaps(range)));
+/** A block that is all on offer again is one entry, in the place of its first piece. */
+function rejoined(entries: Range[], additions: readonly Addition[], written: RangeSet): Range[] {
+  const wholes = new Set(
+    additions.flatMap(({ block }) => block?.usable ?? []).filter((range) => written.overlaps(range)),
+  );
   if (wholes.size === 0) return entries;
   const listed = new RangeSet(entries);
-  const complete = [...wholes].filter((whole) => listed.covers(whole) && !fixed.overlaps(whole));
+  const complete = [...wholes].filter((whole) => listed.covers(whole));
   const items = entries.map((range) => ({ range }));
   return rejoin(items, complete, (range) => [{ range }]).map(({ range }) => range);
 }
 
-/** Since when the pool is closed to Services that would take any address, while others collect the fixed ones `owed` to them. */
-function reservedSince(
-  { now, decide }: PlanContext,
-  { name, policy, record, entries }: Pool,
-  demand: Demand,
-  owed: readonly Address[],
-  isContested: boolean,
-): number | undefined {
-  if (owed.length === 0) return undefined;
-  const isComingBack = owed.some((address) => entries.written.has(address) && !entries.live.has(address));
-  const hasRivals = demand.anyAddress.some(({ growable }) => growable.includes(name));
-  const since =
-    record.reservedSince ?? (policy.declared && hasRivals && (isContested || isComingBack) ? now : undefined);
-  return since !== undefined && decide.waitUntil(since + ALLOCATOR_WAIT_MS) ? since : undefined;
-}
+const WHY_TAKEN_OUT: Partial<Record<Withheld['reason'], string>> = {
+  lost: 'its block is lost',
+  excluded: 'it is excluded',
+  draining: 'it is draining',
+  cluster: 'the cluster uses it',
+  kept: 'it is kept',
+  remembered: 'it was held by request',
+  spill: 'a preferred pool can still grow',
+};
 
-function describe({ unwritable, memory }: PlanContext, { pool, publication, drained }: PublishedPool): Action[] {
+function describe({ unwritable, memory }: PlanContext, { pool, publication, withheld }: PublishedPool): Action[] {
   const present = pool.entries.live.with(pool.entries.own);
   const missing = publication.entries.flatMap((entry) => present.outside(entry));
   const isRetry = unwritable.has(pool.name);
   const isWiped = (range: Range): boolean =>
     !isRetry && pool.entries.written.covers(range) && !memory?.takenOut.get(pool.name)?.covers(range);
   const [wiped, fresh] = [missing.filter(isWiped), missing.filter((range) => !isWiped(range))];
+  const gone = withheld.length > 0 ? present.without(new RangeSet(publication.entries)) : undefined;
+  const takenOutFor = (reason: string): Range[] =>
+    withheld.flatMap((each) => (each.reason === reason ? (gone?.inside(each.range) ?? []) : []));
   const action = (type: Action['type'], ranges: readonly Range[], reason: string): Action[] =>
     ranges.length === 0 ? [] : [{ type, pool: pool.name, subject: describeRanges(ranges), reason }];
   return [
     ...action('restore', wiped, 'it was missing from the pool'),
     ...action('publish', fresh, 'it is ready for use'),
-    ...action('narrow', drained, 'it is draining, and no Service holds it'),
+    ...Object.entries(WHY_TAKEN_OUT).flatMap(([reason, why]) =>
+      action('narrow', takenOutFor(reason), `${why}, and no Service holds it`),
+    ),
   ];
 }
 
@@ -162,7 +186,7 @@ function withEntryActions(change: Change, actions: readonly Action[]): Change {
 }
 
 /** What the pool object is to say about whose its entries are. */
-function noteOf({ record, object, synced, awaitsTakeOver }: Pool): EntryNote {
+function noteOf({ record, object, synced, awaitsTakeOver }: Pool, own: readonly Range[]): EntryNote {
   // Until every block has been found, the old note may know more than the record.
   const old = synced && !awaitsTakeOver ? undefined : object.note;
   // A provider's entry that the record lacks stays noted while it stands there, or it would pass for hand-written.
@@ -174,5 +198,6 @@ function noteOf({ record, object, synced, awaitsTakeOver }: Pool): EntryNote {
   return {
     carved: addressesOf(true, old?.carved.ranges),
     granted: addressesOf(false, old?.granted.ranges ?? standing),
+    own: new RangeSet(own),
   };
 }

@@ -1,7 +1,6 @@
 // Decides which blocks drain: those that are retired, and those that the pool's settings would no longer yield. This runs
 // before the pools grow, so that a draining block is not counted as room.
 import { FAMILIES, type Family } from '../../addresses/address.ts';
-import type { Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { cached } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
@@ -10,13 +9,13 @@ import { type BlockRecord, nameOf } from '../../ledger/types.ts';
 import { providerOf } from '../../providers/state.ts';
 import { describeRanges } from '../../targets/entry-list.ts';
 import type { PlanContext } from '../context.ts';
-import { ALLOCATOR_WAIT_MS, type LiveDemand } from '../demand/queue.ts';
-import { isRetired, mayDrainByItself, misfitOf, offLimitsIn } from '../fit.ts';
+import type { LiveDemand } from '../demand/queue.ts';
+import { isRetired, mayDrainByItself, misfitOf, type OffLimits, offLimitsIn } from '../fit.ts';
 import { whyNotOrder } from '../grow/limits.ts';
 import { sizeLimits } from '../grow/sizing.ts';
 import { closedOwnRanges } from '../own-addresses.ts';
 import { blockAction, type Inventory, mapBlocks, mapPools, type Pool, poolCondition } from '../pool.ts';
-import { capacityOf } from '../pool-entries.ts';
+import { capacityOf, closedIn, withClosure } from '../offer/offer.ts';
 import { failedStep, retriedRefusal } from '../status/delays.ts';
 
 type ServingBlock = BlockRecord<'active' | 'draining'>;
@@ -28,6 +27,8 @@ interface Scarcity {
   readonly hasWaitingService: boolean;
 }
 
+const NOTHING: OffLimits = { excluded: [], cutOff: [] };
+
 type ScarcityIn = (family: Family) => Scarcity | undefined;
 
 export function drain(context: PlanContext, inventory: Inventory, live: LiveDemand): Inventory {
@@ -37,13 +38,14 @@ export function drain(context: PlanContext, inventory: Inventory, live: LiveDema
       isIn(block, 'active', 'draining') ? nextState(context, start, block, scarcityIn) : block,
     );
     const serving = pool.record.blocks.filter((block) => isIn(block, 'active', 'draining'));
-    const ofBlocks = serving.flatMap((block) => closedIn(context, pool, block, scarcityIn));
-    const closed = new RangeSet([...closedOwnRanges(pool), ...ofBlocks]);
+    const ofBlocks = serving.map((block) => leavingOf(context, pool, block, scarcityIn));
+    const excluded = new RangeSet(ofBlocks.flatMap((each) => each.excluded));
+    const draining = new RangeSet([...closedOwnRanges(pool), ...ofBlocks.flatMap((each) => each.cutOff)]);
     reportRetiredByHand(context, pool);
-    if (closed.ranges.length === 0) return pool;
+    if (excluded.ranges.length + draining.ranges.length === 0) return pool;
     // At its cap, a pool gets room by releasing a block.
     const stalled = FAMILIES.filter((family) => (scarcityIn(family)?.cause.reason ?? 'CapReached') !== 'CapReached');
-    return { ...pool, drain: { closed, asked: askedOf(context, pool, closed), quietAt: quietAt(pool, live), stalled } };
+    return withClosure(withClosure({ ...pool, stalled }, 'excluded', excluded), 'draining', draining);
   });
 }
 
@@ -80,22 +82,22 @@ function nextState(context: PlanContext, pool: Pool, block: ServingBlock, scarci
 }
 
 /** The addresses of the block that are no longer offered. An exclusion never waits: something else may be using it. */
-function closedIn(context: PlanContext, pool: Pool, block: ServingBlock, scarcityIn: ScarcityIn): readonly Range[] {
-  if (block.state === 'draining') return block.usable;
+function leavingOf(context: PlanContext, pool: Pool, block: ServingBlock, scarcityIn: ScarcityIn): OffLimits {
+  if (block.state === 'draining') return { excluded: [], cutOff: block.usable };
   const { excluded, cutOff } = offLimitsIn(pool, block);
   if (!mayDrainByItself(pool, block)) {
     // What is usable of an adopted block is its provider's word, and follows the exclusions already.
-    if (excluded.length === 0 || block.kind === 'adopted') return [];
+    if (excluded.length === 0 || block.kind === 'adopted') return NOTHING;
     const message = `${describeRanges(excluded)} is excluded, but stays in pool ${pool.name}, because releaseAfter is never.`;
     reportWaiting(context, pool, message, `List ${nameOf(block)} under retire.`);
-    return [];
+    return NOTHING;
   }
   const scarcity = cutOff.length > 0 && !pool.policy.paused ? scarcityIn(block.family) : undefined;
   const isOnOffer = (): boolean => cutOff.every((range) => pool.entries.live.covers(range));
-  if (!scarcity || !(scarcity.hasWaitingService || isOnOffer())) return [...excluded, ...cutOff];
+  if (!scarcity || !(scarcity.hasWaitingService || isOnOffer())) return { excluded, cutOff };
   const subject = `${describeRanges(cutOff)} (it is outside the ranges of ${pool.provider.name})`;
   reportScarcity(context, pool, subject, scarcity.cause);
-  return excluded;
+  return { excluded, cutOff: [] };
 }
 
 function reportWaiting({ decide }: PlanContext, pool: Pool, message: string, fix: string): void {
@@ -161,34 +163,5 @@ function closing(pool: Pool, isLeaving: (block: BlockRecord) => boolean): RangeS
     const { excluded, cutOff } = offLimitsIn(pool, block);
     return mayDrainByItself(pool, block) ? [...excluded, ...cutOff] : [];
   });
-  return new RangeSet([...closedOwnRanges(pool), ...ofBlocks]);
-}
-
-/**
- * The closed addresses that a Service asks for and would be given. One that it asks for in vain stays out of the pool,
- * where it would lie open to anybody.
- */
-function askedOf({ mentioned, held, model }: PlanContext, pool: Pool, closed: RangeSet): RangeSet {
-  const barred = new RangeSet(closed.ranges.flatMap((range) => pool.entries.barred.inside(range)));
-  const unheld = new RangeSet(closed.ranges.flatMap((range) => mentioned.inside(range)))
-    .without(held)
-    .without(barred.without(new RangeSet(pool.entries.own)));
-  if (unheld.ranges.length === 0) return unheld;
-  const { readyFixed, fixed } = model.demand(new Map([[pool.name, unheld.with(pool.object.entries).ranges]]));
-  return RangeSet.of([
-    ...readyFixed.flatMap(({ addresses }) => addresses),
-    ...fixed.flatMap(({ service, halfIn }) => (halfIn === pool.name ? service.mentioned : [])),
-  ]);
-}
-
-/**
- * When the allocator can no longer be about to serve a Service from this pool. Until then it may give out 192.0.2.1 in the
- * very instant in which that address leaves.
- */
-function quietAt({ name }: Pool, { demand, queue }: LiveDemand): number {
-  return demand.anyAddress.reduce((latest, { service, tiers }) => {
-    const since = queue.readySince.get(service.uid);
-    if (since === undefined || !tiers.some((tier) => tier.includes(name))) return latest;
-    return Math.max(latest, Math.max(since, queue.progressAt) + ALLOCATOR_WAIT_MS);
-  }, 0);
+  return closedIn(pool).with([...closedOwnRanges(pool), ...ofBlocks]);
 }

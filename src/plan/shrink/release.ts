@@ -5,7 +5,7 @@ import { type BlockRecord, isBilled } from '../../ledger/types.ts';
 import { providerOf } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
 import { blockAction, type Inventory, ownerOf, poolIn, recordsIn, replaceBlock } from '../pool.ts';
-import { isInUse } from '../pool-entries.ts';
+import { isInUse, isListedAsOwn } from '../pool-entries.ts';
 import { hasRunFor, withTimer } from './timer.ts';
 
 type LeavingBlock = BlockRecord<'withdrawn' | 'releasing'>;
@@ -16,7 +16,9 @@ export function releaseWithdrawn(context: PlanContext, start: Inventory, name: s
   return outgoing.reduce((inventory, block) => {
     const isInPool = block.usable.some((range) => pool.entries.live.overlaps(range));
     if (isIn(block, 'gone'))
-      return isInPool || isBilled(block) ? inventory : replaceBlock(inventory, name, block, remove(block));
+      return isInPool || isBilled(block) || isListedAsOwn(context, block)
+        ? inventory
+        : replaceBlock(inventory, name, block, remove(block));
     // An allocator that is stuck on an old config may still assign what has been taken out, so the grace starts again.
     if (isInPool || context.model.frozenBy)
       return replaceBlock(inventory, name, block, withTimer(context, block, false));

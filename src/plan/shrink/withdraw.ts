@@ -1,6 +1,7 @@
 // Withdraws the blocks that have been idle for releaseAfter: surplus ones, drained ones, and those never attached.
 import type { Family } from '../../addresses/address.ts';
-import { RangeSet } from '../../addresses/range-set.ts';
+import type { Range } from '../../addresses/range.ts';
+import { EVERYTHING, RangeSet } from '../../addresses/range-set.ts';
 import { formatDuration } from '../../core/durations.ts';
 import { enter, isIn, remove } from '../../ledger/lifecycle.ts';
 import { type BlockRecord, nameOf } from '../../ledger/types.ts';
@@ -10,9 +11,13 @@ import { isRetired, misfitOf } from '../fit.ts';
 import type { Balance } from '../grow/capacity.ts';
 import { whyNotAttached } from '../inventory/attachment.ts';
 import { blockAction, mapBlocks, type Pool, poolCondition } from '../pool.ts';
-import { capacityOf, isInUse, mayBeEmptied } from '../pool-entries.ts';
+import { capacityOf, closedIn } from '../offer/offer.ts';
+import { isInUse, mayBeEmptied } from '../pool-entries.ts';
 import { isReachable } from './release.ts';
 import { hasRunFor, withTimer } from './timer.ts';
+
+/** How long before its withdrawal a block goes to the end of its pool's list. */
+const LAST_PLACE_MS = 10_000;
 
 /** `isAwaited`: a waiting Service may use this pool, so the allocator could put it into the very block that is leaving. */
 export function withdrawSurplus(
@@ -25,25 +30,24 @@ export function withdrawSurplus(
   const { releaseAfter, paused } = pool.policy;
   const surplus = surplusBlocks(context, pool, balance);
   const candidates = paused || isAwaited || !pool.synced || context.model.frozenBy ? [] : [...surplus];
-  const due = candidates.filter(
-    (block) =>
-      hasRunFor(context, withTimer(context, block, true), releaseAfter) &&
-      isReachable(context, block) &&
-      !awaitsServices(context, pool, block),
+  const isIdleFor = (block: BlockRecord, ms: number): boolean =>
+    hasRunFor(context, withTimer(context, block, true), ms) && isReachable(context, block);
+  const lead = context.model.followsListOrder ? Math.min(LAST_PLACE_MS, releaseAfter / 2) : 0;
+  const soon = candidates.filter((block) => isIdleFor(block, releaseAfter - lead));
+  const misplaced = context.model.followsListOrder ? aheadOfRoom(pool, soon, balance, demand) : [];
+  const due = soon.filter(
+    (block) => isIdleFor(block, releaseAfter) && !awaitsServices(context, pool, block) && !misplaced.includes(block),
   );
   // The blocks' capacities need not add up, since an allocator may merge entries before it trims their ends.
   const freeWithout = (): number =>
-    demand.free(
-      pool.name,
-      balance.family,
-      new RangeSet([...due.flatMap(({ usable }) => usable), ...(pool.drain?.closed.ranges ?? [])]),
-    );
+    demand.free(pool.name, balance.family, closedIn(pool).with(due.flatMap(({ usable }) => usable)));
   while (due.length > 0 && freeWithout() < balance.taken + balance.headroomToKeep) due.pop();
 
   const leaving = new Set(due.length > 0 && context.decide.requireFreshList() ? due : []);
   for (const block of leaving)
     context.decide.action(blockAction('withdraw', pool, block, `idle for ${formatDuration(releaseAfter)}`));
-  return mapBlocks(pool, (block) => {
+  const goingLast = [...(pool.goingLast ?? []), ...misplaced.flatMap(({ usable }) => usable)];
+  return mapBlocks(misplaced.length > 0 ? { ...pool, goingLast } : pool, (block) => {
     if (!isIn(block, 'active') || !isReleasable(block, balance)) return block;
     // The timer runs only while the block is both idle and surplus, so that headroom does not flap.
     return leaving.has(block) ? enter(block, 'withdrawn', context.now) : withTimer(context, block, surplus.has(block));
@@ -61,6 +65,24 @@ function awaitsServices({ decide }: PlanContext, pool: Pool, block: BlockRecord)
     }),
   );
   return true;
+}
+
+/**
+ * The blocks that have free addresses behind them in the pool's list. An allocator that takes the first free address would
+ * put a newcomer into such a block just as it leaves. At the end of the list, that takes a pool which is otherwise full.
+ */
+function aheadOfRoom(
+  { name, object }: Pool,
+  blocks: readonly BlockRecord[],
+  { family }: Balance,
+  demand: Demand,
+): BlockRecord[] {
+  if (blocks.length === 0) return [];
+  const idle = new RangeSet(blocks.flatMap(({ usable }) => usable));
+  const hasRoom = (entry: Range): boolean =>
+    !idle.covers(entry) && demand.free(name, family, EVERYTHING.without(new RangeSet([entry]))) > 0;
+  const ahead = new RangeSet(object.entries.slice(0, Math.max(0, object.entries.findLastIndex(hasRoom))));
+  return blocks.filter(({ usable }) => usable.some((range) => ahead.overlaps(range)));
 }
 
 function isReleasable(block: BlockRecord, { family }: Balance): boolean {
@@ -94,7 +116,6 @@ type Balances = Readonly<Record<Family, Balance>>;
 /** By the time that a draining block is idle, none of its addresses is in the pool. */
 export function withdrawDrained(context: PlanContext, pool: Pool, balances: Balances): Pool {
   const { releaseAfter, paused } = pool.policy;
-  if (!pool.drain) return pool;
   return mapBlocks(pool, (block) => {
     if (!isIn(block, 'draining')) return block;
     const isIdle = !isInUse(context, pool, block) && !block.usable.some((range) => pool.entries.live.overlaps(range));
@@ -113,9 +134,12 @@ export function withdrawDrained(context: PlanContext, pool: Pool, balances: Bala
 }
 
 /** A block that drains by itself is the pool's last resort until the room that replaces it has come. */
-function isReplaced({ synced, drain }: Pool, { family, free, incoming, taken, headroom, shortfall }: Balance): boolean {
+function isReplaced(
+  { synced, stalled }: Pool,
+  { family, free, incoming, taken, headroom, shortfall }: Balance,
+): boolean {
   const isOnItsWay = free < taken + headroom && (incoming > 0 || shortfall > 0);
-  return synced && !isOnItsWay && !drain?.stalled.includes(family);
+  return synced && !isOnItsWay && !stalled?.includes(family);
 }
 
 /** Gives up a block that is billed and was never attached, once nobody has waited for it for releaseAfter. */

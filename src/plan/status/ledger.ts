@@ -8,7 +8,7 @@ export function nextLedger(context: PlanContext, inventory: Inventory): Ledger {
   const records = recordsIn(inventory).map((record) => {
     const leftover = isLeftover(context.policies, record.name);
     // Once the pool has left the config, its own addresses count as hand-written.
-    return { ...record, leftover, addresses: leftover ? [] : record.addresses };
+    return { ...record, leftover, ...(leftover && { addresses: [], remembered: [] }) };
   });
   return inStoredOrder(context, records).filter(holdsAnything);
 }

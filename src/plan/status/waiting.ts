@@ -25,6 +25,7 @@ export function explainWaiting(
   { pools }: Inventory,
   live: LiveDemand,
   growth: Growth,
+  contested: ReadonlyMap<string, Cause>,
 ): Waiting[] {
   const { demand, pending, placed, unplaced } = growth;
   const delayIn = cached((name: string | undefined) => {
@@ -46,7 +47,7 @@ export function explainWaiting(
   const listedIn = cached((pool: string) => new RangeSet(context.observation.pool(pool).entries));
   const forPublication = demand.readyFixed.map(({ service, addresses, pool }) => {
     const isListed = !pools.has(pool) || addresses.every((address) => listedIn(pool).has(address));
-    return waiting(service, isListed ? withRoomIn(pool) : (delayIn(pool) ?? ORDERING));
+    return waiting(service, isListed ? withRoomIn(pool) : (contested.get(service.uid) ?? delayIn(pool) ?? ORDERING));
   });
 
   // A Service that blocks the others goes on doing so until there is room for it.

@@ -10,6 +10,8 @@ import { type EntryNotes, readNotes } from '../entry-notes.ts';
 import { applierOf, gitOpsToolOf } from '../gitops.ts';
 
 export const GLOBAL = 'global';
+/** Lists the keys that poolsync keeps although they are empty, so that it can tell them from the user's. */
+export const EMPTY_KEYS = 'applied.poolsync.io/empty-keys';
 
 export interface PoolKey {
   readonly key: string;
@@ -26,6 +28,7 @@ export interface ConfigMapRecord {
   readonly ours: boolean;
   readonly annotations: Readonly<Record<string, string>>;
   readonly notes: EntryNotes;
+  readonly emptyKeys: readonly string[];
   readonly gitOpsTool: string | undefined;
   readonly appliedBy: string | undefined;
   readonly data: ReadonlyMap<string, string>;
@@ -63,6 +66,7 @@ export function readConfigMap(object: V1ConfigMap): ConfigMapRecord {
     ours: isOurs(object),
     annotations: ourAnnotations(object.metadata?.annotations),
     notes: readNotes(object.metadata?.annotations),
+    emptyKeys: object.metadata?.annotations?.[EMPTY_KEYS]?.split(',') ?? [],
     gitOpsTool: gitOpsToolOf(object),
     appliedBy: applierOf(object),
     data,

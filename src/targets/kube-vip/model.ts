@@ -96,7 +96,13 @@ export class KubeVipModel implements Model {
   leaveOut(pool: string): RangeLookup {
     return lookupBy((range) => [
       ...this.#kept.inside(range),
-      ...this.#unseen(pool, range).map(({ address }) => single(address)),
+      // What is only among externalIPs is the planner's to withhold, or not.
+      ...this.#unseen(pool, range)
+        .filter(
+          ({ service, address }) =>
+            !service.external?.includes(address) || service.held.includes(address) || service.specAddress === address,
+        )
+        .map(({ address }) => single(address)),
     ]);
   }
 
@@ -128,13 +134,6 @@ export class KubeVipModel implements Model {
 
     const joinable: Demand['joinable'] = (pool, family) =>
       family === 4 && hasAddresses(pool, 4) ? this.#portsInUse(pool) : [];
-    // Only addresses that the global pool has now count. If planned ones did, a namespace would be served from an
-    // order meant for the global pool, and its own pool would never be created.
-    const globalHasRoom = cached((family: Family) => free(GLOBAL, family) > 0);
-    const fitsGlobal = ({ families, sharing }: Omit<AnyAddressRequest, 'tiers'>): boolean =>
-      families.some(globalHasRoom) ||
-      (sharing !== undefined &&
-        joinable(GLOBAL, 4, '').some((taken) => sharing.ports.every((port) => !taken.has(port))));
 
     const anyAddress: AnyAddressRequest[] = [];
     const stuck: StuckService[] = [];
@@ -146,11 +145,9 @@ export class KubeVipModel implements Model {
         stuck.push({ service, cause: lasting });
         continue;
       }
-      const hasKey = pool === GLOBAL || ownKey(this.#state.configMap, pool) !== undefined || hasAddresses(pool);
       const request = this.#request(service, service.request, pool);
-      const tiers = !hasKey && this.#fallsBack(service) && fitsGlobal(request) ? [[pool], [GLOBAL]] : [[pool]];
       const unreadable = isTrapped(service) ? undefined : this.#failures.unreadableIn(pool)[0];
-      anyAddress.push(extended(request, { tiers, blockedBy: unreadable && blockedBy(unreadable) }));
+      anyAddress.push(extended(request, { tiers: [[pool]], blockedBy: unreadable && blockedBy(unreadable) }));
     }
     // A Service with an empty address annotation fails all other allocations, so it gets free addresses first.
     anyAddress.sort((a, b) => Number(b.nudge?.urgent) - Number(a.nudge?.urgent));
@@ -165,8 +162,13 @@ export class KubeVipModel implements Model {
     };
   }
 
-  changes(publications: readonly Publication[]): Change[] {
-    return configMapChanges(this.#state.ref, this.#state.configMap, publications);
+  changes(publications: readonly Publication[], { isPartial } = { isPartial: false }): Change[] {
+    return configMapChanges(
+      this.#state.ref,
+      this.#state.configMap,
+      publications,
+      isPartial ? undefined : this.#managed,
+    );
   }
 
   conditions(publications: readonly Publication[]): Condition[] {
@@ -208,13 +210,6 @@ export class KubeVipModel implements Model {
       .unreadableIn(pool)
       .find((other) => !isTrapped(other) || this.#poolOf(other) !== pool);
     return this.#state.unread ?? this.#failures.malformedValue(pool) ?? (unreadable && blockedBy(unreadable));
-  }
-
-  /** Until its own key exists, a namespace is served from the global pool, if that works. */
-  #fallsBack(service: KubeVipService): boolean {
-    return (
-      !this.#failures.malformedValue(GLOBAL) && this.#failures.unreadableIn(GLOBAL).every((other) => other === service)
-    );
   }
 
   #poolOf({ namespace }: KubeVipService): string {

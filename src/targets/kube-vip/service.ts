@@ -62,30 +62,34 @@ export function serviceResource(
       // An empty status means nothing: kube-vip fills it only once the Service has endpoints.
       const isWaiting = isHandled && !annotation && !spec.loadBalancerIP;
       const given = { annotation: KUBE_VIP_ADDRESSES, list };
-      return Object.assign(
-        readService(object, { given, asksToMove: !isAssigned(object) }, addressAnnotations, previous, now),
-        {
-          resourceVersion: isWaiting ? (metadata.resourceVersion ?? '') : '',
-          isHandled,
-          labelled,
-          awaitsLabel: isHandled && !labelled && !isWaiting && !spec.loadBalancerIP,
-          unreadable: isUnreadable ? shortened(annotation) : undefined,
-          isListCut: list.isCut,
-          specAddress: parseAddress(spec.loadBalancerIP ?? ''),
-          ports: numbers,
-          listeners: ports.every(isTcp)
-            ? numbers
-            : ports.map((each) => (isTcp(each) ? String(each.port) : `${each.port}/${String(each.protocol)}`)),
-          request: isWaiting
-            ? {
-                families: sharedFamilies((spec.ipFamilies ?? ['IPv4']).map((family) => (family === 'IPv6' ? 6 : 4))),
-                policy: spec.ipFamilyPolicy ?? 'SingleStack',
-                nudge: shortened(metadata.annotations?.[NUDGE] ?? ''),
-                shown: readAddressList(object.status?.loadBalancer?.ingress?.map(({ ip }) => ip).join()).addresses,
-              }
-            : undefined,
-        },
-      );
+      const specAddress = parseAddress(spec.loadBalancerIP ?? '');
+      // Only an allocation leaves the label, the annotation and the field together.
+      const reading = {
+        given,
+        asksToMove: !isAssigned(object),
+        isAssigned: labelled && specAddress === list.addresses[0],
+      };
+      return Object.assign(readService(object, reading, addressAnnotations, previous, now), {
+        resourceVersion: isWaiting ? (metadata.resourceVersion ?? '') : '',
+        isHandled,
+        labelled,
+        awaitsLabel: isHandled && !labelled && !isWaiting && !spec.loadBalancerIP,
+        unreadable: isUnreadable ? shortened(annotation) : undefined,
+        isListCut: list.isCut,
+        specAddress,
+        ports: numbers,
+        listeners: ports.every(isTcp)
+          ? numbers
+          : ports.map((each) => (isTcp(each) ? String(each.port) : `${each.port}/${String(each.protocol)}`)),
+        request: isWaiting
+          ? {
+              families: sharedFamilies((spec.ipFamilies ?? ['IPv4']).map((family) => (family === 'IPv6' ? 6 : 4))),
+              policy: spec.ipFamilyPolicy ?? 'SingleStack',
+              nudge: shortened(metadata.annotations?.[NUDGE] ?? ''),
+              shown: readAddressList(object.status?.loadBalancer?.ingress?.map(({ ip }) => ip).join()).addresses,
+            }
+          : undefined,
+      });
     },
   };
 }

@@ -77,7 +77,7 @@ function observe(state: KubeVipState): Observation {
       const key = ownKey(configMap, name);
       return {
         ref,
-        exists: key !== undefined,
+        exists: key !== undefined && !(key.value === '' && configMap.emptyKeys.includes(key.key)),
         ours: configMap.ours,
         needsInvitation: false,
         mayBeEmptied: true,

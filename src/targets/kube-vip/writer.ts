@@ -6,12 +6,14 @@ import type { Change, Publication } from '../contract.ts';
 import { editEntries, type Entry, sameEntries } from '../entry-list.ts';
 import { takenOver } from '../gitops.ts';
 import { ENTRY_NOTES, writeNotes } from '../entry-notes.ts';
-import { type ConfigMapRecord, newKeyName, ownKey, type PoolKey } from './config-map.ts';
+import { type ConfigMapRecord, EMPTY_KEYS, GLOBAL, newKeyName, ownKey, type PoolKey } from './config-map.ts';
 
+/** `serving` are all managed pools that are not retired, if that is known. */
 export function configMapChanges(
   { namespace, name }: ObjectRef,
   configMap: ConfigMapRecord,
   publications: readonly Publication[],
+  serving: ReadonlySet<string> | undefined,
 ): Change[] {
   const edits = publications.map((publication) => ({
     pool: publication.policy.name,
@@ -21,14 +23,17 @@ export function configMapChanges(
   // All keys share the label, which ends every take-over. So it waits for any that is held back.
   const policies = publications.map(({ policy }) => policy);
   const taken = policies.some(({ heldBack }) => heldBack) ? [] : policies.filter(({ isTakingOver }) => isTakingOver);
-  if (pools.length + taken.length === 0) return [];
+  const edited = new Map(edits.flatMap(({ values }) => values));
+  const emptyKeys = keepEmptyKeys(configMap, edited, serving);
+  const data = Object.fromEntries([...edited].filter(([key, value]) => value !== (configMap.data.get(key) ?? null)));
+  if (Object.keys(data).length + taken.length === 0) return [];
 
-  const data = Object.fromEntries(edits.flatMap(({ values }) => values));
   const annotations = {
     [ENTRY_NOTES]: writeNotes(
       configMap.notes,
       publications.filter(({ policy }) => pools.includes(policy.name)),
     ),
+    ...(emptyKeys.length > 0 && { [EMPTY_KEYS]: emptyKeys.join() }),
   };
   const at = { kind: CONFIG_MAP, namespace, name };
   const write: Write =
@@ -49,7 +54,7 @@ export function configMapChanges(
           body: {
             metadata: {
               resourceVersion: configMap.resourceVersion,
-              annotations,
+              annotations: configMap.emptyKeys.length > 0 ? { [EMPTY_KEYS]: null, ...annotations } : annotations,
               ...(taken.length > 0 && { labels: OUR_LABEL }),
             },
             data,
@@ -57,6 +62,29 @@ export function configMapChanges(
         };
   const actions = taken.map((policy) => takenOver(policy.name, `its key of ConfigMap ${name}`));
   return [{ key: `ConfigMap ${name}`, pools, steps: [{ write, actions }] }];
+}
+
+/**
+ * A namespace without a key is served from the global one, where its Services would get addresses that are not meant for
+ * them. An empty key makes them wait instead. This adds and removes such keys in `edited`, and returns their names.
+ */
+function keepEmptyKeys(
+  configMap: ConfigMapRecord,
+  edited: Map<string, string | null>,
+  serving: ReadonlySet<string> | undefined,
+): string[] {
+  const valueOf = (key: string): string | undefined =>
+    edited.has(key) ? (edited.get(key) ?? undefined) : configMap.data.get(key);
+  const ours = configMap.emptyKeys.filter((key) => valueOf(key) === '');
+  if (!serving) return ours;
+  for (const key of ours) edited.set(key, null);
+  if (valueOf(`cidr-${GLOBAL}`) === undefined && valueOf(`range-${GLOBAL}`) === undefined) return [];
+  const missing = [...serving]
+    .filter((pool) => pool !== GLOBAL && valueOf(`cidr-${pool}`) === undefined)
+    .map((pool) => newKeyName(configMap, pool))
+    .filter((key) => valueOf(key) === undefined);
+  for (const key of missing) edited.set(key, '');
+  return missing;
 }
 
 /** Null removes a key. */

@@ -160,7 +160,15 @@ class MetalLbDemand implements Demand {
       : this.#automaticChoice(service);
     if (growable.length === 0) return NO_ELIGIBLE_POOL;
     const needs = request.policy === 'PreferDualStack' ? 'some' : 'all';
-    this.anyAddress.push({ service, families: service.families, needs, tiers, growable, sharing: sharingOf(service) });
+    this.anyAddress.push({
+      service,
+      families: service.families,
+      needs,
+      tiers,
+      growable,
+      sharing: sharingOf(service),
+      heedsReserving: !named,
+    });
     return undefined;
   }
 

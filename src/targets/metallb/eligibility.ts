@@ -1,8 +1,8 @@
 // Which pools MetalLB lets a Service use, and in what order it tries them.
 import { type Address, endsIn0Or255 } from '../../addresses/address.ts';
-import { append, extended } from '../../core/collections.ts';
+import { append, cached, extended } from '../../core/collections.ts';
 import { matches } from '../../kube/selectors.ts';
-import type { AnyAddressRequest } from '../contract.ts';
+import type { AnyAddressRequest, Ranking } from '../contract.ts';
 import type { NamespaceRecord, PoolShape } from './objects.ts';
 import type { MetalLbService } from './service.ts';
 
@@ -32,12 +32,36 @@ export function rulesOf(shape: PoolShape, allNamespaces: readonly NamespaceRecor
 
 /** Pools with a serviceAllocation come first, by priority. Among equals MetalLB picks at random; this keeps their order. */
 export function byPreference(pools: readonly PoolRules[]): PoolRules[] {
-  const rank = ({ serviceAllocation }: PoolRules): number => {
-    if (!serviceAllocation) return 2 ** 33;
-    const { priority = 0 } = serviceAllocation;
-    return priority > 0 ? priority : 2 ** 32;
-  };
   return pools.toSorted((a, b) => rank(a) - rank(b));
+}
+
+function rank({ serviceAllocation }: PoolRules): number {
+  if (!serviceAllocation) return 2 ** 33;
+  const { priority = 0 } = serviceAllocation;
+  return priority > 0 ? priority : 2 ** 32;
+}
+
+/** `pools` are by name. Undefined if all that MetalLB picks by itself are of one rank. */
+export function rankingOf(pools: ReadonlyMap<string, PoolRules>): Ranking | undefined {
+  const automatic = [...pools.values()].filter((pool) => pool.automatic);
+  if (new Set(automatic.map(rank)).size <= 1) return undefined;
+  const ranks = new Map([...pools].map(([name, pool]) => [name, rank(pool)]));
+  const rankOf = (name: string): number => ranks.get(name) ?? Infinity;
+  const worseThan = cached((limit: number) => automatic.filter((pool) => rank(pool) > limit));
+  // Whatever the serviceSelectors are, a Service may come that matches those of both pools.
+  const meet = (a: PoolRules, b: PoolRules): boolean =>
+    a.namespaces.size === 0 || b.namespaces.size === 0 || [...a.namespaces].some((each) => b.namespaces.has(each));
+  return {
+    rankOf,
+    behind: cached((name: string) => {
+      const pool = pools.get(name);
+      return pool?.automatic ? worseThan(rank(pool)).flatMap((other) => (meet(pool, other) ? other.name : [])) : [];
+    }),
+    passedOver: (service: MetalLbService, name) =>
+      service.request?.pool === '' && !service.request.fixed
+        ? automatic.flatMap((pool) => (rank(pool) < rankOf(name) && pool.admits(service) ? pool.name : []))
+        : [],
+  };
 }
 
 export type PoolChoice = Pick<AnyAddressRequest, 'tiers' | 'growable'>;

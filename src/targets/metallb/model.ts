@@ -4,12 +4,12 @@ import { formatRange, overlaps, type Range } from '../../addresses/range.ts';
 import { cached, extended } from '../../core/collections.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { quote } from '../../core/quote.ts';
-import type { Change, Demand, Layout, Model, PoolPolicy, Publication } from '../contract.ts';
+import type { Change, Demand, Layout, Model, PoolPolicy, Publication, Ranking } from '../contract.ts';
 import { countAddresses, rangesOf } from '../entry-list.ts';
 import { nameSome } from '../service.ts';
 import { Announcing } from './announcing.ts';
 import { demandOf } from './demand.ts';
-import { byPreference, type PoolRules, rulesOf } from './eligibility.ts';
+import { byPreference, type PoolRules, rankingOf, rulesOf } from './eligibility.ts';
 import type { PoolRecord } from './objects.ts';
 import { declaredShape } from './shape.ts';
 import { type MetalLbState, poolRef } from './state.ts';
@@ -18,6 +18,8 @@ import { poolChanges } from './writer.ts';
 export class MetalLbModel implements Model {
   /** MetalLB retries every Service whenever a pool changes, so poolsync never has to conclude that it is stuck. */
   readonly patienceMs = Infinity;
+  readonly followsListOrder = true;
+  readonly ranking: Ranking | undefined;
   readonly frozenBy: Cause | undefined;
 
   readonly #state: MetalLbState;
@@ -51,6 +53,7 @@ export class MetalLbModel implements Model {
     const shapes = [...shaped.map(({ shape }) => shape), ...unmanaged];
     const rules = byPreference(shapes.map((shape) => rulesOf(shape, state.namespaces)));
     this.#rules = new Map(rules.map((each) => [each.name, each]));
+    this.ranking = rankingOf(this.#rules);
     this.frozenBy = invalidPool([...state.pools.values()], unmanaged);
   }
 

@@ -105,6 +105,7 @@ function observe(state: MetalLbState): Observation {
         needsInvitation: live?.ours === false,
         mayBeEmptied: false,
         annotations: live?.annotations ?? {},
+        onlyFor: live?.serviceAllocation?.namespaceSelectors?.length ? undefined : live?.serviceAllocation?.namespaces,
         gitOpsTool: live?.gitOpsTool,
         appliedBy: live?.appliedBy,
         entries: rangesOf(live?.entries ?? []),

@@ -48,14 +48,20 @@ export function poolChanges(namespace: string, publication: Publication, pool: M
       steps.push({
         write,
         actions: [
-          { type: 'delete', pool: name, subject: `IPAddressPool ${name}`, reason: 'its last block is withdrawn' },
+          { type: 'delete', pool: name, subject: `IPAddressPool ${name}`, reason: 'none of its addresses is on offer' },
         ],
       });
     }
     return change(`pool ${name}`, [name], steps);
   }
 
-  const shape = { ...pool.shape, autoAssign: pool.shape.autoAssign && !publication.reserved };
+  const { reserved, onlyFor } = publication;
+  const { namespaceSelectors, ...allocation } = pool.shape.serviceAllocation ?? {};
+  const shape = {
+    ...pool.shape,
+    autoAssign: pool.shape.autoAssign && !reserved,
+    serviceAllocation: onlyFor ? { ...allocation, namespaces: [...onlyFor] } : pool.shape.serviceAllocation,
+  };
   const advertisement = advertisementSteps(namespace, name, advertising);
   if (!live)
     return change(`pool ${name}`, [name], [creationStep(namespace, publication, shape, entries), ...advertisement]);
@@ -146,7 +152,9 @@ function updateSteps(
     ];
     const reason = reserved
       ? 'autoAssign is off until a fixed address has reached its owner'
-      : `set ${settings.join(', ')}`;
+      : publication.onlyFor
+        ? `it admits only ${publication.onlyFor.join(', ')} until their Services are served`
+        : `set ${settings.join(', ')}`;
     steps.push({
       write: { ...at, verb: 'patch', body: [...conditions, ...patch] },
       actions: settings.length > 0 ? updated(reason) : [],

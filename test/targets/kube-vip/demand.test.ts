@@ -120,7 +120,7 @@ describe('fixed addresses', () => {
     ['another class', { ...labelled('10.0.0.17'), labels: {}, spec: { loadBalancerClass: 'example.com/other' } }],
     ['externalIPs', { spec: { type: 'ClusterIP', externalIPs: ['10.0.0.17'] } }],
     ['another namespace', { ...labelled('10.0.0.17'), namespace: 'other' }],
-  ])('one asked for through %s leaves our entry, keeps its block and comes back', (_, fixed) => {
+  ])('one asked for through %s leaves our entry, and keeps its block', (_, fixed) => {
     const fixture = createFixture({ services: { web: {} }, pools: { default: {} } }).run();
     const name = `${fixed.namespace ?? 'default'}/fixed`;
     expect(
@@ -132,7 +132,9 @@ describe('fixed addresses', () => {
     ).toEqual({
       'range-default': '10.0.0.16-10.0.0.16,10.0.0.18-10.0.0.19',
     });
-    expect(fixture.remove(name).run().data()['range-default']).toBe('10.0.0.16-10.0.0.19');
+    // One that was held by request is remembered until its block goes.
+    const rest = fixed.spec?.externalIPs ? '10.0.0.16-10.0.0.19' : '10.0.0.16-10.0.0.16,10.0.0.18-10.0.0.19';
+    expect(fixture.remove(name).run().data()['range-default']).toBe(rest);
     expect(fixture.run(24 * HOUR).data()).toEqual({});
   });
 

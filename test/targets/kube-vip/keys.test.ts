@@ -41,17 +41,7 @@ describe('which key is written', () => {
     const fixture = createFixture({ services: { 'a/web': {} }, pools: { a: {} } }).run();
     fixture.put('a/web', holding('10.0.0.16')).configMap.data['cidr-global'] = '10.0.1.0/24';
     expect(fixture.run().data()).toEqual({ 'cidr-global': '10.0.1.0/24', 'cidr-a': OURS });
-    expect(fixture.remove('a/web').run(DAY).data()).toEqual({ 'cidr-global': '10.0.1.0/24' });
-  });
-
-  test('a namespace pool stays empty while the global key has room, unless it has a minFree', () => {
-    const setting = { data: { 'range-global': '10.0.0.8-10.0.0.9' }, services: { 'a/web': {} } };
-    const blocksWith = (a: object) =>
-      createFixture({ ...setting, pools: { a } })
-        .run()
-        .blocks();
-    expect(blocksWith({})).toEqual([]);
-    expect(blocksWith({ minFree: 1 })).toEqual(['10.0.0.16/30']);
+    expect(fixture.remove('a/web').run(DAY).data()).toEqual({ 'cidr-global': '10.0.1.0/24', 'cidr-a': '' });
   });
 
   test('a full key that poolsync does not manage is left alone, and the global pool is not grown for it', () => {

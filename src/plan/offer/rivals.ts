@@ -1,0 +1,99 @@
+// Gets a fixed address to the Service that asks for it. An allocator reserves nothing: if 192.0.2.5 enters the pool for one
+// Service while another waits for any address, that rival may get it. So it enters only when no rival can.
+import { type Address, type Family, familyOf, formatAddress } from '../../addresses/address.ts';
+import type { Range } from '../../addresses/range.ts';
+import { EVERYTHING, RangeSet } from '../../addresses/range-set.ts';
+import { cached } from '../../core/collections.ts';
+import type { Cause } from '../../core/condition.ts';
+import type { AnyAddressRequest, ReadyFixedRequest } from '../../targets/contract.ts';
+import { nameSome } from '../../targets/service.ts';
+import type { PlanContext } from '../context.ts';
+import { ALLOCATOR_WAIT_MS } from '../demand/queue.ts';
+import type { Growth } from '../grow/grow.ts';
+import type { Pool } from '../pool.ts';
+import { closedIn } from './offer.ts';
+
+export interface Contention {
+  /** They wait for a later pass. */
+  readonly contested: RangeSet;
+  /** They go to the end of the list, behind the room that their rivals have. */
+  readonly last: RangeSet;
+  /** An address enters although its rivals have no room, so the pool is to be closed to them. */
+  readonly needsReserving: boolean;
+  /** By UID: why a Service's wait does not end by itself. */
+  readonly causes: ReadonlyMap<string, Cause>;
+}
+
+/** `offered` is all of ours that the pool would have after this pass, were nothing contested. */
+export function contentionIn(
+  context: PlanContext,
+  pool: Pool,
+  owners: readonly ReadyFixedRequest[],
+  offered: readonly Range[],
+  { demand, balances, placed }: Growth,
+): Contention {
+  const { name, policy, object, record } = pool;
+  const listed = new RangeSet(object.entries);
+  const present = listed.with(offered);
+  const closed = closedIn(pool);
+  const owed = RangeSet.of(owners.flatMap(({ addresses }) => addresses));
+  const absent = EVERYTHING.without(present);
+  const roomIn = cached((family: Family) => demand.free(name, family, absent.with(closed.ranges)));
+
+  const rivalsIn = cached((family: Family) => {
+    const all = demand.anyAddress.filter(({ growable, families, needs }) => {
+      const mayBeServed = needs !== 'all' || families.every((each) => roomIn(each) > 0 || owed.only(each).size > 0n);
+      return growable.includes(name) && families.includes(family) && mayBeServed;
+    });
+    const canSplit = context.model.smallestEntry(name, family) === 1;
+    const takes = (each: Family): boolean => (balances.get(name)?.[each].taken ?? 0) > 0;
+    const { taken = 0, free = 0 } = balances.get(name)?.[family] ?? {};
+    // A rival that only shares may be waiting for this very address. One that makes do with its other family comes back.
+    const isComing = (rival: AnyAddressRequest): boolean =>
+      placed.has(rival) &&
+      (placed.get(rival) !== name || takes(family) || (rival.needs === 'some' && rival.families.some(takes)));
+    return {
+      all,
+      canSplit,
+      // Counted as though none shares, since any of them may take a free address instead.
+      haveRoom: all.length === 0 || (canSplit && roomIn(family) >= all.length),
+      isRoomComing: all.some(isComing),
+      starved: all.filter((rival) => !placed.has(rival) || (placed.get(rival) === name && taken > free)),
+      canBeKeptOut: policy.declared && all.every(({ heedsReserving }) => heedsReserving),
+    };
+  });
+
+  const [contested, last]: [Address[], Address[]] = [[], []];
+  const causes = new Map<string, Cause>();
+  let needsReserving = false;
+  const newest = record.blocks.reduce(
+    (latest, { since, cidr }) => (cidr && owed.overlaps(cidr) ? Math.max(latest, since) : latest),
+    0,
+  );
+  for (const { service, addresses } of owners) {
+    const entering = addresses.filter((each) => !listed.has(each));
+    const rivals = entering.map((each) => rivalsIn(familyOf(each)));
+    const unsettled = rivals.filter(({ haveRoom }) => !haveRoom);
+    const waits = (): boolean => context.decide.waitUntil(Math.max(service.seenAt, newest) + ALLOCATOR_WAIT_MS);
+    const starved = unsettled.flatMap((each) => (each.canBeKeptOut ? [] : each.starved));
+    // The rivals' room may lie in the same aggregate, so under an aggregation length the address cannot wait.
+    const mayWait = rivals.every(({ canSplit }) => canSplit);
+    // A Service takes its two addresses together, so one that entered alone would lie open to anybody.
+    const isIncomplete = entering.some((each) => !present.has(each));
+
+    if (mayWait && (isIncomplete || (unsettled.some(({ isRoomComing }) => isRoomComing) && waits()))) {
+      contested.push(...entering);
+    } else if (mayWait && starved.length > 0) {
+      contested.push(...entering);
+      causes.set(service.uid, {
+        reason: 'AddressContested',
+        message: `Its fixed address ${entering.map(formatAddress).join(',')} is kept out of pool ${name}, where ${nameSome(starved.map((each) => each.service))} would take it for want of any other.`,
+        fix: 'See why that Service waits. Once it is served or gone, this one gets its address.',
+      });
+    } else {
+      needsReserving ||= unsettled.length > 0;
+      if (mayWait) last.push(...entering.filter((each, index) => closed.has(each) || rivals[index]?.all.length !== 0));
+    }
+  }
+  return { contested: RangeSet.of(contested), last: RangeSet.of(last), needsReserving, causes };
+}

@@ -1,0 +1,157 @@
+// Growing on demand must not show. An allocator that finds the pool `inner` full tries `public` next, although `inner` is
+// only small. So while a pool can grow, those behind it offer no more than their own waiting Services need.
+import { type Address, FAMILIES, type Family, familyOf } from '../../addresses/address.ts';
+import { EVERYTHING, RangeSet } from '../../addresses/range-set.ts';
+import { append, cached } from '../../core/collections.ts';
+import { conditionOn } from '../../core/condition.ts';
+import type { Demand } from '../../targets/contract.ts';
+import { refTo, type Service } from '../../targets/service.ts';
+import type { PlanContext } from '../context.ts';
+import { ALLOCATOR_WAIT_MS, type LiveDemand } from '../demand/queue.ts';
+import type { Growth } from '../grow/grow.ts';
+import { type Inventory, mapPools, type Pool } from '../pool.ts';
+import { closedIn, offerOf, rangesOn, withClosure } from './offer.ts';
+
+/** Nothing ends the condition `Spilled`, so it lasts as long as its Event. */
+const SPILLED_FOR_MS = 3_600_000;
+
+/**
+ * Tells whether a pool has one behind it with room that poolsync cannot withhold, such as hand-written entries. Headroom is
+ * then all that can be done for it. Nor is it closed itself, or its own Services would spill.
+ */
+export function leakFinder({ model }: PlanContext, { pools }: Inventory, demand: Demand): (pool: string) => boolean {
+  const hasOpenRoom = cached((name: string): boolean => {
+    const pool = pools.get(name);
+    const handWritten = new RangeSet(pool?.entries.handWritten);
+    const others = pool && canClose(model, pool) ? EVERYTHING.without(handWritten) : undefined;
+    return FAMILIES.some((family) => demand.free(name, family, others) > 0) || leaks(name);
+  });
+  const leaks = cached((name: string): boolean => model.ranking?.behind(name).some(hasOpenRoom) ?? false);
+  return leaks;
+}
+
+/** Under an aggregation length, the addresses around a held one stand in the pool anyway. */
+function canClose(model: PlanContext['model'], { name, policy }: Pool): boolean {
+  return !policy.paused && FAMILIES.every((family) => model.smallestEntry(name, family) === 1);
+}
+
+export function closeAgainstSpilling(
+  context: PlanContext,
+  inventory: Inventory,
+  live: LiveDemand,
+  growth: Growth,
+): Inventory {
+  const { ranking } = context.model;
+  if (!ranking) return inventory;
+  const ahead = new Map<string, string[]>();
+  for (const name of inventory.pools.keys()) for (const behind of ranking.behind(name)) append(ahead, behind, name);
+  if (ahead.size === 0) return inventory;
+
+  // Whether the allocator would find more there, had the pool been bought and published in full.
+  const isShort = cached((name: string) =>
+    cached((family: Family): boolean => {
+      const [pool, balance] = [inventory.pools.get(name), growth.balances.get(name)?.[family]];
+      if (!pool || !balance) return false;
+      return balance.mayGrow || balance.free > live.demand.free(name, family, closedIn(pool));
+    }),
+  );
+  reportSpilled(context, isShort);
+  return mapPools(inventory, (pool) => {
+    const isBehind = ahead.get(pool.name)?.some((name) => FAMILIES.some(isShort(name))) ?? false;
+    return isBehind && canClose(context.model, pool) && !growth.leaks(pool.name)
+      ? close(context, pool, live, growth)
+      : pool;
+  });
+}
+
+function close(context: PlanContext, pool: Pool, live: LiveDemand, growth: Growth): Pool {
+  const { name, object, entries } = pool;
+  const { demand, balances, placed, entitled } = growth;
+  const open = new RangeSet(rangesOn(offerOf(context, pool))).without(closedIn(pool));
+  const owed = RangeSet.of(demand.readyFixed.flatMap(({ addresses }) => addresses));
+  const idle = open.without(context.held).without(owed);
+  const listed = new RangeSet(object.entries);
+
+  const own = [...placed].flatMap(([{ service }, where]) => (where === name ? service : []));
+  const rankOf = (each: string): number => context.model.ranking?.rankOf(each) ?? 0;
+  const isAhead = (other: string): boolean => rankOf(other) < rankOf(name);
+  const spillers = demand.anyAddress
+    .filter((request) => request.growable.includes(name) && isAhead(entitled.get(request)?.[0] ?? name))
+    .filter(({ service }) => (live.ready.get(service.uid) ?? name) === name)
+    .map(({ service }) => service);
+  const owners = demand.readyFixed.flatMap(({ service, pool: where }) => (where === name ? service : []));
+  const isAtRisk = spillers.length > 0 && own.length > 0;
+  const onlyFor = isAtRisk ? fenceFor(context, pool, [...own, ...owners], spillers) : undefined;
+  // Without a fence, the pool's own Services let the others be served first, but not for long.
+  const waitingSince = own.reduce((first, { seenAt }) => Math.min(first, seenAt), Infinity);
+  const mustWait = isAtRisk && !onlyFor && context.decide.waitUntil(waitingSince + ALLOCATOR_WAIT_MS);
+
+  const candidates = [idle.without(idle.without(listed)), ...(mustWait ? [] : [idle.without(listed)])];
+  const offered = FAMILIES.flatMap((family) => {
+    const handWrittenRoom = demand.free(name, family, EVERYTHING.without(new RangeSet(entries.handWritten)));
+    const count = (balances.get(name)?.[family].taken ?? 0) - handWrittenRoom;
+    return firstUsable(
+      context,
+      name,
+      candidates.map((set) => set.only(family)),
+      count,
+    );
+  });
+  return { ...withClosure(pool, 'spill', open.without(RangeSet.of(offered))), onlyFor };
+}
+
+function firstUsable({ model }: PlanContext, pool: string, sets: readonly RangeSet[], count: number): Address[] {
+  const found: Address[] = [];
+  for (const { first, last } of sets.flatMap(({ ranges }) => ranges)) {
+    for (let address = first; address <= last && found.length < count; address++)
+      if (model.capacity(pool, RangeSet.of([address])) > 0) found.push(address);
+  }
+  return found;
+}
+
+/**
+ * The namespaces to which a declared pool is limited for the moment, so that what it offers to its `own` Services cannot go
+ * to `spillers`. The allocator evicts a holder that the pool no longer admits, so every holder's namespace is among them.
+ */
+function fenceFor(
+  { observation, decide }: PlanContext,
+  { policy, object }: Pool,
+  own: readonly Service[],
+  spillers: readonly Service[],
+): string[] | undefined {
+  const listed = new RangeSet(object.entries);
+  const holders = observation.services.filter(({ held }) => held.some((address) => listed.has(address)));
+  const admitted = new Set([...own, ...holders].map(({ namespace }) => namespace));
+  if (!policy.declared || spillers.some(({ namespace }) => admitted.has(namespace))) return undefined;
+  const standing = object.onlyFor ?? [];
+  const isStanding = standing.length > 0 && !spillers.some(({ namespace }) => standing.includes(namespace));
+  if (!isStanding && object.exists && !decide.requireFreshList()) return undefined;
+  return [...new Set([...admitted, ...(isStanding ? standing : [])])].sort();
+}
+
+function reportSpilled(context: PlanContext, isShort: (pool: string) => (family: Family) => boolean): void {
+  const { observation, memory, model, now, decide } = context;
+  if (!memory) return;
+  const reported = new Map(
+    memory.conditions.flatMap((each) => (each.reason === 'Spilled' ? [[each.scope.uid, each] as const] : [])),
+  );
+  for (const service of observation.services) {
+    const { uid, held, heldSince, seenAt } = service;
+    const earlier = reported.get(uid);
+    const servedAt = Math.max(heldSince, seenAt);
+    if (earlier && now < servedAt + SPILLED_FOR_MS && heldSince <= memory.plannedAt) decide.condition(earlier);
+    else if (held[0] !== undefined && servedAt >= memory.plannedAt) {
+      const pool = context.listingsNear({ first: held[0], last: held[0] })[0]?.pool;
+      const preferred =
+        pool && model.ranking?.passedOver(service, pool).find((name) => held.map(familyOf).every(isShort(name)));
+      if (!preferred) continue;
+      decide.condition(
+        conditionOn(refTo(service), {
+          reason: 'Spilled',
+          message: `It got its address from pool ${pool} while pool ${preferred}, which comes first for it, could still grow.`,
+          fix: `Have it name pool ${preferred}, or create it again. A higher minFree there makes this rarer.`,
+        }),
+      );
+    }
+  }
+}
