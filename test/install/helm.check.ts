@@ -56,6 +56,18 @@ test("rights and the port follow the config, whatever the release's namespace", 
   expect(pod.poolsyncIn(deploymentIn(objects)).ports[0].containerPort).toBe(9999);
 });
 
+test.each([
+  [{}, 'auto', false],
+  [{ remember: '0s' }, 'auto', false],
+  [{ remember: '24h' }, 'auto', true],
+  [{ reservations: [{ service: 'dns/pihole' }] }, 'auto', true],
+  [{ remember: '24h' }, false, false],
+  [{}, true, true],
+])('a pool with %j, and patchServices %s: Services may be patched, %s', async (pool, patchServices, isGranted) => {
+  const objects = await render({ patchServices, config: { pools: [{ name: 'lan', provider: 'lan', ...pool }] } });
+  expect(pod.rightsIn(objects).some((right) => right.startsWith('patch services'))).toBe(isGranted);
+});
+
 test('each switch adds one object, which selects the pods or holds the shipped file', async () => {
   const plain = await render({});
   const all = await render(SWITCHES);

@@ -28,6 +28,8 @@ resources:
   requests: { cpu: 50m, memory: 96Mi }
   limits: { memory: 192Mi }
 
+# For `remember` and `reservations`. With auto, the right is granted if a pool of the config has either.
+patchServices: auto
 serviceAccount:
   annotations: {}
 deploymentAnnotations: {}

@@ -1,7 +1,7 @@
 {{- /* The rules are those of manifests/base and of the target's overlay, which give the reasons. */}}
 {{- $name := include "poolsync.fullname" . }}
 {{- $target := dig "target" "type" "metallb" .Values.config }}
-{{- $namespace := dig "target" "namespace" (eq $target "kube-vip" | ternary "kube-system" "metallb-system") .Values.config | toString }}
+{{- $namespace := dig "target" "namespace" (eq $target "metallb" | ternary "metallb-system" "kube-system") .Values.config | toString }}
 {{- $configMaps := dict "poolsync" $name "kubevip" (dig "target" "configMap" "kubevip" .Values.config | toString) }}
 {{- $rules := dict "ClusterRole" list "Role" list "kube-system" list }}
 {{- range $folder := list "base" $target }}
@@ -17,6 +17,16 @@
       {{- $_ := append (get $rules $scope) $rule | set $rules $scope }}
     {{- end }}
   {{- end }}
+{{- end }}
+{{- $patchServices := .Values.patchServices | toString }}
+{{- range dig "pools" list .Values.config }}
+  {{- if and (eq $patchServices "auto") (or .reservations (regexMatch "[1-9]" (toString .remember))) }}
+    {{- $patchServices = "true" }}
+  {{- end }}
+{{- end }}
+{{- if and (eq $patchServices "true") (ne $target "kube-vip") }}
+  {{- $rule := dict "apiGroups" (list "") "resources" (list "services") "verbs" (list "patch") }}
+  {{- $_ := append $rules.ClusterRole $rule | set $rules "ClusterRole" }}
 {{- end -}}
 apiVersion: v1
 kind: ServiceAccount
