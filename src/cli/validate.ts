@@ -6,12 +6,12 @@ import { connect } from '../kube/client.ts';
 import { describeProblem, InvalidInput } from '../schema/validate.ts';
 import { remark } from './output.ts';
 
-export async function validate({ config, context }: CommonOptions, files: string[]): Promise<number> {
+export async function validate({ config, kubeconfig, context }: CommonOptions, files: string[]): Promise<number> {
   const locations = files.length > 0 ? files : config ? [config] : [];
   if (locations.length === 0) throw new UsageError('name the config to check: poolsync validate FILE');
   let code = 0;
   for (const location of locations) {
-    const source = new ConfigSource(location, () => connect({ context }));
+    const source = new ConfigSource(location, () => connect({ kubeconfig, context }));
     try {
       const loaded = await source.load();
       source.requireAnyProvider(loaded);

@@ -114,6 +114,8 @@ describe('status', () => {
     ]);
     for (const { stdout } of [byFlag, byVariable]) expect(stdout).toContain('Pool public');
     expect(unchosen).toMatchObject({ code: 2, stderr: expect.stringContaining('--context') });
+    const validate = ['validate', '--config', source, '--kubeconfig', it.cluster.poolsyncKubeconfig];
+    expect(await runPoolsync(validate, { env: { KUBECONFIG } })).toMatchObject({ code: 0 });
   });
 });
 

@@ -58,8 +58,14 @@ export async function emptyNetBox() {
 
 export const PARENT = '192.0.2.0/24';
 
-/** The provider's section of a config. */
-export const settingsOf = (settings = {}) => ({ type: 'netbox', url, parents: [PARENT], ...settings });
+/** The provider's section of a config. Hiding is off, since `v1` and `v2` may not write IP ranges. */
+export const settingsOf = (settings = {}) => ({
+  type: 'netbox',
+  url,
+  parents: [PARENT],
+  hideAddresses: false,
+  ...settings,
+});
 
 /** A provider of its own, as each cluster has. */
 export const connect = (settings = {}, token = tokens.v2) =>

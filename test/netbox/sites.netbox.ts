@@ -22,6 +22,7 @@ import { startFront } from './front.ts';
 
 const PATIENCE = { timeoutMs: 90_000, intervalMs: 200 };
 const HIDING = { hideAddresses: true };
+const BY_DEFAULT = { hideAddresses: undefined };
 let parent;
 
 const addHost = (address: string) => add('ipam/ip-addresses', { address: `${address}/24` });
@@ -83,7 +84,7 @@ describe("a site's own fields", () => {
 
 describe('hiding', () => {
   test('takes a block and a single address out of "available IPs", and ends with the release', async () => {
-    const api = connect(HIDING, tokens.everySetting);
+    const api = connect(BY_DEFAULT, tokens.everySetting);
     const blocks = [
       await api.order(orderOf(4), signal),
       await api.order({ ...orderOf(1), at: parseRange('192.0.2.2') }, signal),
@@ -101,8 +102,17 @@ describe('hiding', () => {
     expect(await api.warnings(0, signal)).toMatchObject([{ message: expect.stringContaining('a block that is gone') }]);
   });
 
+  test('a range that comes back without the mark, as before NetBox 4.3, is reported', async () => {
+    const api = connect(BY_DEFAULT, tokens.everySetting);
+    const block = await api.attach(await api.order(orderOf(4), signal), signal);
+    await admin('PATCH', `ipam/ip-ranges/${(await all('ipam/ip-ranges'))[0].id}/`, { mark_populated: false });
+    expect(await api.get(block.id, signal)).toMatchObject({ needsAttach: true });
+    expect((await api.attach(block, signal)).refusal.fix).toContain('NetBox 4.3');
+    expect(await all('ipam/ip-ranges')).toHaveLength(1);
+  });
+
   test('without the permission, the block is still granted and released', async () => {
-    const api = connect(HIDING);
+    const api = connect(BY_DEFAULT);
     const block = await api.attach(await api.order(orderOf(4), signal), signal);
     expect(block).toMatchObject({
       state: 'ready',
@@ -142,6 +152,34 @@ describe('permissions', () => {
     expect(await ownedPrefixes()).toHaveLength(1);
   });
 
+  test.for([
+    [4, '192.0.2.5'],
+    [4, '192.0.2.7'],
+    [16, '192.0.2.31'],
+  ] as const)(
+    "no block of %i is laid over another tenant's host %s, which the token cannot see",
+    async ([size, host]) => {
+      await addHost(host);
+      const api = connect({}, tokens.oneTenant);
+      expect(await failureOf(api.order(orderOf(size), signal))).toMatchObject({
+        fault: 'refused',
+        message: expect.stringContaining('records that the token may not view'),
+      });
+      expect(await ownedPrefixes()).toEqual([]);
+    },
+  );
+
+  test('doctor is told of such a host, and a prefix that the token cannot see is passed over', async () => {
+    const api = connect({}, tokens.oneTenant);
+    const tenant = await add('tenancy/tenants', { name: 'theirs', slug: 'theirs' });
+    await addPrefix('192.0.2.0/28', { tenant: tenant.id });
+    expect(await api.warnings(0, signal)).toEqual([]);
+    expect((await api.order(orderOf(4), signal)).cidr).toEqual(parseRange('192.0.2.16/30'));
+    await addHost('192.0.2.21');
+    expect(await api.warnings(0, signal)).toMatchObject([{ message: expect.stringContaining('192.0.2.21') }]);
+    expect(await connect().warnings(0, signal)).toEqual([]);
+  });
+
   test('a token that sees only prefixes still lists, reads and releases', async () => {
     const block = await connect().order(orderOf(4), signal);
     const api = connect({}, tokens.prefixesOnly);
@@ -152,7 +190,9 @@ describe('permissions', () => {
 
   test.each([
     ['v1', 'order', {}, [], false],
-    ['admin', 'order', HIDING, [], false],
+    ['everySetting', 'order', HIDING, [], false],
+    // Like a user who has only DEFAULT_PERMISSIONS, a superuser shows none.
+    ['admin', 'order', {}, [], true],
     ['inGroup', 'order', {}, [], true],
     ['readOnly', 'order', {}, ['add or change any prefix'], false],
     ['readOnly', 'release', {}, ['delete any prefix'], true],
@@ -180,16 +220,20 @@ describe('the built program', () => {
     const changes = async () => (await admin('GET', 'core/object-changes/?limit=1')).count;
     const before = await changes();
     const failures = async (token: string, pool = {}) => {
-      const options = { config: poolConfig(settingsOf(), pool), env: { NETBOX_TOKEN: token } };
+      const options = { config: poolConfig(settingsOf(BY_DEFAULT), pool), env: { NETBOX_TOKEN: token } };
       const { checks } = JSON.parse((await cluster.cli(['doctor', '-o', 'json'], options)).stdout);
       return checks.filter(({ check, status }) => check === 'providers' && status !== 'ok');
     };
     expect(await failures(tokens.readOnly)).toMatchObject([
       { status: 'failed', fix: expect.stringContaining('Write enabled') },
+      { status: 'warning' },
     ]);
     expect(await failures(tokens.readOnly, { maxAddresses: 0, adoptTags: ['lb'] })).toEqual([]);
     expect(await failures(tokens.readOnly, { paused: true })).toEqual([]);
-    expect(await failures(tokens.v2)).toEqual([]);
+    expect(await failures(tokens.v2)).toMatchObject([
+      { status: 'warning', message: expect.stringContaining('IP range') },
+    ]);
+    expect(await failures(tokens.everySetting)).toEqual([]);
     expect(await changes()).toBe(before);
   });
 
@@ -221,7 +265,7 @@ describe('the built program', () => {
     await poolsync.stop();
     expect((await available())[0]).toBe(1);
 
-    await cluster.poolsync(poolConfig(settingsOf(HIDING), { blockSize: 1 }), { env });
+    await cluster.poolsync(poolConfig(settingsOf(BY_DEFAULT), { blockSize: 1 }), { env });
     await cluster.createService('b');
     await eventually(async () => expect((await available())[0]).toBe(3), PATIENCE);
     for (const name of 'ab') await cluster.deleteService(name);

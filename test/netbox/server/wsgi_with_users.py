@@ -51,6 +51,10 @@ no_delete = like_poolsync('no-delete', ['view', 'add', 'change'])
 constrained = like_poolsync('constrained', ['view', 'add', 'change'])
 grant(constrained, ['delete'], 'ipam.prefix', constraints={'status': 'container'})
 
+one_tenant = User.objects.create(username='one-tenant')
+grant(one_tenant, ['view', 'add', 'change', 'delete'], 'ipam.prefix', constraints={'tenant__isnull': True})
+grant(one_tenant, ['view'], 'ipam.ipaddress', 'ipam.iprange', constraints={'tenant__slug': 'ours'})
+
 in_group = User.objects.create(username='in-group')
 group = Group.objects.create(name='poolsync')
 group.object_permissions.set(poolsync.object_permissions.all())
@@ -66,6 +70,7 @@ with open(os.environ['TOKENS_FILE'], 'w') as file:
             'everySetting': token(every_setting),
             'noDelete': token(no_delete),
             'constrained': token(constrained),
+            'oneTenant': token(one_tenant),
             'inGroup': token(in_group),
             'prefixesOnly': token(prefixes_only),
         },
