@@ -61,13 +61,14 @@ export class Replica implements Cluster {
       called: (call) => transcript.add(clock.now, 'call', call),
       failed: (condition) => events?.failed(condition),
     };
+    for (const resource of this.#resources) this.#sync(resource);
     this.#reconciler = new Reconciler(scope, this, runtime, reporter);
     if (followingResources(scope.config).length > 0) {
       const leader = () => (this.isStandby ? undefined : this.#reconciler.observer);
       const parts = { scope, leader, cluster: this, announcements: this, endpoints: this, reporter };
       this.#follower = new Follower({ ...parts, runtime: { ...runtime, wake: () => this.#followIn(0) } });
     }
-    for (const resource of this.#resources) this.#sync(resource);
+    this.wake();
     const resync = () => this.isAlive && (this.#reconciler.observer.resync(), clock.after(RESYNC_MS, resync));
     resync();
   }
