@@ -29,13 +29,13 @@ async function play(cluster: Cluster, metal: EquinixMetalSimulator) {
       { name: 'blog', provider: 'lan', minFree: 1, addresses: ['203.0.113.32/32'] },
       { name: 'shop', provider: 'metal', minFree: 1, blockSize: 2, ...bgp },
       { name: 'partner', provider: 'metal', adoptTags: ['k8s-lb'], maxAddresses: 0 },
-      { name: 'moved', provider: 'lan' },
+      { name: 'moved', provider: 'lan', minFree: 1 },
     ],
   };
   const poolsync = await cluster.poolsync(config, { env: metal.env, as: 'admin' });
   await eventually(async () => {
     const keys = Object.keys((await cluster.configMap())?.data ?? {});
-    assert.equal((isMetalLb ? await cluster.pools() : keys).length, 4);
+    assert.equal((isMetalLb ? await cluster.pools() : keys).length, 5);
   });
   for (const service of ['global/dns', 'global/mail', 'blog/web', 'partner/api', 'moved/web', 'shop/web', 'shop/sale'])
     await serve(cluster, ...(service.split('/') as [string, string]));
@@ -44,11 +44,11 @@ async function play(cluster: Cluster, metal: EquinixMetalSimulator) {
   const blocksOf = async (name: string) =>
     (await ledgerOf(cluster)).pools.find((pool: Json) => pool.name === name).blocks;
   await eventually(async () => assert.equal((await blocksOf('shop')).length, 2));
-  config.pools.at(-1)!.provider = 'metal';
+  Object.assign(config.pools.at(-1)!, { provider: 'metal', minFree: 0 });
   poolsync.setConfig(config);
   await eventually(async () => assert.equal((await blocksOf('moved'))[0].state, 'draining'));
   await cluster.deleteService('shop/sale');
-  await eventually(async () => assert((await blocksOf('shop'))[1].timer));
+  await eventually(async () => assert((await blocksOf('shop')).some(({ timer }: Json) => timer)));
   assert.equal((await poolsync.stop()).code, 0);
   return config;
 }
