@@ -1,4 +1,4 @@
-# Install ../metallb or ../kube-vip, which add the config and that load balancer's rights.
+# Install ../metallb, ../kube-vip or ../cilium, which add the config and that load balancer's rights.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: metallb-system

@@ -40,6 +40,9 @@ rules:
   - apiGroups: [metallb.io]
     resources: [ipaddresspools]
     verbs: [list, watch]
+  - apiGroups: [cilium.io]
+    resources: [ciliumloadbalancerippools]
+    verbs: [list, watch]
   # Tells whether the guard against re-applied pools is installed.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]

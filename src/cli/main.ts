@@ -22,7 +22,7 @@ keepHeapSmall();
 
 const program = new Command('poolsync')
   .description(
-    'Keeps MetalLB or kube-vip supplied with addresses: reserves blocks on demand, and hands idle ones back.',
+    'Keeps MetalLB, kube-vip or Cilium supplied with addresses: reserves blocks on demand, and hands idle ones back.',
   )
   .version(packageJson.version)
   .addOption(
@@ -143,7 +143,7 @@ program
   .requiredOption('--port <port>', 'the port that they serve')
   .option('--selector <key=value>', 'a label of the pods behind them; repeatable', collect, [])
   .option('--namespace <name>', 'their namespace')
-  .option('--target <type>', 'the load balancer to write them for: metallb (default) or kube-vip')
+  .option('--target <type>', 'the load balancer to write them for: metallb (default), kube-vip or cilium')
   .option('--protocol <protocol>', "the port's protocol")
   .addHelpText(
     'after',

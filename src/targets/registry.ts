@@ -1,16 +1,13 @@
+import { cilium } from './cilium/target.ts';
 import type { TargetType } from './contract.ts';
 import { kubeVip } from './kube-vip/target.ts';
 import { metalLb } from './metallb/target.ts';
 
 /** The first is the default. */
-export const TARGET_TYPES: readonly TargetType[] = [metalLb, kubeVip];
+export const TARGET_TYPES: readonly TargetType[] = [metalLb, kubeVip, cilium];
 
 /**
  * Every annotation by which a Service asks for an address. Those of other load balancers count too, so that a block
  * is not released while a cluster moves from one to another.
  */
-export const ADDRESS_ANNOTATIONS: readonly string[] = [
-  ...TARGET_TYPES.flatMap(({ addressAnnotations }) => addressAnnotations),
-  // Cilium is no target, so it has no folder.
-  'lbipam.cilium.io/ips',
-];
+export const ADDRESS_ANNOTATIONS: readonly string[] = TARGET_TYPES.flatMap((type) => type.addressAnnotations);

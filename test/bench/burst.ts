@@ -19,7 +19,7 @@ import {
 } from './measure.ts';
 
 /** kube-vip-cloud-provider serves about 1.25 Services a second. */
-const BURST = { metallb: 1000, 'kube-vip': 30 };
+const BURST = { metallb: 1000, 'kube-vip': 30, cilium: 1000 };
 const SHARE = '100%';
 /** Measured in the same run, since a machine's speed drifts between runs. */
 const OTHER_BUILD = process.env.BENCH_AGAINST;
@@ -68,7 +68,7 @@ async function withCpuOf(pid: number, measure: () => Promise<Sample>): Promise<S
 }
 
 export const burst =
-  (target: 'metallb' | 'kube-vip') =>
+  (target: Cluster['target']) =>
   ({ runs }: BenchOptions) =>
     onCluster(target, (cluster) => {
       const services = names(BURST[target]);
@@ -102,7 +102,7 @@ export const burst =
         recording?.stop();
         lastEdits = recording?.edits ?? [];
         await sleep(1000);
-        const isPoolWrite = ({ resource, name }) => resource === 'ipaddresspools' || name === 'kubevip';
+        const isPoolWrite = ({ resource, name }) => resource.endsWith('pools') || name === 'kubevip';
         const sample = {
           ...timed,
           passes: await metricOf(poolsync, 'pass_duration_seconds_count'),

@@ -17,6 +17,7 @@ const BENCHMARKS = {
   single: single('metallb'),
   'kube-vip-burst': burst('kube-vip'),
   'kube-vip-single': single('kube-vip'),
+  'cilium-burst': burst('cilium'),
   failover: failover('metallb'),
   'kube-vip-failover': failover('kube-vip'),
   recovery,

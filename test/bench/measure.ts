@@ -83,7 +83,7 @@ export async function timesUntilServed(cluster: Cluster, services: string[]) {
 /** poolsync on a simulator of its own, with the default settings but for the cap and `pool`. */
 export async function startElastic(cluster: Cluster, pool: object = {}, more: object = {}, build?: string) {
   const metal = await startEquinixMetal({ latencyMs: PROVIDER_LATENCY_MS });
-  const name = cluster.target === 'metallb' ? 'main' : 'global';
+  const name = cluster.target !== 'kube-vip' ? 'main' : 'global';
   const config = {
     providers: { metal: metal.settings },
     pools: [{ name, provider: 'metal', maxAddresses: 20_000, ...pool }],
@@ -99,11 +99,11 @@ export async function startElastic(cluster: Cluster, pool: object = {}, more: ob
 }
 
 export async function buyInAdvance(cluster: Cluster) {
-  if (cluster.target === 'metallb') await cluster.createPool('main', ['198.18.0.0/21']);
+  if (cluster.target !== 'kube-vip') await cluster.createPool('main', ['198.18.0.0/21']);
   else await cluster.setConfigMap({ 'cidr-global': '198.18.0.0/21' });
 }
 
-export async function onCluster(target: 'metallb' | 'kube-vip', work: (cluster: Cluster) => Promise<void>) {
+export async function onCluster(target: Cluster['target'], work: (cluster: Cluster) => Promise<void>) {
   const cluster = await startCluster({ target });
   try {
     // The API server delays writes of a custom resource for the first seconds after its CRD is installed.

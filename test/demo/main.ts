@@ -5,8 +5,14 @@ import { type Cluster, startCluster } from '../support/cluster.ts';
 import { type EquinixMetalSimulator, startEquinixMetal } from '../support/providers/equinix-metal.ts';
 import { configFor, play } from './story.ts';
 
+const ALLOCATORS = {
+  metallb: "MetalLB's controller",
+  'kube-vip': 'kube-vip-cloud-provider',
+  cilium: "Cilium's LB-IPAM",
+};
+
 const { target, keep } = new Command('npm run demo --')
-  .addOption(new Option('--target <type>', 'the load balancer').choices(['metallb', 'kube-vip']).default('metallb'))
+  .addOption(new Option('--target <type>', 'the load balancer').choices(Object.keys(ALLOCATORS)).default('metallb'))
   .option('--keep', 'leave everything running until Ctrl-C')
   .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
   .parse()
@@ -28,10 +34,9 @@ for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, () => en
 process.stdout.on('error', () => end(1));
 
 async function introduce({ api, allocator }: Cluster) {
-  const allocatorName = target === 'metallb' ? "MetalLB's controller" : 'kube-vip-cloud-provider';
   const real = [`kube-apiserver ${(await api.get('/version')).gitVersion}`, 'etcd', 'kubectl', 'poolsync'];
   const standIns = ["Equinix Metal's API"];
-  (allocator.real ? real : standIns).unshift(allocatorName);
+  (allocator.real ? real : standIns).unshift(ALLOCATORS[target]);
   console.log(`Real:      ${real.join(', ')}`);
   console.log(`Stand-ins: ${standIns.join(', ')}. There are no nodes, so no traffic flows.`);
 }

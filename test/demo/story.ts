@@ -13,14 +13,19 @@ export function configFor(target: string, metal: EquinixMetalSimulator) {
   const providers = Object.assign({}, ...examples.map((example) => example.providers));
   providers.metal.baseURL = metal.url;
   const [lan, internal, paid] = examples.map(({ pools }) => pools[0]);
-  // kube-vip chooses a pool by namespace, and has none of MetalLB's settings.
+  // kube-vip chooses a pool by namespace, and Cilium by a selector. Neither has MetalLB's settings.
   const forNamespace = (name: string, { provider, keep, maxAddresses }: typeof lan) => {
     return { name, provider, keep, maxAddresses };
   };
-  const pools =
-    target === 'metallb'
-      ? [lan, internal, paid]
-      : [forNamespace('default', lan), forNamespace('openstack', internal), forNamespace('global', paid)];
+  const selecting = (namespace: string, pool: typeof lan) => {
+    const matchLabels = { 'io.kubernetes.service.namespace': namespace };
+    return { ...forNamespace(pool.name, pool), serviceSelector: { matchLabels } };
+  };
+  const pools = {
+    metallb: [lan, internal, paid],
+    'kube-vip': [forNamespace('default', lan), forNamespace('openstack', internal), forNamespace('global', paid)],
+    cilium: [selecting('default', lan), selecting('openstack', internal), selecting('shop', paid)],
+  }[target]!;
   pools[2].releaseAfter = '2s';
   return { providers, pools, releaseGrace: '1s' };
 }
@@ -69,9 +74,9 @@ export async function play(cluster: Cluster, config: Record<string, unknown>, me
   await showOnceServed('shop/shop');
   board.note(reservations());
 
-  if (cluster.target === 'metallb') {
+  if (cluster.target !== 'kube-vip') {
     board.step('A Service asks for an address that cannot be had. Nothing is ordered, and an Event says why.');
-    await cluster.createService('typo', { annotations: { 'metallb.io/loadBalancerIPs': '192.168.7.230' } });
+    await cluster.createService('typo', { spec: { loadBalancerIP: '192.168.7.230' } });
     board.note(await eventually(async () => (await cluster.events('typo'))[0].message));
   }
 

@@ -59,6 +59,7 @@ test("a release's files name its image, and both its manifest and its tarball su
   expect(sums.match(/^\S+(?=: OK)/gm)!.sort()).toEqual([
     `poolsync-${version}.tgz`,
     `poolsync-chart-${version}.tgz`,
+    'poolsync-cilium.yaml',
     'poolsync-kube-vip.yaml',
     'poolsync-metallb.yaml',
   ]);
@@ -68,7 +69,7 @@ test("a release's files name its image, and both its manifest and its tarball su
 
   const cluster = await startCluster();
   onTestFinished(cluster.stop);
-  for (const target of ['metallb', 'kube-vip']) {
+  for (const target of ['metallb', 'kube-vip', 'cilium']) {
     const objects = objectsIn(readFileSync(file(`poolsync-${target}.yaml`), 'utf8'));
     const overlay = kustomize(cluster.kubectl, target).filter(({ kind }) => kind !== 'ConfigMap');
     pod.poolsyncIn(overlay.find(({ kind }) => kind === 'Deployment')).image = `${image}@${digest}`;

@@ -220,6 +220,12 @@ export class Speakers {
       this.#shownUntil.set(`${name} ${serverOf(node)}`, Infinity);
       if (target === 'kube-vip' && annotations['kube-vip.io/vipHost'] !== node)
         store.merge('services', name, { metadata: { annotations: { 'kube-vip.io/vipHost': node } } });
+      const lease = `cilium-l2announce-${namespace}-${name}`;
+      if (target === 'cilium' && store.get('leases', lease)?.spec.holderIdentity !== node)
+        store.put('leases', {
+          metadata: store.get('leases', lease)?.metadata ?? { name: lease },
+          spec: { holderIdentity: node },
+        });
       if (target !== 'metallb' || old?.metadata.labels[NODE_LABEL] === node) continue;
       const labels = { [NODE_LABEL]: node };
       // Of a dead node's status, MetalLB 0.15 changes only the label. 0.16 replaces it.

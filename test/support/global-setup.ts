@@ -6,7 +6,9 @@ import { findBinaries } from './binaries.ts';
 const OPT_INS = [
   ['MetalLB', 'METALLB_CONTROLLER', 'stand-in, no webhook'],
   ['kube-vip-cloud-provider', 'KUBE_VIP_CLOUD_PROVIDER', 'stand-in'],
+  ["Cilium's LB-IPAM", 'CILIUM_LB_IPAM', 'stand-in'],
   ["MetalLB's CRDs", 'METALLB_CRDS', 'minimal ones of our own'],
+  ["Cilium's CRDs", 'CILIUM_CRDS', 'minimal ones of our own'],
   ["Equinix Metal's API description", 'EQUINIX_METAL_SPEC', 'check is off'],
   ["phoenixNAP's API description", 'PHOENIXNAP_SPEC', 'check is off'],
   ["Hetzner Cloud's API description", 'HETZNER_CLOUD_SPEC', 'check is off'],

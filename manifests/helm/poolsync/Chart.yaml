@@ -1,6 +1,6 @@
 apiVersion: v2
 name: poolsync
-description: Keeps MetalLB or kube-vip supplied with addresses
+description: Keeps MetalLB, kube-vip or Cilium supplied with addresses
 type: application
 version: 0.2.0
 appVersion: 0.2.0

@@ -1,0 +1,67 @@
+// How our addresses are listed in a pool. Cilium knows an entry by its first and last address, and its holders must win
+// their addresses back if either changes. So no entry is ever recut under a holder, and each address is an entry of its own.
+import { formatAddress } from '../../addresses/address.ts';
+import { blockAround, type Range, sizeOf } from '../../addresses/range.ts';
+import { areApart, RangeSet } from '../../addresses/range-set.ts';
+import type { Publication } from '../contract.ts';
+import { type Entry, usableIn } from './pools.ts';
+
+/** Cilium compares all entries at each edit, which costs it 20 ms at 1,000 entries and 1.4 s at 8,000. */
+const MOST_SINGLES = 1000;
+const MOST_CHUNKS = 1000;
+const CHUNK = 16n;
+/** A range that is larger, such as an IPv6 /64, is cut up only at its start, which Cilium hands out first. */
+const LARGEST_CUT_UP = 4096n;
+const START_OF_LARGE = 256n;
+
+/**
+ * The list with our entries brought in line. Everything else keeps its spelling and place, and so does any entry of which
+ * a Service shows an address. New entries go last, which is where Cilium tries them wherever they stand.
+ */
+export function editEntries(
+  live: readonly Entry[],
+  { entries, written }: Pick<Publication, 'entries' | 'written'>,
+  shown: () => RangeSet,
+): Entry[] {
+  const desired = new RangeSet(entries);
+  const edited = live.filter(
+    ({ range }) => !range || !written.covers(range) || desired.covers(range) || shown().overlaps(range),
+  );
+  const present = new RangeSet([...usableIn(edited), ...edited.flatMap(({ ends }) => ends)]);
+  for (const missing of withoutRepeats(entries).flatMap((entry) => present.outside(entry))) {
+    const cutUpTo = sizeOf(missing) > LARGEST_CUT_UP ? missing.first + START_OF_LARGE - 1n : missing.last;
+    for (let first = missing.first; first <= missing.last;) {
+      const end = first > cutUpTo ? missing.last : endOfEntry(first, edited.length);
+      const last = end === undefined || end > missing.last ? missing.last : end;
+      edited.push(entryFor({ first, last }));
+      first = last + 1n;
+    }
+  }
+  return edited;
+}
+
+/** Undefined once the pool has so many entries that ranges are listed whole. */
+function endOfEntry(first: bigint, listed: number): bigint | undefined {
+  if (listed < MOST_SINGLES) return first;
+  return listed < MOST_SINGLES + MOST_CHUNKS ? blockAround(first, CHUNK).last : undefined;
+}
+
+/** One duplicate makes the pool conflict with itself at Cilium's next restart, which renumbers every holder. */
+function withoutRepeats(ranges: readonly Range[]): readonly Range[] {
+  return areApart(ranges) ? ranges : new RangeSet(ranges).ranges;
+}
+
+/** Never a `cidr`, whose ends the pool's `allowFirstLastIPs` could withhold. */
+function entryFor(range: Range): Entry {
+  const start = formatAddress(range.first);
+  return {
+    block: range.first === range.last ? { start } : { start, stop: formatAddress(range.last) },
+    range,
+    ends: [],
+  };
+}
+
+/** The entries of several addresses that cannot be cut, because one of those is held. */
+export function inseparableIn(live: readonly Entry[], held: () => RangeSet): RangeSet {
+  return new RangeSet(usableIn(live).filter((range) => range.first < range.last && held().overlaps(range)));
+}

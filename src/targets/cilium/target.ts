@@ -1,0 +1,103 @@
+import type { ClusterView } from '../../kube/cluster.ts';
+import { may } from '../../kube/permissions.ts';
+import { choice, listOf, objectName, section } from '../../schema/values.ts';
+import type { Observation, Target, TargetType } from '../contract.ts';
+import { announcedProbe } from './announced.ts';
+import { ciliumAnnouncers } from './announcers.ts';
+import { ciliumChecks } from './checks.ts';
+import { POOL_KEYS } from './eligibility.ts';
+import { CiliumModel } from './model.ts';
+import { POOL_OBJECTS, poolResource, usableIn } from './pools.ts';
+import { BGP_CLASS, EVERYTHING, L2_CLASS, scopeResource } from './scope.ts';
+import { IPS, IPS_ALIAS, serviceResource, SHARING_KEY } from './service.ts';
+import { type CiliumState, poolRef } from './state.ts';
+
+interface Settings {
+  readonly namespace: string;
+  readonly loadBalancerClass?: never;
+  readonly loadBalancerClasses?: readonly string[];
+  readonly families?: readonly ('ipv4' | 'ipv6')[];
+}
+
+export const cilium: TargetType<Settings> = {
+  type: 'cilium',
+  title: 'Cilium',
+  poolKeys: POOL_KEYS,
+  poolObjects: POOL_OBJECTS,
+  settings: section({
+    type: choice('cilium'),
+    namespace: objectName.default('kube-system').describe("Cilium's namespace; also holds the ledger and the Lease"),
+    loadBalancerClasses: listOf(choice('none', L2_CLASS, BGP_CLASS))
+      .optional()
+      .describe('The classes that Cilium serves, with none for Services without one. By default as in cilium-config'),
+    families: listOf(choice('ipv4', 'ipv6'))
+      .optional()
+      .describe('The families that Cilium has enabled. By default as in cilium-config'),
+  }),
+  addressAnnotations: [IPS, IPS_ALIAS],
+  dialect: {
+    namesPool: false,
+    annotations: ({ sharingKey, addresses }) => ({ [SHARING_KEY]: sharingKey, [IPS]: addresses }),
+  },
+  create(settings, addressAnnotations): Target {
+    const { namespace } = settings;
+    const services = serviceResource(addressAnnotations);
+    const pools = poolResource(namespace);
+    const scopes = scopeResource(namespace);
+    const classes = settings.loadBalancerClasses?.map((name) => (name === 'none' ? '' : name));
+    const families = settings.families?.map((name) => (name === 'ipv4' ? 4 : 6));
+    const stateIn = (cluster: ClusterView): CiliumState => {
+      const [found = EVERYTHING] = cluster.records(scopes);
+      return {
+        namespace,
+        scope: { classes: classes ?? found.classes, families: families ?? found.families },
+        services: cluster.records(services),
+        pools: new Map(cluster.records(pools).map((pool) => [pool.name, pool])),
+      };
+    };
+    return {
+      type: 'cilium',
+      namespace,
+      settings,
+      home: "Cilium's pools",
+      resources: [pools, services, scopes],
+      permissions: may(['create', 'patch', 'delete'], pools),
+      checks: ciliumChecks(stateIn),
+      probe: announcedProbe(stateIn),
+      announcers: ciliumAnnouncers(namespace, services),
+      validatePool: () => [],
+      observe: (cluster) => observe(stateIn(cluster)),
+    };
+  },
+};
+
+function observe(state: CiliumState): Observation {
+  const pools = [...state.pools.values()];
+  return {
+    services: state.services,
+    listings: pools.flatMap(({ name, entries }) =>
+      [...usableIn(entries), ...entries.flatMap(({ ends }) => ends)].map((range) => ({ pool: name, range })),
+    ),
+    annotated: pools.filter(({ annotations }) => Object.keys(annotations).length > 0).map(({ name }) => name),
+    pool: (name) => {
+      const live = state.pools.get(name);
+      return {
+        ref: poolRef(state, name),
+        exists: live !== undefined,
+        ours: live?.ours ?? false,
+        needsInvitation: live?.ours === false,
+        mayBeEmptied: true,
+        annotations: live?.annotations ?? {},
+        gitOpsTool: live?.gitOpsTool,
+        appliedBy: live?.appliedBy,
+        entries: usableIn(live?.entries),
+        lostByTakeOver: (pool) =>
+          live?.serviceSelector && !('serviceSelector' in pool)
+            ? [`serviceSelector: ${JSON.stringify(live.serviceSelector)}`]
+            : [],
+        note: live?.otherInstall === undefined ? live?.notes.get(name) : undefined,
+      };
+    },
+    model: (policies, families) => new CiliumModel(state, policies, families, 0),
+  };
+}
