@@ -41,6 +41,18 @@ groups:
         annotations:
           summary: Pool {{ $labels.pool }} is at {{ $value | humanizePercentage }} of maxAddresses.
 
+      # A small range that is still half free is no news.
+      - alert: PoolsyncProviderRunningOut
+        expr: |
+          max without (instance, pod) (
+            poolsync_provider_addresses_left < 0.2 * poolsync_provider_addresses
+            or (poolsync_provider_addresses_left < 8 unless poolsync_provider_addresses_left >= 0.5 * poolsync_provider_addresses)
+          )
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Provider {{ $labels.provider }} has {{ $value }} {{ $labels.family }} addresses left. Add a range, or raise its maxAddresses.
+
       # `for` is longer than the window, so that one failure never fires it.
       - alert: PoolsyncProviderFailing
         expr: |

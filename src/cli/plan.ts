@@ -6,6 +6,8 @@ import type { ReportOptions } from './options.ts';
 import { paint, print, remark, table } from './output.ts';
 import { problemSections } from './problems.ts';
 
+const DRAINING = 'These addresses drain. Each stays in its pool until you move or delete its Service:';
+
 export async function plan(options: ReportOptions): Promise<number> {
   const { report, outages } = await previewPlan(setUp(options));
   const rows = report.actions.map(({ action, pool, subject, reason }) => [
@@ -14,8 +16,10 @@ export async function plan(options: ReportOptions): Promise<number> {
     subject,
     reason,
   ]);
+  const draining = report.draining.map(({ service, address, pool }) => [service, address, pool]);
   print(options, report, () => [
-    rows.length > 0 ? table(['ACTION', 'POOL', 'WHAT', 'WHY'], rows) : 'Nothing to do.',
+    rows.length > 0 ? table(['ACTION', 'POOL', 'WHAT', 'WHY'], rows) : draining.length > 0 ? '' : 'Nothing to do.',
+    draining.length > 0 ? `${DRAINING}\n${table(['SERVICE', 'ADDRESS', 'POOL'], draining)}` : '',
     ...problemSections(report),
   ]);
   for (const outage of outages) remark(`the plan is incomplete. ${textOf(outage)}`);

@@ -17,16 +17,26 @@ export async function status(options: ReportOptions): Promise<number> {
   const reading = await readCluster(setup);
   const report = statusOf(reading);
   const noPools = `No pool is declared or annotated, going by ${setup.source.origin}.`;
-  print(options, report, ({ pools, waiting }) => [
+  print(options, report, ({ pools, providers, waiting }) => [
     describeController(report, Date.now()),
     pools.some(({ state }) => state !== 'unmanaged') ? '' : noPools,
     ...pools.map(poolSection),
+    providers
+      .map(
+        ({ name, family, left, total }) =>
+          `Provider ${name}: ${count(left)} of ${count(total)} ${family} addresses left`,
+      )
+      .join('\n'),
     waiting.length > 0 ? '' : 'No Service is waiting.',
     ...problemSections(report),
   ]);
   if (reading.failure === undefined) return 0;
   remark(reading.failure);
   return 1;
+}
+
+function count(addresses: number): string {
+  return addresses >= PLENTY ? 'over 10^12' : String(addresses);
 }
 
 function poolSection({ name, provider, state, maxAddresses, monthlyCost, usage, blocks }: PoolStatus): string {
@@ -40,7 +50,7 @@ function poolSection({ name, provider, state, maxAddresses, monthlyCost, usage, 
     const filled = capacity === 0 ? 0 : Math.min(BAR_WIDTH, Math.ceil((used / capacity) * BAR_WIDTH));
     const bar = paint(used >= capacity ? 'yellow' : 'green', '█'.repeat(filled)) + '░'.repeat(BAR_WIDTH - filled);
     const cap = maxAddresses === null ? '' : `, ${ordered} ordered of at most ${maxAddresses}`;
-    return `${family} ${bar} ${used} of ${capacity >= PLENTY ? 'over 10^12' : capacity} used${cap}`;
+    return `${family} ${bar} ${used} of ${count(capacity)} used${cap}`;
   });
   const body =
     blocks.length > 0

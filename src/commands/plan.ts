@@ -5,6 +5,7 @@ import { Loop } from '../controller/loop.ts';
 import type { Action } from '../core/action.ts';
 import type { Cause } from '../core/condition.ts';
 import { ACTION_WORDS } from '../report/wording.ts';
+import { type DrainingService, drainingServices } from './draining.ts';
 import { commandRuntime, inspect, NEVER_ABORTED, type Setup, SILENT_REPORTER } from './inspection.ts';
 import { type ProblemReport, problemReport } from './problems.ts';
 
@@ -13,6 +14,7 @@ const FOLLOW_PATIENCE_MS = 15_000;
 
 export interface PlanReport extends ProblemReport {
   readonly actions: { action: string; pool: string; subject: string; reason: string }[];
+  readonly draining: DrainingService[];
 }
 
 /** `outages` tell of the providers that did not answer. With any, the report is incomplete. */
@@ -45,5 +47,6 @@ export async function previewPlan({ source, client }: Setup): Promise<{ report: 
     reason,
   }));
   const outages = observer.workers.flatMap(({ outage }) => outage ?? []);
-  return { report: { actions, ...problemReport(plan) }, outages };
+  const draining = drainingServices(plan, config.target.observe(cache).services);
+  return { report: { actions, draining, ...problemReport(plan) }, outages };
 }

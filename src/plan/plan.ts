@@ -18,6 +18,7 @@ import type { Withheld } from './offer/offer.ts';
 import { remember } from './offer/remembered.ts';
 import { closeAgainstSpilling } from './offer/spill.ts';
 import type { Policies } from './policies.ts';
+import type { Pool } from './pool.ts';
 import { publish } from './publish/publish.ts';
 import { drain } from './shrink/drain.ts';
 import { putBackUsedBlocks } from './shrink/put-back.ts';
@@ -25,6 +26,7 @@ import { shrink } from './shrink/shrink.ts';
 import { findConditions } from './status/conditions.ts';
 import { nextLedger } from './status/ledger.ts';
 import type { Waiting } from './status/problems.ts';
+import { type Stock, stockOf } from './status/stock.ts';
 import { type Usage, usageOf } from './status/usage.ts';
 import { explainWaiting } from './status/waiting.ts';
 
@@ -38,6 +40,9 @@ export interface Plan extends Decisions {
   readonly waiting: readonly Waiting[];
   /** By pool: the addresses of its blocks and `addresses` that are not on offer, and why. */
   readonly withheld: ReadonlyMap<string, readonly Withheld[]>;
+  /** The managed pools, as this pass leaves them. */
+  readonly pools: ReadonlyMap<string, Pool>;
+  stock(): Stock[];
   /** Of these pools, or of all that poolsync has to do with. */
   usage(pools?: readonly string[]): Usage[];
   /** The pool that has room for a waiting Service as things stand. */
@@ -82,6 +87,8 @@ export function plan(input: PlanInput): Plan {
     conditions: distinct([...decisions.conditions, ...(input.standing ?? [])]),
     waiting,
     withheld,
+    pools: inventory.pools,
+    stock: () => stockOf(context),
     usage: (pools) => usageOf(context, ledger, live.demand, published, pools),
     roomFor: (service) =>
       live.ready.get(service.uid) ?? live.demand.readyFixed.find((each) => each.service === service)?.pool,

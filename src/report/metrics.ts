@@ -76,6 +76,15 @@ export class Metrics implements Reporter {
         if (maxAddresses < Infinity) gauge.set({ pool: name }, maxAddresses);
       }
     });
+    for (const [name, help, figure] of [
+      ['provider_addresses_left', 'What a provider could still give, where that is known', 'left'],
+      ['provider_addresses', 'What a provider could give in all, by its ranges or its cap', 'total'],
+    ] as const) {
+      this.#derived(name, help, ['provider', 'family'], (plan, gauge) => {
+        for (const each of plan.stock())
+          gauge.set({ provider: each.provider, family: `ipv${each.family}` }, each[figure]);
+      });
+    }
     this.#derived('blocks', 'Blocks in the ledger', ['pool', 'state'], (plan, gauge) => {
       for (const { name, blocks } of plan.ledger) for (const { state } of blocks) gauge.inc({ pool: name, state });
     });

@@ -12,6 +12,7 @@ import type { ClusterView, Kind, KubeObject, Resource, Write } from '../kube/clu
 import type { ObjectRef } from '../core/object-ref.ts';
 import type { Action } from '../core/action.ts';
 import type { Cause, Condition } from '../core/condition.ts';
+import type { Discovery } from './discovery.ts';
 import type { EntryNote } from './entry-notes.ts';
 import type { Announcers } from './announcers.ts';
 import type { Service } from './service.ts';
@@ -26,6 +27,7 @@ export interface TargetType<Settings = unknown> {
   /** The annotations by which a Service asks this load balancer for particular addresses. */
   readonly addressAnnotations: readonly string[];
   readonly dialect: Dialect;
+  readonly discovery?: Discovery;
   readonly poolObjects: PoolObjects;
   /** `addressAnnotations` are those of all load balancers, to be passed to `readService`. */
   create(settings: Settings, addressAnnotations: readonly string[]): Target;

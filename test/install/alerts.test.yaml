@@ -190,3 +190,22 @@ tests:
           - exp_labels: { severity: critical, service_namespace: shop, service_name: web, reason: NoServer }
             exp_annotations:
               summary: 'The address of shop/web is not at its announcer (NoServer). Run poolsync status.'
+
+  - name: a provider runs out, going by its share or by the last few addresses
+    interval: 1m
+    input_series:
+      - { series: 'poolsync_provider_addresses_left{provider="large",family="ipv4",pod="a"}', values: 229x10 40x30 }
+      - { series: 'poolsync_provider_addresses{provider="large",family="ipv4",pod="a"}', values: 237x41 }
+      - { series: 'poolsync_provider_addresses_left{provider="small",family="ipv4",pod="a"}', values: 6x10 2x30 }
+      - { series: 'poolsync_provider_addresses{provider="small",family="ipv4",pod="a"}', values: 10x41 }
+    alert_rule_test:
+      - { alertname: PoolsyncProviderRunningOut, eval_time: 20m, exp_alerts: [] }
+      - alertname: PoolsyncProviderRunningOut
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: warning, provider: large, family: ipv4 }
+            exp_annotations:
+              summary: Provider large has 40 ipv4 addresses left. Add a range, or raise its maxAddresses.
+          - exp_labels: { severity: warning, provider: small, family: ipv4 }
+            exp_annotations:
+              summary: Provider small has 2 ipv4 addresses left. Add a range, or raise its maxAddresses.

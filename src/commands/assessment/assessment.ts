@@ -22,7 +22,8 @@ export interface Assessment extends ControllerReport {
   /** False if the controller's config is not at hand, and it has published nothing. */
   readonly knowsPools: boolean;
   readonly problems: Believed;
-  readonly usage: Plan['usage'];
+  /** Made without asking a provider. Undefined if nothing can be planned. */
+  readonly plan: Plan | undefined;
 }
 
 /** `isStandIn`: the inspection's config only stands in for the controller's. */
@@ -56,7 +57,7 @@ export async function assess(client: KubeClient, inspection: Inspection, isStand
       : published && state === 'reporting'
         ? publishedProblems(published, own, isStandIn)
         : localProblems(own, isStandIn, lastReport, state === 'stopped'),
-    usage: (pools) => plan?.usage(pools) ?? [],
+    plan,
   };
 }
 

@@ -1,6 +1,6 @@
 // The pools and blocks that `poolsync status` shows. Pure.
-import { formatAddress } from '../../addresses/address.ts';
-import { formatRange, parseRange, type Range } from '../../addresses/range.ts';
+import { type Address, formatAddress, parseAddress } from '../../addresses/address.ts';
+import { contains, formatRange, parseRange, type Range } from '../../addresses/range.ts';
 import { indexRanges } from '../../addresses/range-index.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { append, sum } from '../../core/collections.ts';
@@ -9,6 +9,7 @@ import type { Outline, PoolOutline } from '../../report/outline.ts';
 import type { Observation } from '../../targets/contract.ts';
 import { idOf } from '../../targets/service.ts';
 import type { Assessment } from '../assessment/assessment.ts';
+import { drainingIn } from '../draining.ts';
 
 export interface BlockStatus {
   readonly id: string | null;
@@ -36,7 +37,7 @@ export function poolStatuses(assessment: Assessment): PoolStatus[] {
   const { outline, ledger, observation, knowsPools } = assessment;
   const listed = observation.listings.map(({ pool }) => pool).filter((name) => observation.pool(name).exists);
   const names = [...new Set([...[...outline.pools, ...ledger].map(({ name }) => name), ...listed.sort()])];
-  const usage = assessment.usage(names);
+  const usage = assessment.plan?.usage(names) ?? [];
   return names.map((name): PoolStatus => {
     const pool = outline.pools.find((each) => each.name === name);
     const record = ledger.find((each) => each.name === name);
@@ -63,7 +64,7 @@ export function poolStatuses(assessment: Assessment): PoolStatus[] {
 }
 
 function blocksOf(
-  { outline, observation }: Assessment,
+  { outline, observation, plan }: Assessment,
   record: PoolRecord,
   pool: PoolOutline | undefined,
 ): BlockStatus[] {
@@ -75,19 +76,21 @@ function blocksOf(
   const published = new RangeSet(live);
   const offered = new RangeSet(pool?.offered?.flatMap((text) => parseRange(text) ?? []));
   const draining = new RangeSet(pool?.state === 'managed' && pool.offered ? record.addresses : []).without(offered);
+  const leaving = plan ? drainingIn(plan, record.name) : new RangeSet();
   return [
-    ...handWritten.map((entry): BlockStatus => {
-      return {
+    ...handWritten.flatMap((entry): BlockStatus[] => {
+      const whole: BlockStatus = {
         ...nothing,
         cidr: formatRange(entry),
         origin: 'hand-written',
         state: draining.covers(entry) ? 'draining' : 'published',
         holders: holdersIn(entry),
       };
+      return draining.covers(entry) ? [whole] : withDrainingParts(whole, leaving.inside(entry));
     }),
-    ...record.blocks.map((block): BlockStatus => {
+    ...record.blocks.flatMap((block): BlockStatus[] => {
       const releaseAt = pool?.state === 'managed' ? releaseTime(block, pool, outline.releaseGrace) : Infinity;
-      return {
+      const whole = {
         id: block.id,
         cidr: block.cidr ? formatRange(block.cidr) : null,
         provider: block.provider,
@@ -97,11 +100,24 @@ function blocksOf(
         releaseAt: releaseAt < Infinity ? new Date(releaseAt).toISOString() : null,
         monthlyCost: costOf(outline, block),
       };
+      return block.state === 'active' && block.cidr ? withDrainingParts(whole, leaving.inside(block.cidr)) : [whole];
     }),
     ...record.intents.map(({ at, provider }): BlockStatus => {
       return { ...nothing, cidr: at ? formatRange(at) : null, provider, origin: 'ordered', state: 'ordering' };
     }),
   ];
+}
+
+/** A part that is cut off or excluded gets a row of its own for as long as Services are on it. */
+function withDrainingParts(whole: BlockStatus, parts: readonly Range[]): BlockStatus[] {
+  const rows = parts
+    .map((part) => {
+      const holders = whole.holders.filter(({ address }) => contains(part, parseAddress(address) as Address));
+      return { ...whole, cidr: formatRange(part), state: 'draining', holders, releaseAt: null, monthlyCost: null };
+    })
+    .filter(({ holders }) => holders.length > 0);
+  const moved = new Set(rows.flatMap(({ holders }) => holders));
+  return [{ ...whole, holders: whole.holders.filter((holder) => !moved.has(holder)) }, ...rows];
 }
 
 /** What every command calls a block: the ledger's state, with `active` told apart into idle, published and unpublished. */

@@ -9,6 +9,8 @@ import { type PoolStatus, poolStatuses } from './report.ts';
 export interface Status extends ProblemReport, ControllerReport {
   readonly cluster: string;
   readonly pools: PoolStatus[];
+  /** Those of which it is known what they have left. */
+  readonly providers: { name: string; family: string; left: number; total: number }[];
 }
 
 export interface Reading {
@@ -29,6 +31,11 @@ export async function readCluster(setup: Setup): Promise<Reading> {
 }
 
 export function statusOf({ cluster, assessment }: Reading): Status {
-  const { problems, controller, lease } = assessment;
-  return { cluster, pools: poolStatuses(assessment), ...problemReport(problems), lease, controller };
+  const { problems, controller, lease, plan } = assessment;
+  const providers = (plan?.stock() ?? []).map(({ provider, family, ...figures }) => ({
+    name: provider,
+    family: `IPv${family}`,
+    ...figures,
+  }));
+  return { cluster, pools: poolStatuses(assessment), providers, ...problemReport(problems), lease, controller };
 }

@@ -5,6 +5,7 @@ import { indexRanges } from '../../addresses/range-index.ts';
 import { append, perObject } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import { blockSizes } from '../../core/offer.ts';
+import { NO_PROVIDER } from '../../core/pool-settings.ts';
 import { LEDGER_CAPACITY, nameOf } from '../../ledger/types.ts';
 import { type Backoff, providerOf } from '../../providers/state.ts';
 import type { Observation } from '../../targets/contract.ts';
@@ -47,6 +48,13 @@ function whyNotAtAll(context: PlanContext, pool: Pool, family: Family, need: str
       reason: 'Retired',
       message: `Pool ${name} is retired.`,
       fix: 'Let the Service use another pool, or remove the retire setting.',
+    };
+  }
+  if (policy.provider === NO_PROVIDER) {
+    return {
+      reason: 'Exhausted',
+      message: `Pool ${name} has no free IPv${family} address, and no provider from which to grow.`,
+      fix: 'Give it a provider, add to its addresses, or free or share an address.',
     };
   }
   if (!policy.offer.families.includes(family)) {

@@ -9,6 +9,7 @@ import { kubeVipAnnouncers } from './announcers.ts';
 import { announcedProbe } from './announced.ts';
 import { kubeVipChecks } from './checks.ts';
 import { configMapResource, GLOBAL, ownKey, POOL_OBJECTS, readConfigMap } from './config-map.ts';
+import { kubeVipDiscovery } from './discovery.ts';
 import { KubeVipModel, type KubeVipState } from './model.ts';
 import { KUBE_VIP_ADDRESSES, serviceResource } from './service.ts';
 
@@ -30,6 +31,7 @@ export const kubeVip: TargetType<Settings> = {
   }),
   addressAnnotations: [KUBE_VIP_ADDRESSES, 'kube-vip.io/requestedIP'],
   dialect: { namesPool: false, annotations: ({ addresses }) => ({ [KUBE_VIP_ADDRESSES]: addresses }) },
+  discovery: kubeVipDiscovery,
   create(settings, addressAnnotations): Target {
     const { namespace, configMap: name, loadBalancerClass } = settings;
     const services = serviceResource(loadBalancerClass, addressAnnotations);

@@ -8,6 +8,7 @@ import { validateAdvertisement } from './advertisement.ts';
 import { announcedProbe } from './announced.ts';
 import { metalLbAnnouncers } from './announcers.ts';
 import { metalLbChecks } from './checks.ts';
+import { metalLbDiscovery } from './discovery.ts';
 import { MetalLbModel } from './model.ts';
 import {
   ADVERTISEMENT_KINDS,
@@ -55,6 +56,7 @@ export const metalLb: TargetType<Settings> = {
       'metallb.io/loadBalancerIPs': addresses,
     }),
   },
+  discovery: metalLbDiscovery,
   create(settings, addressAnnotations): Target {
     const { namespace, loadBalancerClass, bgpMode } = settings;
     const services = serviceResource(loadBalancerClass, addressAnnotations);
