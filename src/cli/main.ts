@@ -3,6 +3,7 @@
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
 import type { ExposeFlags } from '../commands/expose/expose.ts';
+import type { InitRequest } from '../commands/init/init.ts';
 import type { CommonOptions } from '../commands/inspection.ts';
 import { messageOf, UsageError } from '../core/errors.ts';
 import { keepHeapSmall } from './heap.ts';
@@ -28,7 +29,7 @@ const program = new Command('poolsync')
   .addOption(
     new Option(
       '-c, --config <source>',
-      'a file, or configmap:NAMESPACE/NAME (default: the one installed in the cluster)',
+      'a file, - for standard input, or configmap:NAMESPACE/NAME (default: the one installed in the cluster)',
     ).env('POOLSYNC_CONFIG'),
   )
   .option('--kubeconfig <file>', 'the kubeconfig to use, in place of KUBECONFIG')
@@ -36,7 +37,10 @@ const program = new Command('poolsync')
   .configureHelp({ showGlobalOptions: true })
   .showHelpAfterError('(add --help for usage)')
   .exitOverride()
-  .addHelpText('after', examples('poolsync run --config poolsync.yaml', 'poolsync status'))
+  .addHelpText(
+    'after',
+    examples('poolsync init > poolsync.yaml', 'poolsync run --config poolsync.yaml', 'poolsync status'),
+  )
   .addHelpText('after', '\nExit codes: 0 fine, 1 failed, 2 bad usage or configuration.');
 
 function examples(...lines: string[]): string {
@@ -68,6 +72,16 @@ function perform<Options>(load: () => Promise<(options: Options, operands: strin
 }
 
 program
+  .command('init')
+  .description("print a config that takes over the cluster's pools as they are; writes nothing")
+  .option('--reserve', "add a reservation for each Service's present address")
+  .option('--values', "print it as the Helm chart's values")
+  .option('--target <type>', 'the load balancer, if the cluster has several')
+  .option('-n, --namespace <name>', "that load balancer's namespace")
+  .addHelpText('after', examples('poolsync init > poolsync.yaml', 'poolsync init --reserve --values > values.yaml'))
+  .action(perform<CommonOptions & InitRequest>(async () => (await import('./init.ts')).init));
+
+program
   .command('run')
   .description('run the controller')
   .option('--once', 'settle what can be settled, then exit')
@@ -89,7 +103,7 @@ program
 program
   .command('validate')
   .description('check a config, with no cluster, credential or network; exits 2 with every mistake')
-  .argument('[files...]', 'configs, or manifests of their ConfigMap (default: --config)')
+  .argument('[files...]', 'configs, chart values or ConfigMap manifests; - is standard input (default: --config)')
   .addHelpText('after', examples('poolsync validate poolsync.yaml', 'poolsync validate clusters/*/poolsync.yaml'))
   .action(perform<CommonOptions>(async () => (await import('./validate.ts')).validate));
 
@@ -109,6 +123,13 @@ program
   .addOption(outputOption())
   .addHelpText('after', examples('poolsync status', 'poolsync status -o json'))
   .action(perform<ReportOptions>(async () => (await import('./status.ts')).status));
+
+program
+  .command('map')
+  .description("draw each provider's addresses: who holds them, and what is left")
+  .addOption(outputOption())
+  .addHelpText('after', examples('poolsync map', 'poolsync map -o json'))
+  .action(perform<ReportOptions>(async () => (await import('./map.ts')).map));
 
 program
   .command('usage')

@@ -122,6 +122,26 @@ test("kube-vip's keys are taken over, but for those that it never uses", async (
   expect(warnings.join()).toMatch(/range-hidden.*cidr-global goes first.*cidr-dhcp.*DHCP.*cidr-typo/);
 });
 
+test("Cilium's pools are taken over with the addresses that it really hands out", async () => {
+  const cilium = (name: string, spec: Json) => ({
+    kind: 'CiliumLoadBalancerIPPool',
+    metadata: { name, uid: name },
+    spec,
+  });
+  const serviceSelector = { matchLabels: { colour: 'blue' } };
+  const blocks = [{ cidr: '192.0.2.16/28' }, { start: '198.51.100.7' }];
+  const { config, actions, warnings } = await init([
+    ...inNamespace('cni', workload('Deployment', { image: 'quay.io/cilium/operator-generic:v1.18.4' })),
+    cilium('blue', { blocks, allowFirstLastIPs: 'No', serviceSelector }),
+    cilium('old', { blocks: [{ cidr: '203.0.113.16/28' }], disabled: true }),
+  ]);
+  expect(config).toMatchObject({
+    target: { type: 'cilium', namespace: 'cni' },
+    pools: [{ name: 'blue', addresses: ['192.0.2.17-192.0.2.30', '198.51.100.7/32'], serviceSelector }],
+  });
+  expect([actions(), warnings]).toEqual([['take blue'], ['Pool old is left out: it is disabled.']]);
+});
+
 test('a cluster without a pool gets a starter, which is valid once its range is filled in', async () => {
   const { text, config } = await init(inNamespace('kube-system', configMap({})));
   expect(text).not.toMatch(/\d+\.\d+\.\d+/);

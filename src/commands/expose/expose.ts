@@ -33,14 +33,14 @@ export async function exposeEndpoints(
   if (errors.length > 0) withLines(document, () => refuse(origin, errors));
 
   const note = (path: PropertyKey[], message: string): string => `${origin}: ${keyPath(path)}: ${message}`;
+  const sharesByKey = Object.values(dialect.annotations({ sharingKey: 'any' })).some(Boolean);
+  const unheeded = sharesByKey ? 'ipAddressPool has' : 'ipAddressPool and sharedIP have';
   const notes = [
     ...replaced.map(({ path, name = 'it' }) => note(path, `is left out, because ${name} is listed again further down`)),
     ...endpoints.flatMap(({ path, ignored }) => ignored.map((key) => note(path, `${key} is left out`))),
     ...endpoints
       .filter(({ pool, addresses }) => !dialect.namesPool && pool !== undefined && addresses.length === 0)
-      .map(({ path }) =>
-        note(path, `ipAddressPool and sharedIP have no effect: ${title} goes by the Service's namespace`),
-      ),
+      .map(({ path }) => note(path, `${unheeded} no effect: on ${title}, a Service does not choose its pool`)),
   ];
   return {
     manifests: endpoints.map((endpoint) => toManifest(serviceFor(endpoint, workload, dialect))).join(''),

@@ -13,7 +13,7 @@ import { PROXY_NAME } from './service.ts';
 
 /** Before it, a restart of the operator with Services waiting could renumber holders. */
 const OLDEST = '1.18.2';
-const OPERATOR_IMAGE = /cilium[/-]operator(-[a-z]+)*(:|@|$)/;
+export const OPERATOR_IMAGE = /cilium[/-]operator(-[a-z]+)*(:|@|$)/;
 
 export function ciliumChecks(stateIn: (cluster: ClusterView) => CiliumState): TargetChecks {
   return {

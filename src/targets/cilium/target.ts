@@ -5,6 +5,7 @@ import type { Observation, Target, TargetType } from '../contract.ts';
 import { announcedProbe } from './announced.ts';
 import { ciliumAnnouncers } from './announcers.ts';
 import { ciliumChecks } from './checks.ts';
+import { ciliumDiscovery } from './discovery.ts';
 import { POOL_KEYS } from './eligibility.ts';
 import { CiliumModel } from './model.ts';
 import { POOL_OBJECTS, poolResource, usableIn } from './pools.ts';
@@ -39,6 +40,7 @@ export const cilium: TargetType<Settings> = {
     namesPool: false,
     annotations: ({ sharingKey, addresses }) => ({ [SHARING_KEY]: sharingKey, [IPS]: addresses }),
   },
+  discovery: ciliumDiscovery,
   create(settings, addressAnnotations): Target {
     const { namespace } = settings;
     const services = serviceResource(addressAnnotations);
