@@ -15,6 +15,7 @@ import {
   DISPUTES,
   emptyRecord,
   type Intent,
+  type LastSettings,
   type Ledger,
   type PoolRecord,
   type Remembered,
@@ -75,6 +76,7 @@ const block = z.strictObject({
   rejected: z.string().optional(),
   dispute: z.enum(DISPUTES).optional(),
   billed: z.number().min(0).optional(),
+  adoptedBy: z.array(z.string()).readonly().optional(),
   takenOver: z.literal(true).optional(),
 } satisfies FieldsOf<BlockRecord>);
 
@@ -83,6 +85,19 @@ const remembered = z.strictObject({
   service: z.string(),
   since: time.optional(),
 } satisfies FieldsOf<Remembered>);
+
+const settings = z.strictObject({
+  provider: z.string(),
+  releaseAfter: z.codec(z.union([z.number().min(0), z.literal('never')]), z.custom<number>(), {
+    decode: (value) => (value === 'never' ? Infinity : value),
+    encode: (ms) => (ms === Infinity ? 'never' : ms),
+  }),
+  keep: list(address),
+  adoptTags: list(z.string()),
+  paused: flag,
+  declared: flag,
+  target: z.record(z.string(), z.unknown()),
+} satisfies Record<keyof LastSettings, z.ZodType>);
 
 const pool = z.strictObject({
   name: z.string(),
@@ -93,6 +108,7 @@ const pool = z.strictObject({
   intents: z.array(intent),
   created: flag,
   leftover: flag,
+  settings: settings.optional(),
   reservedSince: time.optional(),
 } satisfies FieldsOf<PoolRecord>);
 

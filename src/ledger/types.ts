@@ -36,6 +36,8 @@ export interface BlockFields extends Origin {
   readonly billed?: number;
   /** It came by `blocks take-over` and no Service has held an address of it since, so its Services may be yet to come. */
   readonly takenOver?: true;
+  /** The adoptTags that it last matched, which tell an edit of those from a change at the provider. */
+  readonly adoptedBy?: readonly string[];
   /** As its provider last gave it. */
   readonly tokenHash?: string;
 }
@@ -61,6 +63,19 @@ export interface Remembered {
   readonly since?: number;
 }
 
+/** The settings under which a pool drains, should it leave the config or lose its annotation. */
+export interface LastSettings {
+  readonly provider: string;
+  /** Infinity for `never`. */
+  readonly releaseAfter: number;
+  readonly keep: readonly Address[];
+  readonly adoptTags: readonly string[];
+  readonly paused: boolean;
+  readonly declared: boolean;
+  /** The pool's keys that only its load balancer has, such as `advertise`. */
+  readonly target: Readonly<Record<string, unknown>>;
+}
+
 export interface PoolRecord {
   readonly name: string;
   readonly blocks: readonly BlockRecord[];
@@ -74,6 +89,8 @@ export interface PoolRecord {
   readonly created: boolean;
   /** The controller manages no such pool any more. It is stored because a command may be run with another config. */
   readonly leftover: boolean;
+  /** Missing if they are not known. Its blocks are then released only by hand. */
+  readonly settings: LastSettings | undefined;
   /** Since when the pool has been closed to other Services, so that a fixed address reaches its owner. */
   readonly reservedSince: number | undefined;
 }
@@ -81,7 +98,7 @@ export interface PoolRecord {
 export type Ledger = readonly PoolRecord[];
 
 export function emptyRecord(name: string): PoolRecord {
-  const flags = { created: false, leftover: false, reservedSince: undefined };
+  const flags = { created: false, leftover: false, settings: undefined, reservedSince: undefined };
   return { name, blocks: [], intents: [], entries: [], addresses: [], remembered: [], ...flags };
 }
 

@@ -14,6 +14,11 @@ export function isRetired({ retire }: PoolPolicy, { cidr }: { readonly cidr?: Ra
   return cidr !== undefined && retire.some((range) => overlaps(range, cidr));
 }
 
+/** Whether an edit of the pool's adoptTags has left out a block that it had adopted. */
+export function isUnadopted({ adoptTags }: PoolPolicy, { kind, adoptedBy = adoptTags }: BlockRecord): boolean {
+  return kind === 'adopted' && (adoptTags.length === 0 || !adoptTags.every((tag) => adoptedBy.includes(tag)));
+}
+
 /** The ranges that `retire` lists. */
 export function retiredRanges({ retire }: PoolPolicy): readonly Range[] {
   return typeof retire === 'boolean' ? [] : retire;

@@ -1,17 +1,17 @@
 // The pass that `poolsync blocks release` asks for. It withdraws the named blocks, and leaves the rest to the usual phases,
 // so that the command and the controller can each go on where the other stopped. It orders nothing.
 import { RangeSet } from '../addresses/range-set.ts';
+import { NOTHING_ON_OFFER } from '../config/config.ts';
 import { withDefaults } from '../config/pool.ts';
 import { enter, isIn } from '../ledger/lifecycle.ts';
 import { addressesOf } from '../ledger/records.ts';
-import { type BlockRecord, holdsAnything, type Ledger } from '../ledger/types.ts';
-import type { Offer } from '../providers/contract.ts';
-import { initialState, isRead, type ProviderCall, providerOf, taggedPools } from '../providers/state.ts';
+import { type BlockRecord, holdsAnything, type LastSettings, type Ledger } from '../ledger/types.ts';
+import { isRead, type ProviderCall, providerOf, taggedPools } from '../providers/state.ts';
 import type { Change, PoolPolicy, Publication } from '../targets/contract.ts';
 import { contextOf, type PlanContext, type PlanInput } from './context.ts';
 import type { Decisions } from './decisions.ts';
 import { takeInventory } from './inventory/inventory.ts';
-import { isLeftover, isManaged } from './policies.ts';
+import { isLeftover } from './policies.ts';
 import { inStoredOrder, type Inventory, mapBlocks, mapPools, type Pool, poolIn, withRecord } from './pool.ts';
 import { putBackUsedBlocks } from './shrink/put-back.ts';
 import { releaseWithdrawn } from './shrink/release.ts';
@@ -36,15 +36,6 @@ export interface ReleasePlan extends Decisions {
   readonly changes: readonly Change[];
 }
 
-const NO_OFFER: Offer = {
-  families: [],
-  smallestBlock: 1,
-  largestBlock: 1,
-  reservedPerBlock: 0,
-  billed: false,
-  space: new RangeSet(),
-};
-
 export function keyOf({ source, id }: Pick<BlockRecord, 'source' | 'id'>): string {
   return `${source} ${id}`;
 }
@@ -53,21 +44,13 @@ export function takeSnapshot(input: PlanInput): Snapshot {
   const context = contextOf(input);
   const { policies, providers, cluster, ledger = [] } = context;
   const names = new Set([...ledger.map(({ name }) => name), ...taggedPools(providers, cluster.id)]);
-  const others = [...names].filter((name) => !isManaged(policies, name)).map((name) => barePolicy(name, false));
+  for (const { name } of policies.managed) names.delete(name);
   const allManaged = Object.assign(contextOf(input), {
-    policies: { ...policies, managed: [...policies.managed, ...others] },
-    providers: [...providers, initialState('', { source: '', offer: NO_OFFER })],
+    policies: { ...policies, managed: [...policies.managed, ...[...names].map((name) => barePolicy(name, false))] },
   });
-  // Without its pool's adoptTags, an adopted block would pass for lost.
-  const adopted = new Map(
-    ledger.flatMap(({ blocks }) => blocks.filter(({ kind }) => kind === 'adopted').map((each) => [keyOf(each), each])),
-  );
-  const inventory = mapPools(takeInventory(allManaged), (pool) =>
-    isManaged(policies, pool.name) ? pool : mapBlocks(pool, (block) => adopted.get(keyOf(block)) ?? block),
-  );
+  const inventory = takeInventory(allManaged);
   const { calls, requeueAt } = allManaged.decide.finish(allManaged.calls.made);
   context.decide.requeue(requeueAt);
-  context.decide.requeue(allManaged.decide.finish([]).requeueAt);
   return { context, inventory, reads: calls.filter(isRead) };
 }
 
@@ -76,8 +59,13 @@ export function planRelease({ context, inventory }: Snapshot, { blocks, hasBegun
 
   // The phases see only the requested blocks, and no setting that would hold them back.
   const requested = mapPools(inventory, (pool) =>
-    mapBlocks({ ...pool, policy: { ...pool.policy, paused: false, releaseAfter: 0 } }, (block) =>
-      !isRequested(block) ? undefined : hasBegun ? block : withdraw(context, { ...block, takenOver: undefined }),
+    mapBlocks(
+      {
+        ...pool,
+        policy: { ...pool.policy, paused: false, releaseAfter: 0, ...(pool.policy.isRemoved && { keep: [] }) },
+      },
+      (block) =>
+        !isRequested(block) ? undefined : hasBegun ? block : withdraw(context, { ...block, takenOver: undefined }),
     ),
   );
   const released = [...inventory.pools.keys()].reduce(
@@ -94,7 +82,7 @@ export function planRelease({ context, inventory }: Snapshot, { blocks, hasBegun
     const gone = new RangeSet(before.flatMap((block) => (after.has(keyOf(block)) ? [] : block.usable)));
     const { record } = withRecord(
       mapBlocks(pool, (block) => (isRequested(block) ? after.get(keyOf(block)) : block)),
-      { entries: pool.record.entries.flatMap((entry) => gone.outside(entry)) },
+      { entries: pool.record.entries.flatMap((entry) => gone.outside(entry)), settings: withoutKept(pool, before) },
     );
     return holdsAnything(record) ? record : [];
   });
@@ -107,6 +95,13 @@ export function planRelease({ context, inventory }: Snapshot, { blocks, hasBegun
     ledger: inStoredOrder(context, records),
     changes: changes.filter(({ pools }) => pools.length > 0),
   };
+}
+
+/** Nobody can edit a removed pool's `keep`, so asking for the block lifts that. The controller would put it back otherwise. */
+function withoutKept({ policy, record: { settings } }: Pool, blocks: readonly BlockRecord[]): LastSettings | undefined {
+  if (!policy.isRemoved || !settings) return settings;
+  const leaving = new RangeSet(blocks.flatMap(({ cidr }) => cidr ?? []));
+  return { ...settings, keep: settings.keep.filter((address) => !leaving.has(address)) };
 }
 
 function withdraw({ now, providers }: PlanContext, record: BlockRecord): BlockRecord {
@@ -141,5 +136,10 @@ function publicationOf(context: PlanContext, { name, policy, object, record, ent
 
 /** For a pool whose settings are unknown, or must not be applied. */
 function barePolicy(name: string, declared: boolean): PoolPolicy {
-  return { ...withDefaults({ name, provider: '' }, NO_OFFER), declared, isTakingOver: false, lockedBy: undefined };
+  return {
+    ...withDefaults({ name, provider: '' }, NOTHING_ON_OFFER.offer),
+    declared,
+    isTakingOver: false,
+    lockedBy: undefined,
+  };
 }

@@ -12,9 +12,10 @@ import { guardCommand } from '../targets/guard.ts';
 import type { Cause } from '../core/condition.ts';
 import { REASONS } from '../core/reasons.ts';
 import { describeRanges } from '../targets/entry-list.ts';
+import { removedPolicy } from './removed-pools.ts';
 
 export interface Policies {
-  /** Those of the config in its order, then the annotated ones by name. */
+  /** Those of the config in its order, then the annotated ones by name, then the removed ones. */
   readonly managed: readonly PoolPolicy[];
   /** Pools with a mistake in their settings, which are left exactly as they are. */
   readonly disabled: ReadonlyMap<string, Cause>;
@@ -34,11 +35,19 @@ export function resolvePolicies(
     if (outcome && 'reason' in outcome) disabled.set(name, outcome);
     else if (outcome) managed.push(outcome);
   }
+  const present = new Set([...managed.map(({ name }) => name), ...disabled.keys()]);
+  for (const record of ledger) {
+    const policy = present.has(record.name) ? undefined : removedPolicy(record, observation, states);
+    if (policy) managed.push(policy);
+  }
   return { managed, disabled };
 }
 
-const managedNames = perObject(({ managed }: Policies) => new Set(managed.map(({ name }) => name)));
+const managedNames = perObject(
+  ({ managed }: Policies) => new Set(managed.flatMap(({ name, isRemoved }) => (isRemoved ? [] : name))),
+);
 
+/** Whether the config or an annotation has the pool. */
 export function isManaged(policies: Policies, pool: string): boolean {
   return managedNames(policies).has(pool);
 }

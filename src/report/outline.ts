@@ -9,7 +9,7 @@ import type { Policies } from '../plan/policies.ts';
 const POOL_OUTLINE = z.object({
   name: z.string(),
   provider: z.string().nullable(),
-  state: z.enum(['managed', 'paused', 'disabled']),
+  state: z.enum(['managed', 'paused', 'disabled', 'leftover']),
   maxAddresses: z.number().nullable(),
   /** In milliseconds; null if nothing is released. */
   releaseAfter: z.number().nullable(),
@@ -33,7 +33,7 @@ export function outlineOf({ providers, releaseGrace }: Config, { managed, disabl
     pools: [
       ...managed.map((policy): PoolOutline => {
         const { name, provider, paused, maxAddresses, releaseAfter } = policy;
-        const state = paused ? 'paused' : 'managed';
+        const state = policy.isRemoved ? 'leftover' : paused ? 'paused' : 'managed';
         const limits = { maxAddresses: finite(maxAddresses), releaseAfter: paused ? null : finite(releaseAfter) };
         return {
           name,

@@ -149,6 +149,8 @@ export interface PoolPolicy extends PoolSettings {
   readonly declared: boolean;
   /** The pool becomes poolsync's with the next write, and so do all the entries that it has. */
   readonly isTakingOver: boolean;
+  /** It has left the config or lost its annotation, and drains under the settings that it had. */
+  readonly isRemoved?: boolean;
   /** Why `takeOver` or `addresses` is not applied. */
   readonly heldBack?: Cause;
   /** The user has not set minFree, so the pool may keep headroom against spilling. */

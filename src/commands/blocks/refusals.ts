@@ -76,7 +76,9 @@ export function useOf(snapshot: Snapshot, item: ListedBlock): string | undefined
     const users = observation.services.filter(({ mentioned }) => mentioned.some((address) => contains(cidr, address)));
     return `it is in use by ${nameSome(users)}`;
   }
-  const keeper = [...policies.managed, ...config.pools].find(({ keep }) => keep?.some((each) => contains(cidr, each)));
+  const keeper = [...policies.managed.filter(({ isRemoved }) => !isRemoved), ...config.pools].find(({ keep }) =>
+    keep?.some((each) => contains(cidr, each)),
+  );
   if (keeper) return `an address of it is under \`keep\` in pool ${keeper.name}`;
   const [other] = item.state === 'denied' ? poolsListing(snapshot.context, cidr) : [];
   if (other !== undefined)

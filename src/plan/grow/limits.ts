@@ -46,8 +46,8 @@ function whyNotAtAll(context: PlanContext, pool: Pool, family: Family, need: str
   if (policy.retire === true) {
     return {
       reason: 'Retired',
-      message: `Pool ${name} is retired.`,
-      fix: 'Let the Service use another pool, or remove the retire setting.',
+      message: `Pool ${name} is ${policy.isRemoved ? 'no longer configured or annotated' : 'retired'}.`,
+      fix: `Let the Service use another pool, or ${policy.isRemoved ? 'put the pool back' : 'remove the retire setting'}.`,
     };
   }
   if (policy.provider === NO_PROVIDER) {

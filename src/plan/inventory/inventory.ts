@@ -1,8 +1,9 @@
 // The first phase: brings each pool's record up to date with what its providers have shown.
 import { RangeSet } from '../../addresses/range-set.ts';
+import { NOTHING_ON_OFFER } from '../../config/config.ts';
 import { extended } from '../../core/collections.ts';
 import { emptyRecord } from '../../ledger/types.ts';
-import type { ProviderState } from '../../providers/state.ts';
+import { initialState } from '../../providers/state.ts';
 import type { PoolPolicy } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
 import { type Inventory, mapBlocks, type TrackedPool } from '../pool.ts';
@@ -46,7 +47,9 @@ export function takeInventory(context: PlanContext): Inventory {
 
 function trackPool({ ledger, observation, providers }: PlanContext, policy: PoolPolicy): TrackedPool {
   const { name } = policy;
-  const provider = providers.find((each) => each.name === policy.provider) as ProviderState;
+  // A removed pool's provider may have left the config with it.
+  const provider =
+    providers.find((each) => each.name === policy.provider) ?? initialState(policy.provider, NOTHING_ON_OFFER);
   const record = ledger?.find((each) => each.name === name) ?? emptyRecord(name);
   return { name, policy, provider, record, object: observation.pool(name), synced: false };
 }

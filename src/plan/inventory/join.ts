@@ -95,7 +95,8 @@ function findingFor(
 ): Finding {
   const { cidr, owner } = block;
   const { adoptTags } = pool.policy;
-  const isOurs = record.kind === 'adopted' ? isAdoptable(block, adoptTags) : isOwnedBy(block, ownerOf(context, pool));
+  const isOurs =
+    record.kind === 'adopted' ? isStillAdopted(record, block, adoptTags) : isOwnedBy(block, ownerOf(context, pool));
   if (isOurs) {
     const hasMoved = cidr && record.cidr && !isDeepStrictEqual(cidr, record.cidr);
     return { is: hasMoved && !isVacated(context, pool, record) ? 'moved' : 'ours', block };
@@ -106,6 +107,13 @@ function findingFor(
   const isAnothers =
     owner?.cluster && owner.pool && (owner.cluster !== context.cluster.id || !provider.provider.isPlugIn);
   return { is: isAnothers && record.dispute !== 'owner' ? 'handedOver' : 'disowned' };
+}
+
+/** A block that only an edit of adoptTags has left out is not lost: it drains. */
+function isStillAdopted({ adoptedBy }: BlockRecord, block: Block, adoptTags: readonly string[]): boolean {
+  return (
+    isAdoptable(block, adoptTags) || (!block.owner && (adoptedBy ?? adoptTags).every((tag) => block.tags.includes(tag)))
+  );
 }
 
 /** Once nobody holds its former addresses, a block that we pay for may serve with its new ones. */

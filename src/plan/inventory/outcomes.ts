@@ -7,7 +7,7 @@ import { stateOf } from '../../ledger/records.ts';
 import type { BlockRecord, Dispute } from '../../ledger/types.ts';
 import type { Block } from '../../providers/contract.ts';
 import { isHandedOver } from '../../providers/order-id.ts';
-import { isOwnedBy, originOf, type ProviderState, providerOf } from '../../providers/state.ts';
+import { isAdoptable, isOwnedBy, originOf, type ProviderState, providerOf } from '../../providers/state.ts';
 import { readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import { blockAction, mapBlocks, ownerOf, poolCondition, type TrackedPool } from '../pool.ts';
@@ -123,7 +123,10 @@ function tend(context: PlanContext, pool: TrackedPool, row: Row, block: Block): 
   if (COLUMN[record.state as BlockState] > 0)
     for (const cause of contests(context, pool, record, block)) context.decide.condition(poolCondition(pool, cause));
   const seen = block.tokenHash === record.tokenHash ? record : { ...record, tokenHash: block.tokenHash };
-  return record.kind === 'adopted' ? followUsable(context, seen, block) : seen;
+  if (record.kind !== 'adopted') return seen;
+  const { adoptTags } = pool.policy;
+  const isNewMatch = isAdoptable(block, adoptTags) && !isDeepStrictEqual(adoptTags, record.adoptedBy);
+  return followUsable(context, isNewMatch ? { ...seen, adoptedBy: adoptTags } : seen, block);
 }
 
 /** Whoever reserved an adopted block may record hosts in it. Those addresses leave the pool, unless a Service has one. */

@@ -88,7 +88,11 @@ function publishPool(context: PlanContext, start: Pool, live: LiveDemand, growth
     pool: withRecord(pool, { entries, addresses, created, reservedSince: reserved ? since : undefined }),
     publication: {
       policy,
-      entries: [...addresses, ...entries].flatMap((entry) => wanted.inside(entry)),
+      // A removed pool's object is made again only if it was ours.
+      entries:
+        policy.isRemoved && !policy.declared && !object.exists
+          ? []
+          : [...addresses, ...entries].flatMap((entry) => wanted.inside(entry)),
       written: before.written.with([...addresses, ...entries]),
       last: [...(pool.goingLast ?? []), ...(contention?.last.ranges ?? [])],
       note: noteOf(pool, addresses),

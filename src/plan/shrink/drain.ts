@@ -10,7 +10,7 @@ import { providerOf } from '../../providers/state.ts';
 import { describeRanges } from '../../targets/entry-list.ts';
 import type { PlanContext } from '../context.ts';
 import type { LiveDemand } from '../demand/queue.ts';
-import { isRetired, mayDrainByItself, misfitOf, type OffLimits, offLimitsIn } from '../fit.ts';
+import { isRetired, isUnadopted, mayDrainByItself, misfitOf, type OffLimits, offLimitsIn } from '../fit.ts';
 import { whyNotOrder } from '../grow/limits.ts';
 import { sizeLimits } from '../grow/sizing.ts';
 import { closedOwnRanges } from '../own-addresses.ts';
@@ -64,6 +64,8 @@ function nextState(context: PlanContext, pool: Pool, block: ServingBlock, scarci
   };
 
   if (isRetired(pool.policy, block)) return begin('it is retired');
+  // Until its provider has been listed, the block may turn out to carry the new tags too.
+  if (isUnadopted(pool.policy, block)) return pool.synced ? begin('adoptTags no longer names it') : block;
   const misfit = whyDrainByItself(pool, block);
   if (misfit === undefined) return end('it is not retired, and nothing else makes it drain');
   // A provider that has only been renamed may not be recognised until it has answered.
@@ -133,7 +135,7 @@ function scarcityOf(
 ): Scarcity | undefined {
   const { name, record, entries } = pool;
   const isLeaving = (block: BlockRecord): boolean =>
-    isRetired(pool.policy, block) || whyDrainByItself(pool, block) !== undefined;
+    isRetired(pool.policy, block) || isUnadopted(pool.policy, block) || whyDrainByItself(pool, block) !== undefined;
   const others = record.blocks.filter((block) => block.family === family && !isLeaving(block));
   const isSpare = (block: BlockRecord): boolean =>
     isIn(block, 'active', 'withdrawn') &&

@@ -64,22 +64,28 @@ function underRetry({ memory }: PlanContext, pool: Pool): Condition[] {
   return memory.conditions.filter(({ reason, scope }) => reason === refusal.reason && describeRef(scope) === object);
 }
 
-/** Blocks of pools that have been removed or renamed, or have lost their annotation. Nothing is done to them. */
+/** Blocks of pools that have been removed or renamed, or have lost their annotation. */
 function leftoverBlocks(context: PlanContext, ledger: Ledger): Condition[] {
   const { providers, cluster, observation, ledgerRef, policies } = context;
   const recorded = ledger.filter(({ blocks, intents }) => blocks.length + intents.length > 0).map(({ name }) => name);
   return [...new Set([...recorded, ...taggedPools(providers, cluster.id)])]
     .filter((name) => isLeftover(policies, name))
     .map((name) =>
-      conditionOn(observation.pool(name).exists ? observation.pool(name).ref : ledgerRef, leftoverCause(name)),
+      conditionOn(
+        observation.pool(name).exists ? observation.pool(name).ref : ledgerRef,
+        leftoverCause(
+          name,
+          policies.managed.some((each) => each.name === name),
+        ),
+      ),
     );
 }
 
-export function leftoverCause(name: string): Cause {
+export function leftoverCause(name: string, isDraining = false): Cause {
   return {
     reason: 'LeftoverBlocks',
-    message: `Pool ${name} is no longer configured or annotated, and its blocks are kept as they are.`,
-    fix: 'Put the pool back, or hand them back with: poolsync blocks release --leftover',
+    message: `Pool ${name} is no longer configured or annotated, and its blocks ${isDraining ? 'drain under the settings that it had' : 'are kept as they are'}.`,
+    fix: 'Put the pool back, or hand back those that stay with: poolsync blocks release --leftover',
   };
 }
 

@@ -3,12 +3,17 @@ import { holdsAnything, type Ledger } from '../../ledger/types.ts';
 import type { PlanContext } from '../context.ts';
 import { isLeftover } from '../policies.ts';
 import { type Inventory, inStoredOrder, recordsIn } from '../pool.ts';
+import { settingsOf } from '../removed-pools.ts';
 
 export function nextLedger(context: PlanContext, inventory: Inventory): Ledger {
+  const { policies } = context;
   const records = recordsIn(inventory).map((record) => {
-    const leftover = isLeftover(context.policies, record.name);
-    // Once the pool has left the config, its own addresses count as hand-written.
-    return { ...record, leftover, ...(leftover && { addresses: [], remembered: [] }) };
+    const leftover = isLeftover(policies, record.name);
+    const pool = inventory.pools.get(record.name);
+    if (pool) return { ...record, leftover, settings: settingsOf(pool.policy, record.settings) };
+    // A mistyped annotation may have been meant to keep something, so a disabled pool's settings are not known either.
+    // The own addresses of a pool that stays as it is count as hand-written.
+    return { ...record, leftover, settings: undefined, ...(leftover && { addresses: [], remembered: [] }) };
   });
   return inStoredOrder(context, records).filter(holdsAnything);
 }
