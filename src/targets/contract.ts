@@ -24,6 +24,8 @@ export interface TargetType<Settings = unknown> {
   /** The `target` section of the config, with its `type` key. */
   readonly settings: z.ZodType<Settings>;
   readonly poolKeys?: TargetPoolKeys;
+  /** By a pool key of another load balancer: what to do in its place. */
+  readonly insteadOf?: Readonly<Record<string, string>>;
   /** The annotations by which a Service asks this load balancer for particular addresses. */
   readonly addressAnnotations: readonly string[];
   readonly dialect: Dialect;
@@ -67,7 +69,7 @@ export interface Target {
   /** What it writes in that namespace. A ledger serves one such place, so that two installs cannot share it. */
   readonly home: string;
   /** The config's `target` section, with its defaults. It holds no secret, and is published with the status. */
-  readonly settings: { readonly loadBalancerClass?: string };
+  readonly settings: { readonly namespace: string; readonly loadBalancerClass?: string };
   readonly resources: readonly Resource[];
   /** What `run` must be allowed to write for this load balancer. Reading `resources` is implied. */
   readonly permissions: readonly Permission[];
@@ -103,6 +105,8 @@ export interface CheckContext {
 
 export interface Observation {
   readonly services: readonly Service[];
+  /** The loadBalancerClasses that the load balancer serves. The empty one stands for Services that name none. */
+  readonly classes: readonly string[];
   /** The entries of all pools, managed or not, including those that the load balancer ignores. */
   readonly listings: readonly { readonly pool: string; readonly range: Range }[];
   /** The pools that carry a poolsync annotation. */
@@ -117,7 +121,12 @@ export interface Observation {
   /** Also describes a pool that does not exist yet. */
   pool(name: string): PoolObject;
   /** `families` are those that the cluster is known to have, the primary one first. `refusals` are by the key of the change. */
-  model(policies: readonly PoolPolicy[], families: readonly Family[], refusals?: ReadonlyMap<string, Cause>): Model;
+  model(
+    policies: readonly PoolPolicy[],
+    families: readonly Family[],
+    refusals?: ReadonlyMap<string, Cause>,
+    now?: number,
+  ): Model;
 }
 
 export interface PoolObject {
@@ -242,6 +251,8 @@ export interface Demand {
   readonly readyFixed: readonly ReadyFixedRequest[];
   /** Services that wait for a reason which more addresses would not cure. */
   readonly stuck: readonly StuckService[];
+  /** When the count may change although nothing else does. */
+  readonly recountAt?: number;
   /** Free addresses of the pool, less those in `without`. */
   free(pool: string, family: Family, without?: RangeSet): number;
   /** The ports taken on each address in use that a Service of this sharing group may join. */
@@ -253,7 +264,7 @@ export interface StuckService {
   readonly cause: Cause;
 }
 
-/** A Service that waits for any address. */
+/** A Service that waits for any address. Where each family is served by itself, it makes one request for each. */
 export interface AnyAddressRequest {
   readonly service: Service;
   /** The favoured one first. */

@@ -10,21 +10,29 @@ import { POOL_KEYS } from './eligibility.ts';
 import { CiliumModel } from './model.ts';
 import { POOL_OBJECTS, poolResource, usableIn } from './pools.ts';
 import { BGP_CLASS, EVERYTHING, L2_CLASS, scopeResource } from './scope.ts';
-import { IPS, IPS_ALIAS, serviceResource, SHARING_KEY } from './service.ts';
+import { IPS, IPS_ALIAS, NAMESPACE_LABEL, serviceResource, SHARING_KEY } from './service.ts';
 import { type CiliumState, poolRef } from './state.ts';
 
 interface Settings {
   readonly namespace: string;
-  readonly loadBalancerClass?: never;
   readonly loadBalancerClasses?: readonly string[];
   readonly families?: readonly ('ipv4' | 'ipv6')[];
 }
+
+const ANNOUNCE = 'announce Services with a CiliumL2AnnouncementPolicy or CiliumBGPAdvertisement of your own';
 
 export const cilium: TargetType<Settings> = {
   type: 'cilium',
   title: 'Cilium',
   poolKeys: POOL_KEYS,
   poolObjects: POOL_OBJECTS,
+  insteadOf: {
+    autoAssign: 'give the pool a serviceSelector, which keeps other Services out',
+    serviceAllocation: `use serviceSelector, in which the label ${NAMESPACE_LABEL} is the namespace; pools have no priority`,
+    avoidBuggyIPs: "list such addresses under the provider's exclude",
+    advertise: ANNOUNCE,
+    advertisement: ANNOUNCE,
+  },
   settings: section({
     type: choice('cilium'),
     namespace: objectName.default('kube-system').describe("Cilium's namespace; also holds the ledger and the Lease"),
@@ -77,6 +85,7 @@ function observe(state: CiliumState): Observation {
   const pools = [...state.pools.values()];
   return {
     services: state.services,
+    classes: state.scope.classes,
     listings: pools.flatMap(({ name, entries }) =>
       [...usableIn(entries), ...entries.flatMap(({ ends }) => ends)].map((range) => ({ pool: name, range })),
     ),
@@ -100,6 +109,6 @@ function observe(state: CiliumState): Observation {
         note: live?.otherInstall === undefined ? live?.notes.get(name) : undefined,
       };
     },
-    model: (policies, families) => new CiliumModel(state, policies, families, 0),
+    model: (policies, families, _refusals, now = 0) => new CiliumModel(state, policies, families, now),
   };
 }

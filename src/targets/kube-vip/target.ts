@@ -56,7 +56,7 @@ export const kubeVip: TargetType<Settings> = {
           .flatMap((resource) => cluster.records(resource).flat())
           .filter((allocator) => allocator.loadBalancerClass === loadBalancerClass);
         const credible = credibleAllocators(allocators, namespace, configMap, state.services);
-        return observe({ ...state, unread: whyUnread(`${namespace}/${name}`, credible) });
+        return observe({ ...state, unread: whyUnread(`${namespace}/${name}`, credible) }, [loadBalancerClass ?? '']);
       },
     };
   },
@@ -67,10 +67,11 @@ function validatePool({ name }: PoolInput): ValidationError[] {
   return isNamespaceName ? [] : [{ key: 'name', message: `must be "${GLOBAL}" or the name of a namespace` }];
 }
 
-function observe(state: KubeVipState): Observation {
+function observe(state: KubeVipState, classes: readonly string[]): Observation {
   const { ref, configMap, services } = state;
   return {
     services,
+    classes,
     listings: [...configMap.keys.values()].flatMap(({ pool, entries }) =>
       rangesOf(entries).map((range) => ({ pool, range })),
     ),

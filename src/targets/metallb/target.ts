@@ -87,15 +87,16 @@ export const metalLb: TargetType<Settings> = {
       probe: announcedProbe(namespace, stateIn),
       announcers: metalLbAnnouncers(namespace, services),
       validatePool: validateAdvertisement,
-      observe: (cluster) => observe(stateIn(cluster)),
+      observe: (cluster) => observe(stateIn(cluster), [loadBalancerClass ?? '']),
     };
   },
 };
 
-function observe(state: MetalLbState): Observation {
+function observe(state: MetalLbState, classes: readonly string[]): Observation {
   const pools = [...state.pools.values()];
   return {
     services: state.services,
+    classes,
     listings: pools.flatMap(({ name, entries }) => rangesOf(entries).map((range) => ({ pool: name, range }))),
     annotated: pools.filter(({ annotations }) => Object.keys(annotations).length > 0).map(({ name }) => name),
     pool: (name) => {
