@@ -162,29 +162,27 @@ describe('release', () => {
 });
 
 describe('changes to a running system', () => {
-  test('renaming a pool releases nothing and is reported, and putting it back orders nothing', async () => {
+  test('a pool that is renamed is reported, drains, and is handed back after its last holder', async () => {
     const metal = await useMetal(SOON);
     const config = { ...metal.config, ...SHORT_GRACE };
     const poolsync = await metal.start(SHORT_GRACE);
-    await serve('web');
+    const [address] = await serve('web');
     poolsync.setConfig({ ...config, pools: [{ ...config.pools[0], name: 'renamed' }] });
     expect(await warning('main', 'LeftoverBlocks')).toContain('poolsync blocks release');
+    await expectEntries([`${address}/32`]);
     await cluster.deleteService('web');
-    await sleep(800);
-    expect([metal.sizes(), await entries()]).toEqual([[4], [metal.blocks()[0]!.cidr]]);
-    poolsync.setConfig(config);
-    await eventually(() => expect(metal.blocks()).toEqual([]));
+    await eventually(async () => expect([metal.blocks(), await cluster.pools()]).toEqual([[], []]));
     expect(metal.orders()).toHaveLength(1);
   });
 
-  test("removing a pool's annotation releases nothing and is reported", async () => {
+  test("removing a pool's annotation takes only our entries out", async () => {
     const annotations = { 'poolsync.io/provider': 'lan', 'poolsync.io/min-free': '2' };
     await cluster.createPool('mine', ['10.0.0.1/32'], { annotations });
     await cluster.poolsync(lanConfig([]));
-    await expectEntries(['10.0.0.1/32', '192.0.2.0/30'], 'mine');
+    await eventually(async () => expect(await entries('mine')).toHaveLength(2));
     await cluster.patchPool('mine', { metadata: { annotations: null } });
     await warning('mine', 'LeftoverBlocks');
-    expect(await entries('mine')).toEqual(['10.0.0.1/32', '192.0.2.0/30']);
+    await expectEntries(['10.0.0.1/32'], 'mine');
   });
 
   test('changing settings, to bad values and back, moves no Service and orders nothing', async () => {

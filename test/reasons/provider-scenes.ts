@@ -1,4 +1,5 @@
 // The reasons that come from providers and their blocks. They are played on MetalLB.
+import { handedTo } from '../../src/providers/order-id.ts';
 import { expect, onTestFinished } from 'vitest';
 import { asking } from '../e2e/metallb-fixture.ts';
 import { announce, withdrawAnnouncements } from '../support/announcers.ts';
@@ -135,6 +136,16 @@ export const PROVIDER_SCENES: Scene[] = [
       await serve(cluster, 'web');
       await poolsync.stop();
       return cluster.poolsync(withPools({ main: {} }));
+    },
+  },
+  {
+    reasons: ['TakenOverUnused'],
+    async provoke(cluster) {
+      const metal = await useMetal();
+      const [usage, id = '', pool] = await tagsOf(cluster, 'main');
+      const order = handedTo({ cluster: id.replace('cluster=', ''), namespace: 'metallb-system' }, 'earlier');
+      metal.seed({ tags: [usage, id, pool, `order=${order}`] });
+      return runOn(cluster, metal, { releaseAfter: '0' });
     },
   },
   {

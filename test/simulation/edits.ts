@@ -68,7 +68,7 @@ export const EDIT_EVENTS: Record<string, [weight: number, happen: (world: World)
     edit(({ retire }, world) => (retire[world.pick(['paid', 'lan'] as const)] = world.random(4) === 0 || [])),
   ],
   'a pool leaves the config, or comes back': [
-    0,
+    2,
     edit(({ removed }, world) => {
       const pool = world.isAnnotated ? 'lan' : world.pick(['paid', 'lan'] as const);
       if (!removed.delete(pool)) removed.set(pool, world.clock.now);

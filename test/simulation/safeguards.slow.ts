@@ -51,6 +51,22 @@ test.for([
     breach: /which it had released/,
   },
   {
+    safeguard: 'count-of-disputed-blocks',
+    file: 'src/ledger/types.ts',
+    from: /dispute !== undefined/,
+    to: 'false',
+    focus: ['the plug-in begins to lie', 'a burst of Services'],
+    breach: /past maxAddresses/,
+  },
+  {
+    safeguard: 'check-for-a-repeated-id',
+    file: 'src/plan/(inventory/vetting|shrink/release).ts',
+    from: /isIdTaken\(context, state, block, ordered\)|sharesId\(inventory, block\)/,
+    to: 'false',
+    focus: ['the plug-in begins to lie', 'a burst of Services'],
+    breach: /which service-\d+ uses|while it is in a pool/,
+  },
+  {
     safeguard: 'mark-of-the-install',
     file: 'src/providers/order-id.ts',
     from: /mark === markOf\(namespace\)/,

@@ -58,11 +58,9 @@ export class Speakers {
   /** Nobody leads until the Lease has run out. */
   killNodeWithLeader() {
     const world = this.#world;
-    if (world.clock.now >= world.sparedUntil) {
-      for (const replica of world.replicas) replica.isAlive = false;
-      world.replicas.clear();
-      world.clock.after(LEASE_MS, () => world.replicas.size === 0 && world.startReplica());
-    }
+    for (const replica of world.replicas) replica.isAlive = false;
+    world.replicas.clear();
+    world.clock.after(LEASE_MS, () => world.replicas.size === 0 && world.startReplica());
     this.killNode();
   }
 

@@ -39,7 +39,6 @@ export abstract class Stage {
   badEditSince: number | undefined;
   /** Happens just before or after one of the next writes. */
   ambush: (() => void) | undefined;
-  readonly sparedUntil = 0;
   orderCount = 0;
   providerCalls = 0;
   callsUnderWay = 0;

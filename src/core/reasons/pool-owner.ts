@@ -56,7 +56,7 @@ export const POOL_OWNER = {
   },
   LeftoverBlocks: {
     severity: 'warning',
-    meaning: 'A removed pool still has blocks. Declare it again, or run `blocks release --leftover`.',
+    meaning: 'A removed pool still has blocks. They drain; for those that stay, run `blocks release --leftover`.',
   },
   ProviderMissing: {
     severity: 'warning',

@@ -7,6 +7,7 @@ import { outcomeOf } from '../../../src/commands/blocks/carry-out.ts';
 import { transfers } from '../../../src/commands/blocks/transfers.ts';
 import { ledgerRef } from '../../../src/ledger/store.ts';
 import { initialState } from '../../../src/providers/state.ts';
+import { emptyRecord } from '../../../src/ledger/types.ts';
 import { carvedRecord } from '../../../src/ledger/records.ts';
 import { configMap, KUBE_VIP, OURS, pool, contextOf, service } from '../../support/check-context.ts';
 import type { Json } from '../../support/api.ts';
@@ -26,10 +27,8 @@ function world(objects: Json[], { document = {}, record = {} }: Json = {}) {
     isFresh: true,
     ledger: [
       {
-        name: 'old',
+        ...emptyRecord('old'),
         blocks: [first, { ...second, ...record }],
-        intents: [],
-        addresses: [],
         entries: [A, B].map((cidr) => parseRange(cidr)!),
         created: true,
       },
