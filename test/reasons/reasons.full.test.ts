@@ -13,6 +13,7 @@ import { CPEM_VARIABLES } from '../../src/providers/equinix-metal/cpem.ts';
 import { type Cluster, type ClusterOptions, startCluster } from '../support/cluster.ts';
 import type { Poolsync } from '../support/poolsync.ts';
 import { eventually } from '../support/wait.ts';
+import { CILIUM_SCENES } from './cilium-scenes.ts';
 import { KUBE_VIP_SCENES } from './kube-vip-scenes.ts';
 import { METALLB_SCENES, SINGLE_STACK_SCENES } from './metallb-scenes.ts';
 import { PROVIDER_SCENES } from './provider-scenes.ts';
@@ -22,6 +23,7 @@ const SCENES: [string, ClusterOptions, Scene[]][] = [
   ['MetalLB', {}, [...METALLB_SCENES, ...PROVIDER_SCENES]],
   ['MetalLB without IPv6', { singleStack: true, allocator: false }, SINGLE_STACK_SCENES],
   ['kube-vip', { target: 'kube-vip' }, KUBE_VIP_SCENES],
+  ['Cilium', { target: 'cilium' }, CILIUM_SCENES],
 ];
 const PATIENT = { timeoutMs: 20_000, intervalMs: 100 };
 

@@ -10,6 +10,10 @@ export const NETWORK_OPERATOR = {
     severity: 'error',
     meaning: "The pool's advertisement is refused, so it does not grow. Correct its `advertisement`.",
   },
+  ForeignAddresses: {
+    severity: 'error',
+    meaning: "A first pool would make Cilium erase another load balancer's addresses, so none is made.",
+  },
   NotAnnounceable: {
     severity: 'warning',
     meaning: 'The speakers reject blocks of this family, such as IPv6 in native BGP mode.',

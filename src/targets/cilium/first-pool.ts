@@ -24,7 +24,7 @@ export function erasedBy(pool: PoolShape, ranges: readonly Range[], showing: rea
 
 export function foreignAddresses(erased: readonly Served[]): Cause {
   return {
-    reason: 'AllocatorBlocked',
+    reason: 'ForeignAddresses',
     message: `No pool is created, because a first pool would make Cilium erase the address that another load balancer gave to ${nameSome(erased)}.`,
     fix: "To leave Services without a class to that one, set Cilium's default-lb-service-ipam to none. To move them to Cilium, list all their addresses in one pool that selects them.",
   };
