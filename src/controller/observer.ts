@@ -84,7 +84,7 @@ export class Observer {
 
   haltedBy(condition: Condition): Problems {
     const { target } = this.#scope.config;
-    const { waiting, conditions } = haltedBy(condition, target, target.observe(this.#cluster), this.#runtime.now());
+    const { waiting, conditions } = haltedBy(condition, target.observe(this.#cluster), this.#runtime.now());
     return { waiting, conditions: [...conditions, ...this.#alsoReported] };
   }
 

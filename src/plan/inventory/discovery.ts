@@ -76,8 +76,8 @@ function blocksOfAnotherInstall(context: PlanContext, strangers: readonly Strang
     .map(({ block }) => block)
     .filter(({ cidr }) => !cidr || context.listingsNear(cidr).length === 0);
   return ofAnotherInstall(unplaced, () => {
-    const ours = context.config.target.settings.loadBalancerClass ?? '';
-    const others = context.observation.services.filter(({ loadBalancerClass = ours }) => loadBalancerClass !== ours);
+    const { services, classes } = context.observation;
+    const others = services.filter(({ loadBalancerClass: own }) => own !== undefined && !classes.includes(own));
     return RangeSet.of(others.flatMap(({ held }) => held));
   });
 }

@@ -1,7 +1,7 @@
 // Services that have no address and are left to another load balancer, which may not exist.
 import type { Cause } from '../../core/condition.ts';
 import { quote } from '../../core/quote.ts';
-import type { Target } from '../../targets/contract.ts';
+import type { Observation } from '../../targets/contract.ts';
 import { type Service } from '../../targets/service.ts';
 import { OVERDUE_MS } from '../demand/queue.ts';
 
@@ -13,21 +13,22 @@ export interface OtherClass {
   readonly overdueAt: number;
 }
 
-export function otherClasses({ settings }: Target, services: readonly Service[], now: number): OtherClass[] {
-  const ours = settings.loadBalancerClass;
+export function otherClasses({ services, classes }: Observation, now: number): OtherClass[] {
   return services
     .filter(({ unserved }) => unserved)
     .flatMap((service) => {
       const { unserved, seenAt } = service;
-      if (!unserved || unserved.loadBalancerClass === ours) return [];
+      if (!unserved || classes.includes(unserved.loadBalancerClass ?? '')) return [];
       const overdueAt = Math.min(seenAt, unserved.createdAt) + OVERDUE_MS;
-      return { service, cause: causeFor(unserved.loadBalancerClass, ours), isNew: now < overdueAt, overdueAt };
+      return { service, cause: causeFor(unserved.loadBalancerClass, classes), isNew: now < overdueAt, overdueAt };
     });
 }
 
-function causeFor(theirs: string | undefined, ours: string | undefined): Cause {
+function causeFor(theirs: string | undefined, ours: readonly string[]): Cause {
   const has = theirs === undefined ? 'no loadBalancerClass' : `the loadBalancerClass ${quote(theirs)}`;
-  const served = ours === undefined ? 'without a class' : `of class ${quote(ours)}`;
+  const served =
+    ours.map((name) => (name ? `of class ${quote(name)}` : 'without a class')).join(' or ') ||
+    'that its load balancer serves';
   return {
     reason: 'OtherClass',
     message: `It has ${has}, and poolsync supplies only Services ${served}.`,

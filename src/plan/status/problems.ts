@@ -1,6 +1,6 @@
 // All that a pass has to tell. Events, the metrics and the published status are each made from this alone.
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
-import type { Observation, Target } from '../../targets/contract.ts';
+import type { Observation } from '../../targets/contract.ts';
 import { refTo, type Service } from '../../targets/service.ts';
 import { otherClasses } from './other-classes.ts';
 
@@ -16,13 +16,13 @@ export interface Problems {
 }
 
 /** For when nothing can be planned at all: every Service that lacks an address waits for that one cause. */
-export function haltedBy(condition: Condition, target: Target, { services }: Observation, now: number): Problems {
-  const { loadBalancerClass } = target.settings;
-  const ours = services.filter(({ unserved }) => unserved && unserved.loadBalancerClass === loadBalancerClass);
+export function haltedBy(condition: Condition, observation: Observation, now: number): Problems {
+  const { services, classes } = observation;
+  const ours = services.filter(({ unserved }) => unserved && classes.includes(unserved.loadBalancerClass ?? ''));
   return {
     waiting: [
       ...ours.map((service) => waiting(service, condition)),
-      ...otherClasses(target, services, now).map(({ cause, service, isNew }) => waiting(service, cause, isNew)),
+      ...otherClasses(observation, now).map(({ cause, service, isNew }) => waiting(service, cause, isNew)),
     ],
     conditions: [condition],
   };

@@ -69,7 +69,7 @@ export function explainWaiting(
       return waiting(service, delay ?? blockedBy ?? ORDERING, isPassing);
     });
 
-  const others = otherClasses(context.config.target, context.observation.services, context.now);
+  const others = otherClasses(context.observation, context.now);
   for (const { overdueAt } of others) context.decide.requeue(overdueAt);
   return onePerService([
     ...demand.stuck.map(({ service, cause }) => waiting(service, cause)),
