@@ -80,7 +80,7 @@ const poolName = text.refine(
 );
 
 export const poolSection: z.ZodType<PoolInput> = section({
-  name: poolName.describe('The name of the IPAddressPool; for kube-vip, "global" or a namespace'),
+  name: poolName.describe('The name of the pool object; for kube-vip, "global" or a namespace'),
   ...ANNOTATABLE,
   provider: text
     .optional()
@@ -116,10 +116,11 @@ export function validatePool(pool: PoolInput, { providers, target }: PoolSurroun
 /** The value `none`, as in `advertise: none`, asks for nothing, so every target accepts it. */
 function keysOfOtherTargets(pool: PoolInput, target: Target): ValidationError[] {
   const values = new Map<string, unknown>(Object.entries(pool));
+  const insteadOf = TARGET_TYPES.find(({ type }) => type === target.type)?.insteadOf;
   return TARGET_TYPES.filter(({ type }) => type !== target.type).flatMap(({ title, poolKeys }) =>
     Object.keys({ ...poolKeys?.annotatable, ...poolKeys?.configOnly })
       .filter((key) => (values.get(key) ?? 'none') !== 'none')
-      .map((key) => ({ key, message: `only ${title} has this setting: remove it` })),
+      .map((key) => ({ key, message: `only ${title} has this setting: ${insteadOf?.[key] ?? 'remove it'}` })),
   );
 }
 
