@@ -121,6 +121,12 @@ export function unfinished(scenario: Case, snapshot: Snapshot): string[] {
     if (canBeServed || spec.loadBalancerIP) found.push(`${keyOf(service)} waits, and could be served`);
   }
   for (const { name, minFree } of scenario.pools) {
+    if (
+      name !== 'global' &&
+      view.servingPool(name) === 'global' &&
+      ['cidr-global', 'range-global'].some((key) => key in snapshot.data)
+    )
+      found.push(`namespace ${name} is left to the global key`);
     if (view.free(name, 'IPv4').length < minFree && view.canGrow(name, 'IPv4') && !view.isBlocked(name))
       found.push(`pool ${name} is below minFree`);
     const unseen = snapshot.services.filter((each) => !view.seenBy(name).includes(each)).flatMap(heldBy);
@@ -130,6 +136,18 @@ export function unfinished(scenario: Case, snapshot: Snapshot): string[] {
     for (const address of exposed) found.push(`pool ${name} offers ${formatAddress(address)}, which is held unseen`);
   }
   return found;
+}
+
+/** The Services that were served since `before` from another key than that of their namespace's pool. */
+export function spills({ pools }: Case, before: Snapshot, after: Snapshot): string[] {
+  const wasServed = before.services.filter(annotationOf).map(keyOf);
+  return after.services.flatMap((service) => {
+    const { namespace } = service.metadata;
+    const isAssigned = isLabelled(service) && service.spec.loadBalancerIP && !wasServed.includes(keyOf(service));
+    if (!isAssigned || !pools.some(({ name }) => name === namespace)) return [];
+    const written = ['cidr', 'range'].flatMap((kind) => [...(listed(after.data[`${kind}-${namespace}`] ?? '') ?? [])]);
+    return heldBy(service).every((address) => written.includes(address)) ? [] : `${keyOf(service)} spilled`;
+  });
 }
 
 /** What must never be so. */
@@ -151,7 +169,9 @@ export function violations(scenario: Case, snapshot: Snapshot): string[] {
     const original = scenario.data?.[key];
     const mayGrow = POOL_KEY.test(key) && scenario.pools.some(({ name }) => name === key.replace(POOL_KEY, ''));
     const isAppended = mayGrow && data[key]?.startsWith(original ? `${original},` : '') && listed(data[key])?.size;
-    if (data[key] !== original && !isAppended) found.push(`${key} went from ${original && value} to ${data[key]}`);
+    const isKeptEmpty = mayGrow && original === undefined && data[key] === '';
+    if (data[key] !== original && !isAppended && !isKeptEmpty)
+      found.push(`${key} went from ${original && value} to ${data[key]}`);
   }
   for (const { name, maxAddresses = Infinity } of scenario.pools) {
     if (FAMILIES.some((family) => only(family, expand(blocks[name])).length > maxAddresses))

@@ -6,7 +6,15 @@ import { startCluster, type Cluster, type ServiceOptions } from '../support/clus
 import type { Poolsync } from '../support/poolsync.ts';
 import { eventually, sleep } from '../support/wait.ts';
 import { drawCase, type Case } from './kube-vip-cases.ts';
-import { annotationOf, isWaiting, needlessOrders, unfinished, violations, type Snapshot } from './kube-vip-oracle.ts';
+import {
+  annotationOf,
+  isWaiting,
+  needlessOrders,
+  spills,
+  unfinished,
+  violations,
+  type Snapshot,
+} from './kube-vip-oracle.ts';
 
 /** How long nothing must change for the cluster to count as at rest. */
 const REST_MS = 150;
@@ -66,9 +74,11 @@ async function play(cluster: Cluster, scenario: Case, totals: Totals) {
     );
   const none = (faults: string[]) => assert(faults.length === 0, faults.join('; '));
 
-  async function settle() {
+  /** `wasAway`: poolsync started only after the wave, so the allocator may have served it from any key. */
+  async function settle(wasAway = false) {
     const after = await rest((state) => none(unfinished(scenario, state)));
     none([...violations(scenario, after), ...needlessOrders(scenario, before, after)]);
+    if (!wasAway) none(spills(scenario, before, after));
     before = after;
   }
   async function create(services: [string, ServiceOptions][]) {
@@ -92,8 +102,9 @@ async function play(cluster: Cluster, scenario: Case, totals: Totals) {
       await create(fixed);
       if (poolsync && fixed.length > 0) await settle();
       await create(Object.entries(wave.any));
+      const wasAway = !poolsync;
       poolsync ??= await cluster.poolsync(configOf(scenario));
-      await settle();
+      await settle(wasAway);
     }
     totals.blocks += Object.values(before.blocks).flat().length;
     totals.unservable += before.services.filter(isWaiting).length;
@@ -102,7 +113,9 @@ async function play(cluster: Cluster, scenario: Case, totals: Totals) {
 
     poolsync!.setConfig(configOf(scenario, { minFree: 0, releaseAfter: '0s' }));
     await remove([...living]);
-    await rest(({ data, blocks }) => assert.deepEqual({ data, blocks }, { data: scenario.data ?? {}, blocks: {} }));
+    const users = (data: Snapshot['data']) =>
+      Object.fromEntries(Object.entries(data).filter(([key, value]) => value !== '' || key in (scenario.data ?? {})));
+    await rest(({ data, blocks }) => assert.deepEqual([users(data), blocks], [scenario.data ?? {}, {}]));
   } catch (error) {
     const { services, ...rest } = snapshot();
     const addresses = Object.fromEntries(services.map((each) => [keyOf(each), annotationOf(each) ?? null]));

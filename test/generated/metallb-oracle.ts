@@ -43,6 +43,9 @@ export const shownBy = (service: Json): string[] =>
 export const isHandled = (service: Json) => !service.spec.loadBalancerClass;
 export const within = (spans: Span[], address: bigint) =>
   spans.some(({ first, last }) => first <= address && address <= last);
+/** Lower comes first. */
+const rankOf = ({ serviceAllocation }: PoolCase['spec']) =>
+  serviceAllocation ? serviceAllocation.priority || 1000 : 2000;
 const sizeOf = ({ first, last }: Span) => Number(last - first + 1n);
 const addressesIn = (span: Span) => Array.from({ length: sizeOf(span) }, (_, index) => span.first + BigInt(index));
 const blocksOf = ({ name }: PoolCase, family: Family, blocks: Block[]) =>
@@ -112,11 +115,39 @@ function possibleGrowth(pool: PoolCase, state: State, wanted: bigint[] = []): Sp
 const billed = (pool: PoolCase, family: Family, blocks: Block[]) =>
   blocksOf(pool, family, blocks).reduce((sum, { span }) => sum + sizeOf(span), 0);
 
+/**
+ * The claimed addresses that are out of their pool, and which a Service that waits for any address would take if they were
+ * in it. Nothing can give them to their owners for certain.
+ */
+export function contestedIn(generated: Case, state: State): bigint[] {
+  const listed = state.pools.flatMap(({ spec }) => spec.addresses.map(spanOf));
+  const askers = state.services.filter((service) => shownBy(service).length === 0 && namedBy(service).length > 0);
+  const claims = askers.map(namedBy).filter((addresses) => addresses.every((each) => !within(listed, each)));
+  if (claims.length === 0) return [];
+  const layout = layOut(generated, (pool) => ownedBy(pool, state));
+  // An empty annotation may hide a request, so some that name an address take any.
+  const others = state.services.filter((service) => !askers.includes(service));
+  const taken = [others, ...askers.map((asker) => [...others, { ...asker }])].flatMap((services, index) => {
+    const { addressesOf } = replay(services, layout);
+    const own = index > 0 ? namedBy(services.at(-1)) : [];
+    const isHidden = index > 0 && services.at(-1).metadata.annotations['metallb.io/loadBalancerIPs'] === '';
+    return services
+      .flatMap(addressesOf)
+      .map((text) => parseAddress(text)!)
+      .filter((each) => isHidden || !own.includes(each));
+  });
+  return [...new Set(claims.filter((addresses) => addresses.some((each) => taken.includes(each))).flat())];
+}
+
 /** What poolsync or MetalLB has yet to do. `explained` holds the UIDs of the Services that have a warning. */
 export function outstanding(generated: Case, state: State, explained: Set<string>): string[] {
+  const contested = contestedIn(generated, state).map((address) => ({ first: address, last: address }));
+  const isContested = ({ first, last }: Span) => first === last && within(contested, first);
   const grown = (growing?: PoolCase, wanted?: bigint[]) =>
     layOut(generated, (pool) => [
-      ...(pool === growing ? ownedBy(pool, state) : entriesOf(pool, state).map(spanOf)),
+      ...(pool === growing
+        ? ownedBy(pool, state).filter((span) => !isContested(span))
+        : entriesOf(pool, state).map(spanOf)),
       ...(pool === growing ? possibleGrowth(pool, state, wanted) : []),
     ]);
   const holders = state.services.filter((service) => shownBy(service).length > 0);
@@ -207,7 +238,14 @@ export function spareBlocks(generated: Case, state: State, history: History) {
         ),
       );
       const unserved = services.map((service) => service.spec.clusterIPs.length - addressesOf(service).length);
-      return [...belowMinFree, ...unserved].reduce((sum, count) => sum + count);
+      // A better pool for a Service is called for as much as any pool is.
+      const layout = layoutOf(blocks);
+      const outranked = services.map((service) => {
+        const address = parseAddress(addressesOf(service)[0] ?? '');
+        const home = layout.find(({ spans }) => address !== undefined && within(spans, address));
+        return home ? generated.pools.filter(({ spec }) => rankOf(spec) < rankOf(home)).length / 10 : 0;
+      });
+      return [...belowMinFree, ...unserved, ...outranked].reduce((sum, count) => sum + count);
     }
     const earlier = others.filter(({ orderedAt }) => orderedAt <= block.orderedAt);
     // An order is judged by what it asked for: nobody can know that the provider will grant an address ending in .0.
@@ -221,18 +259,70 @@ export function spareBlocks(generated: Case, state: State, history: History) {
 }
 
 /**
- * The addresses that were claimed for one Service and went to another that named none. MetalLB reserves nothing, so that
- * is only poolsync's fault if the winner was there from the start and the pool could have grown for it.
+ * The Services that hold an address of a worse pool than they would if ours were bought in full. MetalLB cannot be kept
+ * from some addresses: `excuse` says which kind it was.
  */
-export function lostClaims({ pools, waves }: Case, state: State, history: History) {
-  return state.blocks.flatMap(({ pool, span, orderedAt }) => {
+export function spills(generated: Case, state: State) {
+  const holders = state.services.filter((service) => isHandled(service) && shownBy(service).length > 0);
+  const homeOf = (texts: string[], layout: Pool[]) =>
+    layout.find(({ spans }) => within(spans, parseAddress(texts[0] ?? '') ?? -1n));
+  const owned = layOut(generated, (pool) => ownedBy(pool, state));
+  // Waves that follow each other without a pause are one burst.
+  const burstOf = ({ metadata }: Json) => {
+    const wave = generated.waves.findIndex(({ services }) => services.some(({ name }) => name === metadata.name));
+    return generated.waves.slice(1, wave + 1).filter(({ afterSettling }) => afterSettling).length;
+  };
+  const isOpen = (pool: PoolCase) => pool.handWritten.length > 0 || pool.policy?.paused;
+
+  return holders.flatMap((service) => {
+    const home = homeOf(shownBy(service), owned);
+    if (!home) return [];
+    const pool = generated.pools.find(({ name }) => name === home.name)!;
+    // Without its key, since those with whom it could share now may have come later.
+    const annotations = Object.entries(service.metadata.annotations ?? {}).filter(
+      ([key]) => !key.endsWith('shared-ip'),
+    );
+    const metadata = { ...service.metadata, annotations: Object.fromEntries(annotations) };
+    const anew = { ...service, metadata, status: { loadBalancer: {} } };
+    const better = generated.pools.find((each) => {
+      if (!each.policy || rankOf(each.spec) >= rankOf(home)) return false;
+      const growth = possibleGrowth(each, state);
+      const layout = layOut(generated, (one) => [...ownedBy(one, state), ...(one === each ? growth : [])]);
+      const addresses = replay([...holders.filter((other) => other !== service), anew], layout).addressesOf(anew);
+      return homeOf(addresses, layout)?.name === each.name && shownBy(service).length <= addresses.length;
+    });
+    if (!better) return [];
+    const isHandWritten = within(pool.handWritten.map(spanOf), parseAddress(shownBy(service)[0]!)!);
+    const neighbours = holders.filter((other) => other !== service && homeOf(shownBy(other), owned) === home);
+    const excuses = {
+      handWritten: isHandWritten || pool.policy?.paused,
+      beforeHandWritten: generated.pools.some((each) => isOpen(each) && rankOf(each.spec) > rankOf(home)),
+      sharing: neighbours.some((other) => shownBy(other).some((address) => shownBy(service).includes(address))),
+      sameInstant: neighbours.some((other) => burstOf(other) === burstOf(service)),
+    };
+    const excuse = Object.entries(excuses).find(([, holds]) => holds)?.[0];
+    return [{ text: `${service.metadata.name} spilled from ${better.name} to ${home.name}`, excuse }];
+  });
+}
+
+/**
+ * The addresses that were claimed for one Service and went to another that named none. That is poolsync's fault if the
+ * winner was there from the start. One that is created between publishing and assigning cannot be foreseen.
+ */
+export function lostClaims({ waves }: Case, state: State, history: History) {
+  return state.blocks.flatMap(({ span, orderedAt }) => {
     const address = formatAddress(span.first);
     const asks = (service: Json) => namedBy(service).includes(span.first);
     const holders = state.services.filter((service) => shownBy(service).includes(address));
     if (sizeOf(span) > 1 || !history(orderedAt).flat().some(asks) || holders.length === 0 || holders.some(asks))
       return [];
-    const { provider, maxAddresses } = pools.find(({ name }) => name === pool)!.policy!;
+    // An owner whose other address has gone to another that asked for it could not have been served anyway.
+    const isOutbid = (owner: Json) =>
+      state.services.some((other) =>
+        shownBy(other).some((text) => [owner, other].every((each) => namedBy(each).includes(parseAddress(text)!))),
+      );
+    if (state.services.filter(asks).every(isOutbid)) return [];
     const wasKnown = ({ metadata }: Json) => waves[0]!.services.some(({ name }) => name === metadata.name);
-    return [{ address, wasAvoidable: provider === 'lan' && maxAddresses === undefined && holders.every(wasKnown) }];
+    return [{ address, wasAvoidable: holders.every(wasKnown) }];
   });
 }

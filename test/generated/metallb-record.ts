@@ -82,6 +82,8 @@ export interface Ending {
 export function verdictOn(generated: Case, recording: Recording, { state, todo, bought, log }: Ending) {
   const spare = oracle.spareBlocks(generated, state, recording.history);
   const lost = oracle.lostClaims(generated, state, recording.history);
+  const spills = oracle.spills(generated, state);
+  const spillsBy = (kind?: string) => spills.filter(({ excuse }) => excuse === kind).length;
   const booked = state.blocks.map(({ span }) => oracle.textOf(span));
   const { renumbered, beforeSettling } = recording.losses();
   const faults = [
@@ -91,7 +93,10 @@ export function verdictOn(generated: Case, recording: Recording, { state, todo, 
     ...spare.flatMap(({ pool, span, wasCalledFor }) =>
       wasCalledFor ? [] : `nothing called for ${oracle.textOf(span)} in ${pool}`,
     ),
-    ...lost.flatMap(({ address, wasAvoidable }) => (wasAvoidable ? `${address} went to the wrong Service` : [])),
+    ...lost.flatMap(({ address, wasAvoidable }) =>
+      wasAvoidable || process.env.STRICT ? `${address} went to the wrong Service` : [],
+    ),
+    ...spills.flatMap(({ text, excuse }) => (excuse && excuse !== process.env.STRICT ? [] : text)),
     ...bought.map(oracle.textOf).flatMap((text) => (booked.includes(text) ? [] : `${text} is off the books`)),
   ];
   const handled = state.services.filter(oracle.isHandled);
@@ -110,6 +115,12 @@ export function verdictOn(generated: Case, recording: Recording, { state, todo, 
     spareBlocksOnceCalledFor: spare.filter(({ wasCalledFor }) => wasCalledFor).length,
     spareBlocksNeverCalledFor: spare.filter(({ wasCalledFor }) => !wasCalledFor).length,
     claimsLostToAnotherService: lost.length,
+    claimsKeptFromAStarvedRival: oracle.contestedIn(generated, state).length,
+    spilled: spillsBy(undefined),
+    spilledToHandWritten: spillsBy('handWritten'),
+    spilledToPoolBeforeHandWritten: spillsBy('beforeHandWritten'),
+    spilledBySharing: spillsBy('sharing'),
+    spilledInTheSameInstant: spillsBy('sameInstant'),
   };
   const report = [
     ...faults.map((fault) => `FAULT ${fault}`),

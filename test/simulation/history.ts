@@ -8,6 +8,7 @@ import type { Speakers } from './speakers.ts';
 import { EDIT_EVENTS } from './edits.ts';
 import { LIES } from './liar.ts';
 import { ORDER_WINDOW_MS, World } from './world.ts';
+import { runTieredHistory } from './tiers.ts';
 
 const STEPS = 40;
 const MINUTE = 60_000;
@@ -192,9 +193,18 @@ const NODE_EVENTS: Record<string, (speakers: Speakers, world: World) => unknown>
 
 /**
  * Resolves to what happened, by kind. Rejects with the seed and the history's end if a promise is broken. With `focus`,
- * only those events happen, beside Services that come and go.
+ * only those events happen, beside Services that come and go. Every third seed also has a history in tiers, which the
+ * focus `tiers` runs alone.
  */
 export async function runHistory(seed: number, focus?: string[]) {
+  if (focus?.includes('tiers')) return runTieredHistory(seed);
+  const counts = await runMainHistory(seed, focus);
+  if (!focus && seed % 3 === 0)
+    for (const [kind, count] of await runTieredHistory(seed)) counts.set(kind, (counts.get(kind) ?? 0) + count);
+  return counts;
+}
+
+async function runMainHistory(seed: number, focus?: string[]) {
   serviceCount = 0;
   const world = new World(seed);
   // Each edit restarts poolsync, so odd seeds go without, for the faults that need a long run.

@@ -1,4 +1,4 @@
-// npm run simulate -- [--histories N] [--first SEED] [--seeds FIRST-LAST] [--transcript FILE]
+// npm run simulate -- [--histories N] [--first SEED] [--seeds FIRST-LAST] [--focus tiers] [--transcript FILE]
 import { parseArgs } from 'node:util';
 import { runHistory } from './history.ts';
 import { transcript } from './transcript.ts';
@@ -8,6 +8,7 @@ const { values } = parseArgs({
     histories: { type: 'string', default: '1000' },
     first: { type: 'string', default: '1' },
     seeds: { type: 'string' },
+    focus: { type: 'string', multiple: true },
     transcript: { type: 'string' },
   },
 });
@@ -22,7 +23,7 @@ if (values.transcript) transcript.open(values.transcript);
 for (let seed = first; seed < first + histories; seed++) {
   transcript.add(0, 'seed', seed);
   try {
-    for (const [kind, count] of await runHistory(seed)) totals.set(kind, (totals.get(kind) ?? 0) + count);
+    for (const [kind, count] of await runHistory(seed, values.focus)) totals.set(kind, (totals.get(kind) ?? 0) + count);
   } catch (error) {
     const { message } = error as Error;
     console.error(++failed <= 3 ? `${message}\n` : message.split('\n')[0]);

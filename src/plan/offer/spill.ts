@@ -67,7 +67,8 @@ export function closeAgainstSpilling(
 function close(context: PlanContext, pool: Pool, live: LiveDemand, growth: Growth): Pool {
   const { name, object, entries } = pool;
   const { demand, balances, placed, entitled } = growth;
-  const open = new RangeSet(rangesOn(offerOf(context, pool))).without(closedIn(pool));
+  const ours = new RangeSet(rangesOn(offerOf(context, pool)));
+  const open = ours.without(closedIn(pool));
   const owed = RangeSet.of(demand.readyFixed.flatMap(({ addresses }) => addresses));
   const idle = open.without(context.held).without(owed);
   const listed = new RangeSet(object.entries);
@@ -77,14 +78,21 @@ function close(context: PlanContext, pool: Pool, live: LiveDemand, growth: Growt
   const isAhead = (other: string): boolean => rankOf(other) < rankOf(name);
   const spillers = demand.anyAddress
     .filter((request) => request.growable.includes(name) && isAhead(entitled.get(request)?.[0] ?? name))
-    .filter(({ service }) => (live.ready.get(service.uid) ?? name) === name)
-    .map(({ service }) => service);
+    .filter(({ service }) => (live.ready.get(service.uid) ?? name) === name);
   const owners = demand.readyFixed.flatMap(({ service, pool: where }) => (where === name ? service : []));
   const isAtRisk = spillers.length > 0 && own.length > 0;
-  const onlyFor = isAtRisk ? fenceFor(context, pool, [...own, ...owners], spillers) : undefined;
+  // One that waits for a failing provider would also get any address that a holder leaves behind.
+  const needsFence = isAtRisk || spillers.some((request) => !placed.has(request));
+  const onlyFor = fenceFor(context, pool, {
+    addresses: listed.with(ours.ranges),
+    welcome: [...own, ...owners],
+    spillers: spillers.map(({ service }) => service),
+    needsFence,
+  });
   // Without a fence, the pool's own Services let the others be served first, but not for long.
   const waitingSince = own.reduce((first, { seenAt }) => Math.min(first, seenAt), Infinity);
-  const mustWait = isAtRisk && !onlyFor && context.decide.waitUntil(waitingSince + ALLOCATOR_WAIT_MS);
+  const isFenced = spillers.every(({ service }) => onlyFor?.includes(service.namespace) === false);
+  const mustWait = isAtRisk && !isFenced && context.decide.waitUntil(waitingSince + ALLOCATOR_WAIT_MS);
 
   const candidates = [idle.without(idle.without(listed)), ...(mustWait ? [] : [idle.without(listed)])];
   const offered = FAMILIES.flatMap((family) => {
@@ -109,24 +117,32 @@ function firstUsable({ model }: PlanContext, pool: string, sets: readonly RangeS
   return found;
 }
 
+interface Fencing {
+  readonly addresses: RangeSet;
+  readonly welcome: readonly Service[];
+  readonly spillers: readonly Service[];
+  /** If not, a fence that stands is still kept until the spillers are served. */
+  readonly needsFence: boolean;
+}
+
 /**
- * The namespaces to which a declared pool is limited for the moment, so that what it offers to its `own` Services cannot go
- * to `spillers`. The allocator evicts a holder that the pool no longer admits, so every holder's namespace is among them.
+ * The namespaces to which a declared pool is limited for the moment, so that the spillers cannot have its addresses. The
+ * allocator evicts a holder that the pool no longer admits, so every holder's namespace is among them.
  */
 function fenceFor(
   { observation, decide }: PlanContext,
   { policy, object }: Pool,
-  own: readonly Service[],
-  spillers: readonly Service[],
+  fencing: Fencing,
 ): string[] | undefined {
-  const listed = new RangeSet(object.entries);
-  const holders = observation.services.filter(({ held }) => held.some((address) => listed.has(address)));
-  const admitted = new Set([...own, ...holders].map(({ namespace }) => namespace));
-  if (!policy.declared || spillers.some(({ namespace }) => admitted.has(namespace))) return undefined;
-  const standing = object.onlyFor ?? [];
-  const isStanding = standing.length > 0 && !spillers.some(({ namespace }) => standing.includes(namespace));
-  if (!isStanding && object.exists && !decide.requireFreshList()) return undefined;
-  return [...new Set([...admitted, ...(isStanding ? standing : [])])].sort();
+  const { addresses, welcome, spillers, needsFence } = fencing;
+  if (!policy.declared || spillers.length === 0) return undefined;
+  const keepsOut = (namespaces: ReadonlySet<string>): boolean =>
+    namespaces.size > 0 && spillers.some(({ namespace }) => !namespaces.has(namespace));
+  const standing = keepsOut(new Set(object.onlyFor)) ? object.onlyFor : undefined;
+  if (!standing && !needsFence) return undefined;
+  const holders = observation.services.filter(({ held }) => held.some((address) => addresses.has(address)));
+  const admitted = new Set([...(standing ?? []), ...[...welcome, ...holders].map(({ namespace }) => namespace)]);
+  return keepsOut(admitted) && (standing || decide.requireFreshList()) ? [...admitted].sort() : undefined;
 }
 
 function reportSpilled(context: PlanContext, isShort: (pool: string) => (family: Family) => boolean): void {
