@@ -20,10 +20,19 @@ export const NODE_LABELS: Resource<Readonly<Record<string, string>>> = {
 
 export type AdvertisedPool = Advertising & { readonly policy: MetalLbPolicy };
 
-export function withoutNodes(pools: readonly AdvertisedPool[], { speakers }: MetalLbState, probed: ClusterView): Finding[] {
+export function withoutNodes(
+  pools: readonly AdvertisedPool[],
+  { speakers }: MetalLbState,
+  probed: ClusterView,
+): Finding[] {
   const why = probed.whyUnreadable?.(NODE_LABELS);
   if (why !== undefined)
-    return [skipped(CHECK, { message: `Not checked: from which Nodes the pools are announced: ${why}`, fix: 'Run doctor as a user who may list Nodes.' })];
+    return [
+      skipped(CHECK, {
+        message: `Not checked: from which Nodes the pools are announced: ${why}`,
+        fix: 'Run doctor as a user who may list Nodes.',
+      }),
+    ];
   const nodes = probed.records(NODE_LABELS);
   if (nodes.length === 0) return [];
   // The label counts whatever its value is.
@@ -45,17 +54,21 @@ export function withoutNodes(pools: readonly AdvertisedPool[], { speakers }: Met
 }
 
 /** A pool that leaves `advertise` out gets layer 2, which nobody may have meant. */
-export function unmeantLayer2(pools: readonly AdvertisedPool[], { advertisements }: MetalLbState): Finding[] {
+export function unmeantLayer2(pools: readonly AdvertisedPool[], { advertisements, speakers }: MetalLbState): Finding[] {
   const isChosen = (protocol: Protocol): boolean =>
     advertisements.some((each) => !each.ours && each.protocol === protocol) ||
     pools.some(({ policy }) => policy.advertise === protocol);
   return pools.flatMap(({ policy, inForce }) => {
-    const isByDefault = policy.advertise === undefined && inForce.length > 0 && inForce.every(({ protocol }) => protocol === 'l2');
-    const { attractedBy } = policy.offer;
+    const isByDefault =
+      policy.advertise === undefined && inForce.length > 0 && inForce.every(({ protocol }) => protocol === 'l2');
+    // Where MetalLB has no speaker, something else announces the provider's blocks.
+    const attractedBy = speakers.areAbsent ? undefined : policy.offer.attractedBy;
     const isAllBgp = isChosen('bgp') && !isChosen('l2');
     const why = attractedBy?.protocol === 'bgp' ? attractedBy.because : isAllBgp && 'this cluster uses only BGP';
     if (!isByDefault || !why) return [];
-    const fix = attractedBy ? `Set advertise: ${attractedBy.protocol} on it.` : 'Set advertise: bgp on it, or l2 if that is meant.';
+    const fix = attractedBy
+      ? `Set advertise: ${attractedBy.protocol} on it.`
+      : 'Set advertise: bgp on it, or l2 if that is meant.';
     return warning(CHECK, `Pool ${policy.name} is announced by L2 alone, but ${why}.`, fix);
   });
 }

@@ -33,7 +33,7 @@ test.for<[string, Json, Json[], RegExp]>([
   ['the cluster uses only BGP', {}, ROUTED, /^warning: Pool newcomer .* L2 .* only BGP/],
   ['and L2 is written out', { advertise: 'l2' }, ROUTED, NONE],
   ['it uses both', {}, [...ROUTED, advertised('L2Advertisement')[1]], NONE],
-  ['the provider routes only by BGP', { provider: 'metal' }, [], /newcomer .* Equinix Metal/],
+  ['the provider routes only by BGP', { provider: 'metal' }, [speaker()], /newcomer .* Equinix Metal/],
 ])('before the first Service, %s', ([, settings, objects, expected]) => {
   const context = contextOf({ providers, pools: [{ name: 'newcomer', provider: 'lan', ...settings }] }, objects);
   expect(problemsIn(context.target.probe!.check(context, context.view))).toMatch(expected);
@@ -50,7 +50,11 @@ test.for<[string, Json[], boolean]>([
     { name: 'speaker-b', status: { result: 'Valid' } },
   ].map(({ name, status }) => ({ kind: 'ConfigurationState', metadata: { name }, status }));
   const live = pool('main', ['192.0.2.16/30'], { labels: { 'app.kubernetes.io/managed-by': 'poolsync' } });
-  const { observation, policies } = contextOf({ pools: [{ name: 'main', provider: 'lan' }] }, [live, ...states, ...nodes]);
+  const { observation, policies } = contextOf({ pools: [{ name: 'main', provider: 'lan' }] }, [
+    live,
+    ...states,
+    ...nodes,
+  ]);
   const model = observation.model(policies.managed, [4]);
   expect(model.whyNotGrow('main', 4)?.reason).toBe(mayGrow ? undefined : 'NotAnnounceable');
   expect(model.conditions([]).some(({ reason }) => reason === 'SpeakerConfigInvalid')).toBe(!mayGrow);
