@@ -18,4 +18,4 @@ pools:
   - name: edge
     provider: dmz
     blockSize: 2
-    minFree: 1 # while this pool has no block, kube-vip would serve its namespace from the global one
+    minFree: 1

@@ -39,3 +39,24 @@ export const single =
         ...(target === 'metallb' && { 'poolsync, minFree 1': elastic({ minFree: 1 }) }),
       });
     });
+
+/** A kept address enters its pool only once its owner asks, so the owner waits for poolsync. */
+export const kept = ({ runs }: BenchOptions) =>
+  onCluster('metallb', (cluster) => {
+    const addresses = Array.from({ length: SINGLES_PER_RUN + 1 }, (_, index) => `192.0.2.${10 + index}`);
+    async function oneByOne(): Promise<Sample> {
+      const times: number[] = [];
+      for (const [index, loadBalancerIP] of addresses.entries()) {
+        await sleep(1000);
+        times.push(await timeUntilServed(cluster, [`owner-${index}`], { spec: { loadBalancerIP } }));
+      }
+      await cluster.reset();
+      return { ms: median(times.slice(1)) };
+    }
+    const pools = [{ name: 'main', provider: 'lan', keep: addresses, minFree: 1 }];
+    return compare(`A Service that asks for its address, on ${cluster.allocator.name}`, runs, {
+      'in a hand-written pool': () => cluster.createPool('main', ['192.0.2.0/24']).then(oneByOne),
+      'kept by poolsync': () =>
+        cluster.poolsync({ providers: { lan: { ranges: '192.0.2.8/29', type: 'static' } }, pools }).then(oneByOne),
+    });
+  });

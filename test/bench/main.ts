@@ -5,7 +5,7 @@ import { burst } from './burst.ts';
 import { againstCpem } from './cpem.ts';
 import { failover } from './failover.ts';
 import { idle, large, startUp } from './footprint.ts';
-import { single } from './latency.ts';
+import { kept, single } from './latency.ts';
 import { manyPools, neighbours } from './neighbours.ts';
 import { planning } from './planning.ts';
 import { recovery } from './recovery.ts';
@@ -15,6 +15,7 @@ const BENCHMARKS = {
   planning,
   burst: burst('metallb'),
   single: single('metallb'),
+  kept,
   'kube-vip-burst': burst('kube-vip'),
   'kube-vip-single': single('kube-vip'),
   'cilium-burst': burst('cilium'),

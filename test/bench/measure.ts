@@ -50,12 +50,12 @@ export async function inBulk<T>(items: T[], work: (item: T) => Promise<unknown>)
 }
 
 /** Milliseconds from the first create until a watch has shown an address on every one of them. */
-export async function timeUntilServed(cluster: Cluster, services: string[]) {
-  return (await timesUntilServed(cluster, services)).at(-1)!;
+export async function timeUntilServed(cluster: Cluster, services: string[], options = {}) {
+  return (await timesUntilServed(cluster, services, options)).at(-1)!;
 }
 
 /** The same for each of them, in the order in which they were served. */
-export async function timesUntilServed(cluster: Cluster, services: string[]) {
+export async function timesUntilServed(cluster: Cluster, services: string[], options = {}) {
   const waiting = new Set(services);
   const servedAt: number[] = [];
   let onServed = () => {};
@@ -72,7 +72,7 @@ export async function timesUntilServed(cluster: Cluster, services: string[]) {
   });
   const startedAt = performance.now();
   try {
-    await Promise.all([served, inBulk(services, (name) => cluster.createService(name))]);
+    await Promise.all([served, inBulk(services, (name) => cluster.createService(name, options))]);
     return servedAt.map((at) => at - startedAt);
   } finally {
     clearTimeout(deadline);

@@ -10,7 +10,6 @@ import { versionOf, whyNotRunning } from '../../kube/workloads.ts';
 import { CPEM_LABEL } from '../../providers/equinix-metal/cpem.ts';
 import { classMismatch, notRunning, resourceOf, unseenSetting } from '../checks.ts';
 import type { CheckContext, TargetChecks } from '../contract.ts';
-import type { MetalLbPolicy } from './pool-settings.ts';
 
 const VERSIONS = { oldest: '0.14', readsNewPrefix: '0.14.9' };
 
@@ -72,12 +71,14 @@ function metalLbVersion(container: V1Container): Finding {
 
 function exposedKeeps({ policies, observation }: CheckContext, pools: readonly PoolRecord[]): Finding[] {
   const held = RangeSet.of(observation.services.flatMap((service) => service.held));
-  return policies.managed.flatMap(({ name, keep, declared, autoAssign = true }: MetalLbPolicy) => {
-    const idle = keep.filter((address) => !held.has(address)).map(formatAddress);
-    const isOpen = declared ? autoAssign : pools.find((pool) => pool.name === name)?.autoAssign;
-    if (!isOpen || idle.length === 0) return [];
-    const message = `Pool ${name} keeps ${idle.join(', ')} and has autoAssign on, so MetalLB may give that to any Service.`;
-    return warning('keep', message, 'Keep such addresses in a pool with autoAssign: false.');
+  return policies.managed.flatMap(({ name, keep, addresses }) => {
+    const { entries, note } = observation.pool(name);
+    const ours = [note?.carved, note?.granted, note?.own].flatMap((each) => each?.ranges ?? []);
+    const handWritten = new RangeSet(entries).without(new RangeSet([...ours, ...addresses]));
+    const idle = keep.filter((address) => handWritten.has(address) && !held.has(address)).map(formatAddress);
+    if (idle.length === 0 || !pools.find((pool) => pool.name === name)?.autoAssign) return [];
+    const message = `Pool ${name} keeps ${idle.join(', ')} in a hand-written entry, so MetalLB may give that to any Service.`;
+    return warning('keep', message, 'Take it out of that entry, or take the pool over.');
   });
 }
 

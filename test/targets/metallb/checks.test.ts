@@ -42,8 +42,13 @@ test.each([
   ['advertise: none', declared({ advertise: 'none' }), [], /Nothing advertises pool a/],
   ["somebody's advertisement", declared({ advertise: 'none' }), [everything], NONE],
   ['an annotated pool', {}, [pool('b', ['10.0.0.0/30'], { annotations: INVITED })], /poolsync.io\/advertise/],
-  ['keep with autoAssign', declared({ keep: ['192.0.2.9'] }), [], /keeps 192.0.2.9 .* autoAssign: false/],
-  ['keep without', declared({ keep: ['192.0.2.9'], autoAssign: false }), [], NONE],
+  [
+    'keep in a hand-written entry',
+    declared({ keep: ['10.0.0.1'] }),
+    [pool('a', ['10.0.0.0/30'], { annotations: INVITED }), everything],
+    /keeps 10.0.0.1 in a hand-written/,
+  ],
+  ['keep elsewhere', declared({ keep: ['192.0.2.9'] }), [], NONE],
 ])('%s', (_, document, objects, expected) => {
   const speaker = { kind: 'ConfigurationState', metadata: { name: 'speaker-a' } };
   const context = contextOf(document, [...objects, speaker]);
