@@ -15,7 +15,6 @@ export async function validate({ config, kubeconfig, context }: CommonOptions, f
     try {
       const loaded = await source.load();
       source.requireAnyProvider(loaded);
-      for (const warning of loaded.warnings) remark(`warning: ${warning}`);
       process.stdout.write(`${source.origin} is valid.\n`);
     } catch (error) {
       if (!(error instanceof UsageError)) throw error;

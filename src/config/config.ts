@@ -36,8 +36,6 @@ export interface Config {
   readonly listen: Listen;
   /** All that it was read from, as JSON. */
   readonly document: string;
-  /** What is accepted, but may not be what its author meant. Each names its place and the fix. */
-  readonly warnings: readonly string[];
 }
 
 export const NOTHING_ON_OFFER: Provider = {
@@ -61,7 +59,7 @@ export function configSection(
   target: z.ZodType,
   provider: z.ZodType,
 ): z.ZodType<
-  Omit<Config, 'target' | 'providers' | 'document' | 'warnings'> & {
+  Omit<Config, 'target' | 'providers' | 'document'> & {
     target?: unknown;
     providers: Record<string, unknown>;
   }
@@ -118,7 +116,6 @@ export function readConfig(document: unknown, origin: string, environment: Envir
     target: target.value,
     providers: providers as Map<string, Provider>,
     document: JSON.stringify(given),
-    warnings: [],
   };
 }
 

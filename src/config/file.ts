@@ -1,10 +1,8 @@
 // Finds the config in a file as people keep it: alone, beside manifests, inside its ConfigMap's manifest, or in the
 // chart's values.
-import { parseAddress } from '../addresses/address.ts';
-import { formatRange, parseCidr } from '../addresses/range.ts';
 import { UsageError } from '../core/errors.ts';
 import type { Environment } from '../providers/contract.ts';
-import { describeProblem, type KeyPath, type Problem, withLines } from '../schema/validate.ts';
+import { type KeyPath, withLines } from '../schema/validate.ts';
 import { isMapping } from '../schema/values.ts';
 import { onlyDocument, parseDocuments, type YamlDocument } from '../schema/yaml.ts';
 import { type Config, readConfig } from './config.ts';
@@ -20,11 +18,7 @@ export function configKeyIn(data: object): string | undefined {
 /** Throws a UsageError with every mistake and its line. */
 export function readConfigFile(text: string, origin: string, environment: Environment): Config {
   const document = findConfig(parseDocuments(text, origin), origin);
-  const config = withLines(document, () => readConfig(document?.value, origin, environment));
-  const warnings = widenedRanges(document?.value, []).map((problem) =>
-    describeProblem(origin, { ...problem, line: document?.lineOf(problem.path) }),
-  );
-  return { ...config, warnings };
+  return withLines(document, () => readConfig(document?.value, origin, environment));
 }
 
 function findConfig(documents: readonly YamlDocument[], origin: string): YamlDocument | undefined {
@@ -65,18 +59,4 @@ function configMapsIn(object: unknown, at: KeyPath): { name: unknown; path: KeyP
   if (Array.isArray(items)) return items.flatMap((item, index) => configMapsIn(item, [...at, 'items', index]));
   const key = kind === 'ConfigMap' && isMapping(data) ? configKeyIn(data) : undefined;
   return key === undefined ? [] : [{ name: isMapping(metadata) && metadata.name, path: [...at, 'data', key] }];
-}
-
-/** 192.0.2.240/24 is the whole /24 to both load balancers, though its author may have meant "from .240 on". */
-function widenedRanges(value: unknown, path: KeyPath): Problem[] {
-  if (Array.isArray(value)) return value.flatMap((item, index) => widenedRanges(item, [...path, index]));
-  if (isMapping(value)) {
-    const settings = Object.entries(value).filter(([key]) => key !== 'annotations');
-    return settings.flatMap(([key, item]) => widenedRanges(item, [...path, key]));
-  }
-  const typed = typeof value === 'string' ? value.trim() : '';
-  const range = parseCidr(typed);
-  if (!range || range.first === parseAddress(typed.replace(/\/.*/, ''))) return [];
-  const whole = formatRange(range);
-  return [{ path, message: `${typed} is read as all of ${whole}: write that, or a first-last range for a part of it` }];
 }

@@ -86,10 +86,8 @@ class Supervisor {
   async #runUntilConfigChanges(stop: AbortSignal): Promise<boolean> {
     const { client, options, log } = this.#parts;
     const config = await this.#startingConfig();
-    if (this.#lastError === undefined) {
-      for (const warning of config.warnings) log.warn(warning);
-      if (this.#config.fault) log.error(`not acting on this edit: ${textOf(this.#config.fault)}`);
-    }
+    if (this.#lastError === undefined && this.#config.fault)
+      log.error(`not acting on this edit: ${textOf(this.#config.fault)}`);
     const current = new AbortController();
     const configFault = (): Cause | undefined => this.#config.fault;
     const onLead = (): void => void this.#keepAsLastGood(config, current.signal);

@@ -39,8 +39,6 @@ export interface PlanInput {
   readonly ledgerFailure?: Cause;
   /** Problems that were found outside the planner, such as a refused write. They are reported with the plan's own. */
   readonly standing?: readonly Condition[];
-  /** Addresses that the cluster or its network uses, such as a Node's. None is carved, or given to anybody by chance. */
-  readonly usedByCluster?: RangeSet;
   /** Undefined in a process's first pass. */
   readonly memory: Memory | undefined;
   readonly now: number;

@@ -26,7 +26,7 @@ export const API_SERVER: Resource<Address[]> = {
   wantedTo: "keep Services off the API server's address",
   isSlowToChange: true,
   read: ({ endpoints }: Partial<V1EndpointSlice>) =>
-    (endpoints ?? []).flatMap(({ addresses }) => addresses.flatMap((text) => parseAddress(text) ?? [])),
+    (endpoints ?? []).flatMap(({ addresses = [] }) => addresses.flatMap((text) => parseAddress(text) ?? [])),
 };
 
 // Only kube-system is believed: elsewhere, any team could claim addresses with a Pod of its own.

@@ -18,6 +18,8 @@ export interface Service {
   readonly families: readonly Family[];
   /** What the load balancer has given it. */
   readonly held: readonly Address[];
+  /** What it still shows from another load balancer, whose place this one has taken. */
+  readonly inherited?: readonly Address[];
   /** When this process saw it get those addresses, or else when it was created. */
   readonly heldSince: number;
   /** Its last change of address, if this process saw it and nobody had asked for it. */

@@ -74,7 +74,7 @@ test.for([
 test('a full ledger orders nothing more, and says so', () => {
   const elsewhere = (count: number) => Array.from({ length: count }, (_, n) => block(`10.1.${n >> 8}.${n & 255}/32`));
   const last = planFor({ services: [service()] }, elsewhere(LEDGER_CAPACITY - 1), 'old');
-  expect(last.ledger[1]!.entries.map(formatRange)).toEqual(['10.0.0.0/30']);
+  expect(last.ledger[1]!.entries.map(formatRange)).toEqual(['10.0.0.1-10.0.0.3']);
   const full = planFor({ services: [service()] }, elsewhere(LEDGER_CAPACITY), 'old');
   expect([typesOf(full), full.waiting]).toMatchObject([[], [{ reason: 'LedgerFull' }]]);
 });

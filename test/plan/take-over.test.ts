@@ -38,7 +38,11 @@ describe.for(['metallb', 'kube-vip'] as const)('on %s', (target) => {
     await site.serve('holder');
     await site.serve('second');
     await site.configure({ takeOver: true, addresses: [USED] });
-    expect([manager(), site.listed, site.problems]).toEqual(['poolsync', ['192.0.2.10/32', '10.0.0.0/30'], []]);
+    expect([manager(), site.listed, site.problems]).toEqual([
+      'poolsync',
+      ['192.0.2.10/32', target === 'metallb' ? '10.0.0.1-10.0.0.3' : '10.0.0.0/30'],
+      [],
+    ]);
   });
 
   test('an entry that is written by hand afterwards stays', async () => {
@@ -78,7 +82,7 @@ describe('on MetalLB', () => {
     site.putPool([USED], { annotations: { 'poolsync.io/provider': 'lan', 'poolsync.io/advertise': 'l2' } });
     await site.serve('holder');
     await site.configure({ takeOver: true });
-    expect([await site.serve('newcomer'), site.problems]).toEqual(['10.0.0.0', heldBackFor('takeOver')]);
+    expect([await site.serve('newcomer'), site.problems]).toEqual(['10.0.0.1', heldBackFor('takeOver')]);
     await site.configure({ addresses: [UNUSED] });
     expect([site.listed.length, site.problems]).toEqual([2, heldBackFor('not applied')]);
   });

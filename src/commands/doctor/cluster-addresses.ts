@@ -1,7 +1,16 @@
 // Checks that no address which the cluster itself uses can be given to a Service. It looks with its caller's rights.
 import type { V1Node } from '@kubernetes/client-node';
 import { type Address, bitsOf, type Family, familyOf, formatAddress, parseAddress } from '../../addresses/address.ts';
-import { blockAround, formatRange, overlaps, parseCidr, type Range, single } from '../../addresses/range.ts';
+import {
+  blockAround,
+  count0Or255,
+  formatRange,
+  overlaps,
+  parseCidr,
+  type Range,
+  single,
+  sizeOf,
+} from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import type { Config } from '../../config/config.ts';
 import { failed, type Finding, ok, skipped, warning } from '../../core/finding.ts';
@@ -26,6 +35,8 @@ export interface Use {
   readonly what: string;
   /** It rests on a guess at the size of a subnet. */
   readonly isGuess?: boolean;
+  /** The controller watches for it, and gives it to nobody out of its blocks. */
+  readonly isSkipped?: boolean;
   /** A small cluster may serve Services on it on purpose, by an entry that holds nothing else. */
   readonly mayBeShared?: boolean;
 }
@@ -54,7 +65,7 @@ export function usesOfNode({ metadata, spec, status }: V1Node): Use[] {
     const length = [...noted.matchAll(/([\d.]+)\/(\d+)/g)].find(([, each]) => each === text)?.[2];
     const ends =
       type === 'InternalIP' ? subnetEnds(address, length === undefined ? undefined : Number(length), node) : [];
-    return [{ range: single(address), what: `the address of ${node}`, mayBeShared: true }, ...ends];
+    return [{ range: single(address), what: `the address of ${node}`, mayBeShared: true, isSkipped: true }, ...ends];
   });
   return [...own, ...cidrUses(spec?.podCIDRs ?? [spec?.podCIDR ?? ''], `of the Pods' range on ${node}`)];
 }
@@ -63,12 +74,18 @@ export function usesOfWorkload(workload: Workload): Use[] {
   return controlPlaneAddresses(workload).map((address) => ({
     range: single(address),
     what: "kube-vip's control-plane address",
+    isSkipped: workload.namespace === 'kube-system',
   }));
 }
 
 function usesOfApiServer(slice: KubeObject): Use[] {
   const what = 'an address of the API server';
-  return API_SERVER.read(slice, undefined, 0).map((address) => ({ range: single(address), what, mayBeShared: true }));
+  return API_SERVER.read(slice, undefined, 0).map((address) => ({
+    range: single(address),
+    what,
+    mayBeShared: true,
+    isSkipped: true,
+  }));
 }
 
 function usesOfServiceCidr({ spec }: KubeObject & { spec?: { cidrs?: string[] } }): Use[] {
@@ -95,7 +112,12 @@ export function clusterAddressFindings(
   { uses, gaps }: { uses: readonly Use[]; gaps: readonly Unavailable[] },
   places: Places,
 ): Finding[] {
-  const findings = [...offeredUses(CHECK, uses, places), ...gaps.map((gap) => skipped(CHECK, gap))];
+  const others = (places.observation?.surroundings?.inOtherPools.ranges ?? []).map((range): Use => ({
+    range,
+    what: "in another install's pool",
+    isSkipped: true,
+  }));
+  const findings = [...offeredUses(CHECK, [...uses, ...others], places), ...gaps.map((gap) => skipped(CHECK, gap))];
   return findings.length > 0
     ? findings
     : [ok(CHECK, 'No address of a Node, a subnet or the control plane is on offer.')];
@@ -121,7 +143,7 @@ export function offeredUses(check: string, uses: readonly Use[], places: Places)
   const { config, observation, pools, isOffered } = places;
   // Every Node of a subnet names its ends again.
   const distinct = new Map(uses.toReversed().map((use) => [formatRange(use.range), use]));
-  return [...distinct.values()].reverse().flatMap(({ range, what, isGuess, mayBeShared }) => {
+  return [...distinct.values()].reverse().flatMap(({ range, what, isGuess, mayBeShared, isSkipped: isWatched }) => {
     const message = (parts: readonly Range[], place: string): string =>
       `${describeParts(parts)} lies in ${place}, so a Service may be given it, but it is ${what}.`;
     const inRanges = [...config.providers].flatMap(([name, { api, offer }]) => {
@@ -131,7 +153,14 @@ export function offeredUses(check: string, uses: readonly Use[], places: Places)
       if (parts.length === 0 || isSkipped) return [];
       // A provider with an API may know that the address is taken, and then never hands it out.
       const fix = `Add ${describeParts(parts)} to providers.${name}.exclude.`;
-      return (api || isGuess ? warning : failed)(check, message(parts, `the ranges of provider ${name}`), fix);
+      const place = `the ranges of provider ${name}`;
+      if (isWatched === true || (!api && parts.every((part) => count0Or255(part) === sizeOf(part))))
+        return warning(
+          check,
+          `${describeParts(parts)} lies in ${place}, but it is ${what}, so poolsync skips it.`,
+          fix,
+        );
+      return (api || isGuess ? warning : failed)(check, message(parts, place), fix);
     });
     const inPools = (observation?.listings ?? [])
       .filter((listing) => overlaps(listing.range, range))

@@ -56,7 +56,6 @@ export async function diagnose(setup: Setup, account: ServiceAccount | undefined
   ]);
   return reportOf([
     configFinding(source.origin, atHand, isRunning),
-    ...config.warnings.map((each) => warning('config', `${each}.`, 'Write it as it is meant.')),
     isConnected ? kubernetesVersion(version) : version,
     ...groups.flat(),
     ...(assessment

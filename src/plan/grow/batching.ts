@@ -3,6 +3,7 @@ import type { Family } from '../../addresses/address.ts';
 import { sum } from '../../core/collections.ts';
 import type { PlanContext } from '../context.ts';
 import type { BatchWindow } from '../memory.ts';
+import { carvedCapacity } from '../offer/used-elsewhere.ts';
 import { type Inventory, type Pool, poolIn } from '../pool.ts';
 import type { Balance } from './capacity.ts';
 import { carveBlocks, freeSpace, placeOrder } from './orders.ts';
@@ -104,7 +105,7 @@ function orderFamily(
     space: freeSpace(context, start, pool, family, limits.smallest),
     needed: shortfall,
     sizes,
-    usableIn: (block) => context.model.capacity(name, block),
+    usableIn: (block) => carvedCapacity(context, pool, block),
     sizesFor: (missing, earlier) =>
       sizeOrders(missing, {
         ...limits,

@@ -11,6 +11,7 @@ import type { PlanContext } from '../context.ts';
 import { isRetired, misfitOf, offLimitsIn } from '../fit.ts';
 import { isSeenUnattached, whyNotAttached } from '../inventory/attachment.ts';
 import { expectedUntil } from '../inventory/open-orders.ts';
+import { carvedCapacity } from '../offer/used-elsewhere.ts';
 import type { Inventory, Pool } from '../pool.ts';
 import { capacityOf, closedIn } from '../offer/offer.ts';
 import { forgettable } from '../offer/remembered.ts';
@@ -201,7 +202,7 @@ export class Capacity implements Balance {
     if (refusal) return refusal;
     if (pool.provider.provider.api) return { limits, mostUsable: () => Infinity };
     const space = (): RangeSet => freeSpace(context, inventory, pool, family, limits.smallest);
-    return { limits, mostUsable: once(() => context.model.capacity(pool.name, space())) };
+    return { limits, mostUsable: once(() => carvedCapacity(context, pool, space())) };
   }
 }
 

@@ -9,6 +9,8 @@ import type { Order } from '../../providers/contract.ts';
 import { originOf } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
 import { retiredAt } from '../fit.ts';
+import { withClosure } from '../offer/offer.ts';
+import { subnetEnds, usedElsewhere } from '../offer/used-elsewhere.ts';
 import { type Inventory, ownerOf, type Pool, poolIn, spokenFor, withPool, withRecord } from '../pool.ts';
 
 export interface OrderRequest {
@@ -65,9 +67,17 @@ export function carveBlocks(
 ): Inventory {
   if (wanted.length === 0) return inventory;
   const pool = poolIn(inventory, name);
+  const ends = subnetEnds(
+    context,
+    pool,
+    wanted.map(({ cidr }) => cidr),
+  );
   const carved = wanted.map(({ cidr }) => carvedRecord(cidr, pool.provider, context.now));
   for (const { cidr, reason } of wanted) context.decide.action(orderAction(pool, formatRange(cidr), reason));
-  return withPool(inventory, withRecord(pool, { blocks: [...pool.record.blocks, ...carved] }));
+  return withPool(
+    inventory,
+    withClosure(withRecord(pool, { blocks: [...pool.record.blocks, ...carved] }), 'cluster', ends),
+  );
 }
 
 /** Where a block of `smallest` addresses can be carved. */
@@ -83,14 +93,15 @@ export function freeSpace(
 }
 
 /** What is in anybody's pool, retired, in use by the cluster, or held or asked for by a Service. */
-function outOfBounds(context: PlanContext, inventory: Inventory, { policy }: Pool): RangeSet {
-  const { occupied, external, held, usedByCluster, policies } = context;
+function outOfBounds(context: PlanContext, inventory: Inventory, pool: Pool): RangeSet {
+  const { occupied, external, held, policies } = context;
+  const { policy } = pool;
   const ofServices = policy.offer.billed ? occupied.without(external.without(held)) : occupied;
   const retired = retiredAt(policies)(policy.provider);
   return spokenFor(context, inventory).with([
     ...ofServices.ranges,
     ...retired.ranges,
-    ...(usedByCluster?.ranges ?? []),
+    ...usedElsewhere(context, pool).ranges,
   ]);
 }
 

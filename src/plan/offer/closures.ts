@@ -9,13 +9,13 @@ import type { Demand } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
 import { type Inventory, mapPools } from '../pool.ts';
 import { type Closure } from './offer.ts';
+import { usedElsewhere } from './used-elsewhere.ts';
 
 export function closeAddresses(context: PlanContext, inventory: Inventory, { fixed, readyFixed }: Demand): Inventory {
-  const { policies, usedByCluster = new RangeSet(), external } = context;
+  const { policies, external } = context;
   const pools = [...inventory.pools.values()];
   const kept = RangeSet.of(gather(policies.managed, ({ keep }) => keep));
   const remembered = RangeSet.of(gather(pools, ({ record }) => record.remembered.map(({ address }) => address)));
-  const usedOrExternal = usedByCluster.with(external.ranges);
   // Whether a Service would be given the address that it asks for shows once the pools are laid out with it.
   const asked = RangeSet.of(gather([...fixed, ...readyFixed], ({ addresses }) => addresses));
   reportExternalClashes(context, inventory);
@@ -29,7 +29,10 @@ export function closeAddresses(context: PlanContext, inventory: Inventory, { fix
     const closures: Closure[] = [
       { reason: 'lost', addresses: lost },
       // Anybody can write externalIPs. Where addresses cost money, that must not make the pool buy others.
-      { reason: 'cluster', addresses: pool.policy.offer.billed ? usedByCluster : usedOrExternal },
+      {
+        reason: 'cluster',
+        addresses: usedElsewhere(context, pool).with(pool.policy.offer.billed ? [] : external.ranges),
+      },
       { reason: 'kept', addresses: kept },
       { reason: 'remembered', addresses: remembered },
     ];

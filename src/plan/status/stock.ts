@@ -15,19 +15,21 @@ export interface Stock {
 }
 
 export function stockOf(context: PlanContext): Stock[] {
-  const { observation, policies, occupied, usedByCluster, providers, ledger = [] } = context;
+  const { observation, policies, occupied, providers, ledger = [] } = context;
+  const { usedByCluster, inOtherPools } = observation.surroundings ?? {};
   const taken = occupied.with([
     ...observation.listings.map(({ range }) => range),
     ...gather(policies.managed, ({ addresses }) => addresses),
     ...recordedRanges(ledger),
     ...(usedByCluster?.ranges ?? []),
+    ...(inOtherPools?.ranges ?? []),
   ]);
   const billed = gather(ledger, ({ blocks, intents }) => [...blocks.filter(isBilled), ...intents]);
   return providers.flatMap(({ name, provider: { api, offer, maxAddresses = Infinity } }) =>
     offer.families.flatMap((family) => {
       // A provider with an API has other customers, so only its cap is known.
       const inRanges = (less: RangeSet): number =>
-        api ? Infinity : countAddresses(offer.space.only(family).without(less), false);
+        api ? Infinity : countAddresses(offer.space.only(family).without(less), true);
       const ordered = sum(
         billed.flatMap((each) => (each.provider === name && each.family === family ? each.size : [])),
       );

@@ -31,6 +31,7 @@ import {
   winningKey,
 } from './config-map.ts';
 import { AllocatorFailures, blockedBy } from './failures.ts';
+import { afterHandover } from './handover.ts';
 import { fingerprint, nudgeFor } from './nudge.ts';
 import { scheduleNudges } from './nudge-timing.ts';
 import { isTrapped, KUBE_VIP_ADDRESSES, type KubeVipService, type Request } from './service.ts';
@@ -163,12 +164,10 @@ export class KubeVipModel implements Model {
   }
 
   changes(publications: readonly Publication[], { isPartial } = { isPartial: false }): Change[] {
-    return configMapChanges(
-      this.#state.ref,
-      this.#state.configMap,
-      publications,
-      isPartial ? undefined : this.#managed,
-    );
+    const { ref, configMap, services } = this.#state;
+    if (isPartial) return configMapChanges(ref, configMap, publications, undefined);
+    const changes = configMapChanges(ref, configMap, publications, this.#managed);
+    return afterHandover(services, (service) => this.#poolOf(service), changes);
   }
 
   conditions(publications: readonly Publication[]): Condition[] {

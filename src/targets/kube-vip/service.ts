@@ -6,6 +6,7 @@ import { readService, type Service, sharedFamilies } from '../service.ts';
 import { MOST_PORTS, readAddressList, shortened } from '../service-limits.ts';
 
 export const KUBE_VIP_ADDRESSES = 'kube-vip.io/loadbalancerIPs';
+const SERVED_BY_METALLB = ['metallb.io/ip-allocated-from-pool', 'metallb.universe.tf/ip-allocated-from-pool'];
 export const NUDGE = 'poolsync.io/nudge';
 
 export interface KubeVipService extends Service {
@@ -16,6 +17,8 @@ export interface KubeVipService extends Service {
   readonly labelled: boolean;
   /** It asks for its address by the annotation alone, so the allocator labels it at its next turn. */
   readonly awaitsLabel: boolean;
+  /** It has `inherited` addresses, and does not yet ask for them. */
+  readonly awaitsHandover: boolean;
   /** The annotation of a labelled Service, if the allocator cannot parse it. It then fails every allocation in scope. */
   readonly unreadable: string | undefined;
   /** The annotation lists more addresses than are read. The allocator reads them all. */
@@ -60,7 +63,14 @@ export function serviceResource(
       const isHandled =
         spec.type === 'LoadBalancer' && spec.loadBalancerClass === loadBalancerClass && !metadata.deletionTimestamp;
       // An empty status means nothing: kube-vip fills it only once the Service has endpoints.
-      const isWaiting = isHandled && !annotation && !spec.loadBalancerIP;
+      const isUnserved = isHandled && !annotation && !spec.loadBalancerIP;
+      const shown = (): readonly Address[] =>
+        readAddressList(object.status?.loadBalancer?.ingress?.map(({ ip }) => ip).join()).addresses;
+      const isFromMetalLb = isHandled && SERVED_BY_METALLB.some((mark) => metadata.annotations?.[mark] !== undefined);
+      const inherited = isFromMetalLb ? shown() : undefined;
+      // Once it is labelled, the move is over, and its owner may clear the annotation to be given another address.
+      const awaitsHandover = isUnserved && !labelled && inherited !== undefined && inherited.length > 0;
+      const isWaiting = isUnserved && !awaitsHandover;
       const given = { annotation: KUBE_VIP_ADDRESSES, list };
       const specAddress = parseAddress(spec.loadBalancerIP ?? '');
       // Only an allocation leaves the label, the annotation and the field together.
@@ -70,10 +80,12 @@ export function serviceResource(
         isAssigned: labelled && specAddress === list.addresses[0],
       };
       return Object.assign(readService(object, reading, addressAnnotations, previous, now), {
-        resourceVersion: isWaiting ? (metadata.resourceVersion ?? '') : '',
+        resourceVersion: isUnserved ? (metadata.resourceVersion ?? '') : '',
         isHandled,
         labelled,
-        awaitsLabel: isHandled && !labelled && !isWaiting && !spec.loadBalancerIP,
+        awaitsLabel: isHandled && !labelled && !isUnserved && !spec.loadBalancerIP,
+        inherited,
+        awaitsHandover,
         unreadable: isUnreadable ? shortened(annotation) : undefined,
         isListCut: list.isCut,
         specAddress,
@@ -86,7 +98,7 @@ export function serviceResource(
               families: sharedFamilies((spec.ipFamilies ?? ['IPv4']).map((family) => (family === 'IPv6' ? 6 : 4))),
               policy: spec.ipFamilyPolicy ?? 'SingleStack',
               nudge: shortened(metadata.annotations?.[NUDGE] ?? ''),
-              shown: readAddressList(object.status?.loadBalancer?.ingress?.map(({ ip }) => ip).join()).addresses,
+              shown: shown(),
             }
           : undefined,
       });

@@ -18,7 +18,7 @@ const kubeVip = (env: Record<string, string>) =>
 const CALICO = { metadata: { name: 'a', annotations: { 'projectcalico.org/IPv4Address': '192.0.2.70/26' } } };
 
 test.for<[string, Use[], Json, Json, RegExp]>([
-  ['a Node', node('192.0.2.5'), { ranges: '192.0.2.4/30' }, {}, /^failed: 192.0.2.5 .*Node a.*lan.exclude/],
+  ['a Node', node('192.0.2.5'), { ranges: '192.0.2.4/30' }, {}, /^warning: 192.0.2.5 .*Node a.*skips it.*lan.exclude/],
   ['an excluded Node', node('192.0.2.5'), { ranges: '192.0.2.4/30', exclude: ['192.0.2.5'] }, {}, /^$/],
   ['a likely network address', node('192.0.2.70'), { ranges: '192.0.2.0/28' }, {}, /^warning: 192.0.2.0 .*probably/],
   ['one that MetalLB avoids', node('192.0.2.70'), { ranges: '192.0.2.0/28' }, { avoidBuggyIPs: true }, /^$/],

@@ -7,9 +7,9 @@ import { planInMemory } from '../in-memory.ts';
 const STEP_MS = 50;
 
 /** Plans every step while Services arrive at these times, and the allocator serves so many. Returns the sizes ordered, by time. */
-function ordersFor(arrivals: number[], settings = {}, servedPerStep = 0) {
+function ordersFor(arrivals: number[], settings = {}, servedPerStep = 0, ranges = '10.0.0.64-10.0.255.255') {
   const config = readConfig(
-    { providers: { lan: { ranges: '10.0.0.0/16' } }, pools: [{ name: 'main', provider: 'lan', ...settings }] },
+    { providers: { lan: { ranges } }, pools: [{ name: 'main', provider: 'lan', ...settings }] },
     'test',
     {},
   );
@@ -75,6 +75,6 @@ test('a lone Service on a full pool does not wait for the last order to be long 
 
 test('an address that the allocator skips is made up for in the same pass, within the cap', () => {
   const settings = { blockSize: 1, avoidBuggyIPs: true };
-  expect(ordersFor([0, 0], settings)[0]).toEqual([2, 1]);
-  expect(ordersFor([0, 0], { ...settings, maxAddresses: 2 })).toEqual({ 0: [2] });
+  expect(ordersFor([0, 0], settings, 0, '10.0.0.0/24')[0]).toEqual([2, 1]);
+  expect(ordersFor([0, 0], { ...settings, maxAddresses: 2 }, 0, '10.0.0.0/24')).toEqual({ 0: [2] });
 });

@@ -11,7 +11,7 @@ import type { Json } from '../../support/api.ts';
 import { OURS, pool, service } from '../../support/check-context.ts';
 import { rejection, speakerSet } from '../../support/speakers.ts';
 
-const [V4, V6] = ['192.0.2.0/30', 'fd00::/126'];
+const [V4, V6] = ['192.0.2.64/30', 'fd00::/126'];
 const BGP = { advertise: 'bgp' };
 const NATIVE = speakerSet();
 const FRR = speakerSet('frr-k8s');
@@ -46,7 +46,7 @@ interface Scene {
 }
 
 function pass({ settings, target, objects, blocks = [], forbidden = [], isFresh = true }: Scene) {
-  const lan = { ranges: ['192.0.2.0/24', 'fd00::/64'] };
+  const lan = { ranges: ['192.0.2.64-192.0.2.255', 'fd00::/64'] };
   const pools = [{ name: 'main', provider: 'lan', ...settings }];
   const config = readConfig({ target: { type: 'metallb', ...target }, providers: { lan }, pools }, 'test', {});
   const provider = initialState('lan', config.providers.get('lan')!);
@@ -108,15 +108,15 @@ describe('IPv6 in a pool that BGP announces', () => {
     [[], /NotAnnounceable: .*BGPAdvertisement poolsync-main .*native BGP mode.*default\/web.*FRR/],
     [['DaemonSet'], /NotAnnounceable: .*default\/web.*Set target.bgpMode/],
   ] as const)('a Service that is left with IPv4 is told why, without rights on %j', ([forbidden, expected]) => {
-    const objects = [NATIVE, PEER, main(V4), ours('BGPAdvertisement'), dual('192.0.2.0')];
+    const objects = [NATIVE, PEER, main(V4), ours('BGPAdvertisement'), dual('192.0.2.64')];
     const { said, writes } = pass({ settings: BGP, objects, blocks: [V4], forbidden: [...forbidden] });
     expect(said).toMatch(expected);
     expect(writes).toEqual([]);
   });
 
   test.for([
-    ['is restored for its holder', dual('192.0.2.0', 'fd00::'), [V4, V6]],
-    ['is not restored without one', single('192.0.2.0'), undefined],
+    ['is restored for its holder', dual('192.0.2.64', 'fd00::'), [V4, V6]],
+    ['is not restored without one', single('192.0.2.64'), undefined],
   ])('an entry that somebody took out %s', ([, holder, expected]) => {
     const objects = [NATIVE, main(V4), ours('BGPAdvertisement'), holder];
     expect(pass({ settings: BGP, objects, blocks: [V4, V6] }).entries).toEqual(expected);
@@ -148,7 +148,7 @@ describe('an advertisement that the speakers would reject', () => {
   });
 
   test.for(FAULTY)('%j leaves the old one in place, and a wiped pool is restored', ([advertisement, others]) => {
-    const objects = [...others, ours('L2Advertisement'), single('192.0.2.0')];
+    const objects = [...others, ours('L2Advertisement'), single('192.0.2.64')];
     const { entries, advertised } = pass({ settings: { ...BGP, advertisement }, objects, blocks: [V4] });
     expect([entries, advertised]).toEqual([[V4], []]);
   });
@@ -188,7 +188,7 @@ test.for([
   ],
   ['gives way to an L2Advertisement', object('L2Advertisement', 'theirs'), ['delete L2Advertisement']],
 ])('the default L2Advertisement %s', ([, other, expected]) => {
-  const objects = [main(V4), ours('L2Advertisement'), other, single('192.0.2.0')];
+  const objects = [main(V4), ours('L2Advertisement'), other, single('192.0.2.64')];
   expect(pass({ objects, blocks: [V4] }).advertised).toEqual(expected);
 });
 
@@ -200,8 +200,8 @@ test.for([
   ['NoSpeaker', {}, [DOWN]],
   ['SpeakerConfigInvalid', {}, [theirs({ communities: ['no-export'], ipAddressPools: ['other'] })]],
 ] as const)('%s is reported, and the pool grows all the same: %j', ([reason, settings, others]) => {
-  const objects = [...others, main('192.0.2.0/32'), single('192.0.2.0')];
-  const { plan, ordered } = pass({ settings: { ...settings, minFree: 1 }, objects, blocks: ['192.0.2.0/32'] });
+  const objects = [...others, main('192.0.2.64/32'), single('192.0.2.64')];
+  const { plan, ordered } = pass({ settings: { ...settings, minFree: 1 }, objects, blocks: ['192.0.2.64/32'] });
   expect(plan.conditions.map((each) => each.reason)).toEqual([reason]);
   expect(ordered).toHaveLength(1);
 });
@@ -219,7 +219,7 @@ describe("a speaker's error", () => {
     const noted = { ...base, objects: [...objects, note] };
     expect(pass({ ...noted, isFresh: false })).toMatchObject({ entries: undefined, plan: { needsRelist: true } });
     expect(pass(noted).entries).toEqual([V4]);
-    expect(pass({ ...base, objects: [...noted.objects, dual('192.0.2.0', 'fd00::')] }).entries).toBeUndefined();
+    expect(pass({ ...base, objects: [...noted.objects, dual('192.0.2.64', 'fd00::')] }).entries).toBeUndefined();
   });
 
   test.for<[string, Partial<Scene>, boolean]>([
@@ -228,14 +228,14 @@ describe("a speaker's error", () => {
     ['a peer has come', { objects: [object('BGPPeer', 'second')] }, true],
   ])('once it has left, and %s', ([, change, isTried]) => {
     const { note } = pass({ ...base, objects });
-    const rest = [PEER, main(V4), ours('BGPAdvertisement'), note, dual('192.0.2.0'), ...(change.objects ?? [])];
+    const rest = [PEER, main(V4), ours('BGPAdvertisement'), note, dual('192.0.2.64'), ...(change.objects ?? [])];
     const { entries, ordered, said } = pass({ ...base, ...change, objects: rest });
     expect([entries, ordered]).toEqual([isTried ? [V4, V6] : undefined, []]);
     expect(said.includes(ERROR)).toBe(!isTried);
   });
 
   test('that names a held entry names its holders, and takes nothing out', () => {
-    const { writes, said } = pass({ ...base, objects: [...objects, dual('192.0.2.0', 'fd00::')] });
+    const { writes, said } = pass({ ...base, objects: [...objects, dual('192.0.2.64', 'fd00::')] });
     expect(writes).toEqual([]);
     expect(said).toMatch(/fd00::\/126 cannot leave pool main while it is held by default\/web.*move those Services/);
   });
@@ -250,7 +250,7 @@ describe("a speaker's error", () => {
     ['names the advertisement', 'failed to parse node selector for poolsync-main', 1, true],
     ['came before that write', clash, -5, false],
     ['came long after it', clash, 600, false],
-    ['names something else', 'peer 192.0.2.1 has bfd-profile set on native bgp mode', 1, false],
+    ['names something else', 'peer 192.0.2.65 has bfd-profile set on native bgp mode', 1, false],
   ] as const)('that %s', ([, error, seconds, isUndone]) => {
     const at = (offset: number) => [{ manager: 'poolsync', time: new Date((1000 + offset) * 1000).toISOString() }];
     const previous = { protocol: 'bgp', spec: { ipAddressPools: ['main'], localPref: 100 } };

@@ -12,7 +12,8 @@ rules:
   - apiGroups: ['']
     resources: [services]
     verbs: [get, list, watch]
-  # Watched only where addresses follow their announcers, to tell of a ready Service that nothing announces.
+  # That of the API server tells its addresses. The others are watched only where addresses follow their announcers,
+  # to tell of a ready Service that nothing announces.
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]
@@ -30,13 +31,9 @@ rules:
   - apiGroups: ['']
     resources: [events]
     verbs: [create, get, patch]
-  # No Service is given an address of a Node, of the API server, or of another install's pool.
+  # No Service is given an address of a Node, or of another install's pool.
   - apiGroups: ['']
     resources: [nodes]
-    verbs: [list, watch]
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
-    resourceNames: [kubernetes]
     verbs: [list, watch]
   - apiGroups: [metallb.io]
     resources: [ipaddresspools]
