@@ -14,8 +14,8 @@ export interface Survey {
   readonly workloads: readonly Workload[];
   /** Whether the config must also do in a cluster that has none of today's objects. */
   readonly isForNewCluster: boolean;
-  /** Empty if the cluster has no such kind. */
-  list<T>(resource: Resource<T>): Promise<T[]>;
+  /** Undefined if the cluster has no such kind, or the caller may not list it. */
+  list<T>(resource: Resource<T>): Promise<T[] | undefined>;
 }
 
 export interface Install {

@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { initialConfig } from '../../src/commands/init/init.ts';
 import { readConfigFile } from '../../src/config/file.ts';
-import type { Resource } from '../../src/kube/cluster.ts';
+import { KubeError, type Resource } from '../../src/kube/cluster.ts';
 import { planInMemory } from '../plan/in-memory.ts';
 import type { Json } from '../support/api.ts';
 import { configMap, pool, service } from '../support/check-context.ts';
@@ -27,7 +27,11 @@ async function init(objects: Json[], request: Json = {}) {
       .filter(({ kind, metadata }) => kind === resource.kind && (resource.name ?? metadata.name) === metadata.name)
       .filter(({ metadata }) => (resource.namespace ?? metadata.namespace) === metadata.namespace)
       .map((object) => resource.read(object, undefined, 0)) as never[];
-  const { text, warnings } = await initialConfig((resource) => Promise.resolve(records(resource)), request);
+  const { text, warnings } = await initialConfig(async (resource) => {
+    const isCustom = /^(metallb|cilium)\.io/.test(resource.apiVersion);
+    if (isCustom && !objects.some(({ kind }) => kind === resource.kind)) throw new KubeError('no such kind', 404);
+    return records(resource);
+  }, request);
   const actions = () =>
     planInMemory(readConfigFile(text, 'init', {}), records, { isFresh: true, ledger: undefined, now: 0 })
       .changes.flatMap(({ steps }) => steps.flatMap((step) => step.actions))

@@ -35,9 +35,9 @@ export function writeDraft(draft: Draft, { values = false }: { readonly values?:
 }
 
 const HOW_TO_GROW = [
-  '# To let a pool grow, add a provider here, and `provider: lan` to the pool. Its addresses are used first.',
+  '# To let a pool grow beyond its addresses, add a provider here, and `provider: home` to the pool.',
   '# providers:',
-  '#   lan: { type: static, ranges: [FIRST-LAST] } # or NetBox, a host, or a plug-in',
+  '#   home: { type: static, ranges: [FIRST-LAST] } # or NetBox, a host, or a plug-in',
 ];
 
 function starter({ type }: Draft): string[] {

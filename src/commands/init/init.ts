@@ -34,7 +34,7 @@ interface Found extends Install {
 
 /** `warnings` say what stands in the way of the config. Those that it can hold are among its comments too. */
 export async function initialConfig(
-  read: Survey['list'],
+  read: <T>(resource: Resource<T>) => Promise<T[]>,
   request: InitRequest,
 ): Promise<{ text: string; warnings: string[] }> {
   const refusals: KubeError[] = [];
@@ -42,12 +42,11 @@ export async function initialConfig(
     read(resource).catch((error: unknown) => {
       if (!(error instanceof KubeError) || (error.status !== 403 && error.status !== 404)) throw error;
       if (error.status === 403) refusals.push(error);
-      return [];
+      return undefined;
     });
   const found = await findLoadBalancer(list, request);
-  // A starter would say that there is no pool, which is not known.
-  if (!found?.pools.length && refusals[0]) throw refusals[0];
   if (!found) {
+    if (refusals[0]) throw refusals[0];
     const type = typesMeant(request)[0] as TargetType;
     const remarks = [`No load balancer was found. Install ${type.title} first, or set target.type to yours.`];
     const target = { type: type.type, namespace: request.namespace };
@@ -58,13 +57,17 @@ export async function initialConfig(
   const ledgers = ledgerResource(target);
   const listed = async (resource: Resource): Promise<[Resource, unknown[]]> => [
     resource,
-    await (resource.wantedTo === undefined ? read(resource) : read(resource).catch(() => [])),
+    (await (resource.kind === 'Service' ? read(resource) : list(resource))) ?? [],
   ];
   const records = new Map(await Promise.all([...target.resources, ledgers].map(listed)));
   const view: ClusterView = { records: <T>(resource: Resource<T>) => (records.get(resource) ?? []) as T[] };
   const [stored] = view.records(ledgers);
-  const unseen = refusals.map(({ operation = 'look' }) => operation).join(', ');
-  const doubts = unseen ? [`You may not ${unseen}, so check the target and the announcements below.`] : [];
+  const doubts = refusals
+    .slice(0, 1)
+    .map(
+      ({ operation = 'see everything' }) =>
+        `You may not ${operation}, so this may be incomplete. Run it as an administrator.`,
+    );
   const ledger = stored && stored.fault === undefined ? stored.ledger : [];
   return draftFor({ ...found, remarks: [...found.remarks, ...doubts] }, target.observe(view), ledger, request);
 }
@@ -114,7 +117,9 @@ function typesMeant({ target }: InitRequest): readonly TargetType[] {
 /** The one that has pools. Throws a UsageError if several have. */
 async function findLoadBalancer(list: Survey['list'], request: InitRequest): Promise<Found | undefined> {
   const kinds = [DEPLOYMENT, DAEMON_SET, { ...DEPLOYMENT, kind: 'StatefulSet', plural: 'statefulsets' }];
-  const workloads = (await Promise.all(kinds.map((kind) => list({ ...kind, read: readWorkload })))).flat();
+  const workloads = (await Promise.all(kinds.map((kind) => list({ ...kind, read: readWorkload })))).flatMap(
+    (each) => each ?? [],
+  );
   const survey: Survey = { workloads, list, isForNewCluster: request.reserve ?? false };
   const all = await Promise.all(
     typesMeant(request).map(async (type) =>
@@ -130,7 +135,7 @@ async function findLoadBalancer(list: Survey['list'], request: InitRequest): Pro
     const choices = withPools.map(({ type, target }) => `--target ${type.type} --namespace ${target.namespace}`);
     throw new UsageError(`several load balancers have pools: choose one with ${choices.join(', or ')}`);
   }
-  return found ?? installs[0];
+  return found ?? installs.find(({ isDeployed }) => isDeployed) ?? installs[0];
 }
 
 /** A pool that poolsync has taken over already shows only what is on offer. */

@@ -62,7 +62,9 @@ function rowsOf(runs: readonly Run[], isLarge: boolean, canvas: Canvas): [label:
       rows.push([label, cellsOf(row, stretches, canvas)]);
     }
   }
-  return rows;
+  // A lone row has nothing to line up with.
+  const [only, second] = rows;
+  return only && !second && runs[0] ? [[formatAddress(runs[0].first), only[1].trim()]] : rows;
 }
 
 function cellsOf({ first, last }: Range, runs: readonly Run[], canvas: Canvas): string {

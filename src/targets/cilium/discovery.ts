@@ -10,8 +10,8 @@ export const ciliumDiscovery: Discovery = { firstPool: 'lan', find };
 async function find(survey: Survey): Promise<Install[]> {
   const operator = findContainer(survey.workloads, OPERATOR_IMAGE);
   const namespace = operator?.workload.namespace ?? 'kube-system';
-  const pools = (await survey.list(poolResource(namespace))).map((pool) => ({ pool, why: whyLeftOut(pool) }));
-  if (!operator && pools.length === 0) return [];
+  const pools = (await survey.list(poolResource(namespace)))?.map((pool) => ({ pool, why: whyLeftOut(pool) }));
+  if (!pools) return [];
   return [
     {
       target: { namespace },

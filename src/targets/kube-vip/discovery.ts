@@ -15,7 +15,7 @@ async function find(survey: Survey): Promise<Install[]> {
   const installs = await Promise.all(
     (allocators.size > 0 ? [...allocators.keys()] : [USUAL]).map(async (location) => {
       const [namespace = '', name = ''] = location.split('/');
-      const [configMap] = await survey.list(configMapResource(namespace, name));
+      const [configMap] = (await survey.list(configMapResource(namespace, name))) ?? [];
       const allocator = allocators.get(location);
       if (!configMap && !allocator) return [];
       const keys = configMap

@@ -25,10 +25,11 @@ async function find(survey: Survey): Promise<Install[]> {
   // A controller reads only the pools of its own namespace.
   const namespaces =
     controllers.length > 0 ? controllers.map(({ workload }) => workload.namespace) : await survey.list(everywhere);
+  if (!namespaces) return [];
 
   return Promise.all(
-    [...new Set(namespaces)].map(async (namespace) => {
-      const [pools, ...advertisements] = await Promise.all([
+    [...new Set(namespaces.length > 0 ? namespaces : ['metallb-system'])].map(async (namespace) => {
+      const [pools = [], l2 = [], bgp = []] = await Promise.all([
         survey.list(poolResource(namespace)),
         survey.list(advertisementResource('l2', namespace)),
         survey.list(advertisementResource('bgp', namespace)),
@@ -38,7 +39,7 @@ async function find(survey: Survey): Promise<Install[]> {
       return {
         target: { namespace, loadBalancerClass: controller?.loadBalancerClass },
         isDeployed: controller !== undefined,
-        pools: pools.filter(isValid).map((pool) => describePool(pool, advertisements.flat(), survey.isForNewCluster)),
+        pools: pools.filter(isValid).map((pool) => describePool(pool, [...l2, ...bgp], survey.isForNewCluster)),
         remarks: pools
           .filter((pool) => !isValid(pool))
           .map(({ name }) => `Pool ${name} is left out, since MetalLB cannot read its addresses. Correct them first.`),
