@@ -42,12 +42,12 @@ async function doctor(config: Json, env?: Json) {
 test('native speakers get IPv4 only, with the reason, and IPv6 follows once they run FRR', async () => {
   await create(speakerSet());
   await cluster.poolsync(lanConfig([bgp()]));
-  expect(await serve('web', { policy: 'PreferDualStack' })).toEqual(['192.0.2.0']);
+  expect(await serve('web', { policy: 'PreferDualStack' })).toEqual(['192.0.2.64']);
   expect(await warning('main', 'NotAnnounceable')).toMatch(/native BGP mode.*default\/web.*FRR/);
-  expect(await entries()).toEqual(['192.0.2.0/30']);
+  expect(await entries()).toEqual(['192.0.2.64/30']);
 
   await cluster.api.apply(speakerSet('frr'));
-  await expectEntries(['192.0.2.0/30', 'fd00:17::/126']);
+  await expectEntries(['192.0.2.64/30', 'fd00:17::/126']);
 });
 
 test('an alias that no Community defines is not written until one does', async () => {
@@ -192,7 +192,7 @@ describe('at a provider that attaches its blocks', () => {
       message: 'The network is full',
       only: ({ method, path }) => method === 'POST' && path.includes('/public-networks/'),
     });
-    expect(await serve('web')).toEqual(['192.0.2.0']);
+    expect(await serve('web')).toEqual(['192.0.2.64']);
     expect(await warning('main', 'ProviderRefused')).toContain('The network is full');
     await eventually(() => expect(pnap.blocks()).toEqual([]));
     expect([pnap.requests.filter(({ isCreate }) => isCreate).length, await cluster.pool('main')]).toEqual([

@@ -133,7 +133,7 @@ test('a refused order that is being tried again still shows the refusal', async 
   expect(await json('status')).toMatchObject({ waiting: [refusal], problems: [refusal] });
 });
 
-test("doctor finds a Node's address, and says when its caller may not look", async () => {
+test("doctor finds a Node's address, and says where its caller may not look", async () => {
   const { cluster } = it;
   const status = { addresses: [{ type: 'InternalIP', address: '192.0.2.20' }] };
   await cluster.api.create('/api/v1/nodes', { metadata: { name: 'a' }, status });
@@ -144,6 +144,6 @@ test("doctor finds a Node's address, and says when its caller may not look", asy
       .map((each: Json) => `${each.status} ${each.message}`)
       .join('\n');
   const [admin, own] = await Promise.all([found('admin'), found()]);
-  expect(admin).toMatch(/^failed 192.0.2.20 lies in the ranges of provider lan.*Node a\.$/);
-  expect(own).toMatch(/^skipped .*cannot list nodes/);
+  expect(admin).toMatch(/^warning 192.0.2.20 lies in the ranges of provider lan.*Node a, so poolsync skips it\.$/);
+  expect(own).toMatch(/^warning 192.0.2.20 .*\nskipped .*cannot list daemonsets/);
 });

@@ -70,6 +70,7 @@ describe('on MetalLB', () => {
   });
 
   example('annotated-pool', 'the pool grows behind its own entry', async ({ config, file }) => {
+    await apply((await cluster.cli(['guard'])).stdout);
     await apply(file('pool.yaml'));
     await cluster.poolsync(config);
     for (const name of ['a', 'b']) await cluster.createService(name);

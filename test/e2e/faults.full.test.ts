@@ -80,7 +80,7 @@ describe('the provider', () => {
     const hold = metal.holdNextCreate();
     await cluster.createService('slow', asking({ pool: 'main' }));
     await hold.arrived;
-    expect(await serve('quick')).toEqual(['192.0.2.0']);
+    expect(await serve('quick')).toEqual(['192.0.2.64']);
     hold.release();
     await served('slow');
   });
@@ -119,7 +119,7 @@ describe('the cluster', () => {
         pools: [...metal.config.pools, ...local],
         releaseGrace: '0s',
       });
-      await cluster.createService('pinned', { spec: { loadBalancerIP: '192.0.2.7' } });
+      await cluster.createService('pinned', { spec: { loadBalancerIP: '192.0.2.71' } });
       await warning('pinned', 'WriteFailed');
       await cluster.createService('web');
       expect(await warning('web', 'WriteFailed')).toContain('down.example.com');

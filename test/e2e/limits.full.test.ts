@@ -32,7 +32,7 @@ test('Services too large for one page of a list are all read, and named', async 
   await createAll(hoarders, () => ({ annotations, spec: { type: 'ClusterIP', externalIPs: scattered(17) } }));
   await cluster.createService('web');
   await cluster.poolsync(lanConfig());
-  expect(await served('web')).toEqual(['192.0.2.0']);
+  expect(await served('web')).toEqual(['192.0.2.64']);
   for (const name of hoarders) {
     expect(await warning(name, 'ServiceTooLarge')).toContain('more than 16 addresses in spec.externalIPs');
   }
@@ -44,7 +44,7 @@ test("no annotation raises a provider's cap", async () => {
   const metal = await useMetal();
   const settings = { provider: 'metal', 'max-addresses': '4096', 'min-free': '1000' };
   const annotations = Object.fromEntries(Object.entries(settings).map(([key, value]) => [`poolsync.io/${key}`, value]));
-  await cluster.createPool('team', ['192.0.2.0/32'], { annotations });
+  await cluster.createPool('team', ['192.0.2.64/32'], { annotations });
   await metal.start({ providers: { metal: { ...metal.settings, maxAddresses: 8 } }, pools: [] });
   expect(await warning('team', 'CapReached')).toContain('its provider metal is 8');
   await eventually(async () => expect(await entries('team')).toHaveLength(2));
@@ -95,7 +95,7 @@ test('a write that a webhook undoes backs off, and is made once the webhook is g
   // Five at once, and then at gaps that double from 50 ms to 10 s.
   expect(writes.length).toBeLessThan(15);
   await removeWebhook();
-  expect(await served('second')).toEqual(['192.0.2.1']);
+  expect(await served('second')).toEqual(['192.0.2.65']);
 });
 
 test('with the clock set back an hour, a failing provider is tried again, and listed on schedule', async () => {

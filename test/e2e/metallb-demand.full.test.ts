@@ -29,8 +29,8 @@ const poolNames = async () => (await cluster.pools()).map(({ metadata }) => meta
 describe('growth', () => {
   test('no pool exists and one Service appears', async () => {
     await cluster.poolsync(lanConfig());
-    expect(await serve('web')).toEqual(['192.0.2.0']);
-    expect(await entries()).toEqual(['192.0.2.0/30']);
+    expect(await serve('web')).toEqual(['192.0.2.64']);
+    expect(await entries()).toEqual(['192.0.2.64/30']);
     await eventually(async () =>
       expect((await cluster.advertisements('l2')).map(({ spec }) => spec)).toEqual([{ ipAddressPools: ['main'] }]),
     );
@@ -84,29 +84,29 @@ describe('growth', () => {
 describe('fixed addresses', () => {
   test("A pins X, B takes any, both wait, and X's block is not yet published", async () => {
     await createAll(numbered(6, 'b'));
-    await cluster.createService('a', asking({ ip: '192.0.2.0' }));
-    await cluster.createService('a-by-field', { spec: { loadBalancerIP: '192.0.2.1' } });
+    await cluster.createService('a', asking({ ip: '192.0.2.64' }));
+    await cluster.createService('a-by-field', { spec: { loadBalancerIP: '192.0.2.65' } });
     await cluster.poolsync(EXACT);
-    expect(await served('a', 'a-by-field')).toEqual(['192.0.2.0', '192.0.2.1']);
+    expect(await served('a', 'a-by-field')).toEqual(['192.0.2.64', '192.0.2.65']);
     expect(await served(...numbered(6, 'b'))).toHaveLength(6);
   });
 
   test('A gets X even when the cap leaves nothing for the others, and autoAssign comes back on', async () => {
     await createAll(numbered(6, 'b'));
-    await cluster.createService('a', asking({ ip: '192.0.2.9' }));
+    await cluster.createService('a', asking({ ip: '192.0.2.73' }));
     await cluster.poolsync(lanConfig([{ maxAddresses: 1 }]));
-    expect(await served('a')).toEqual(['192.0.2.9']);
+    expect(await served('a')).toEqual(['192.0.2.73']);
     await warning('b-0', 'CapReached');
     await eventually(async () => expect((await cluster.pool('main')).spec.autoAssign).toBe(true));
   });
 
   test('X is not held back for a Service that can only join it', async () => {
-    await cluster.createService('a', asking({ ip: '192.0.2.9', key: 'k' }));
+    await cluster.createService('a', asking({ ip: '192.0.2.73', key: 'k' }));
     await cluster.createService('b', asking({ pool: 'main', key: 'k', ports: [81] }));
     const { stdout } = await cluster.cli(['plan', '-o', 'json'], { config: lanConfig() });
     expect(JSON.parse(stdout).actions).toContainEqual(expect.objectContaining({ action: 'publish' }));
     await cluster.poolsync(lanConfig());
-    expect([await served('a', 'b'), await entries()]).toEqual([['192.0.2.9'], ['192.0.2.9/32']]);
+    expect([await served('a', 'b'), await entries()]).toEqual([['192.0.2.73'], ['192.0.2.73/32']]);
   });
 
   test("keep holds an address across its Service's deletion and return", async () => {
@@ -148,7 +148,7 @@ describe('the choice of pool', () => {
     metal.fail({ status: 503 });
     const pools = [...metal.config.pools, { name: 'spare', provider: 'lan' }];
     await metal.start({ providers: { metal: metal.settings, lan: LAN }, pools });
-    expect([await serve('web'), await poolNames()]).toEqual([['192.0.2.0'], ['spare']]);
+    expect([await serve('web'), await poolNames()]).toEqual([['192.0.2.64'], ['spare']]);
   });
 
   test('selectors on namespaces and Services decide which pool grows', async () => {
@@ -177,7 +177,7 @@ describe('the choice of pool', () => {
     const names = numbered(hosts.length);
     await createAll(names);
     await cluster.createService('pinned', asking({ ip: '192.0.2.255' }));
-    await runOnce(lanConfig([{ avoidBuggyIPs: true }]));
+    await runOnce(lanConfig([{ avoidBuggyIPs: true }], { ranges: '192.0.2.0/24' }));
     expect((await served(...names)).sort()).toEqual(hosts.map((host) => `192.0.2.${host}`));
     expect(await entries()).toEqual([block]);
     expect(await warning('pinned', 'Misconfigured')).toContain('avoidBuggyIPs');
@@ -199,14 +199,14 @@ describe('what would break MetalLB', () => {
     await cluster.createService('fits', asking({ pool: 'main' }));
     await cluster.createService('cannot', asking({ pool: 'small' }));
     await runOnce(lanConfig([{}, { name: 'small', maxBlockSize: 8 }]));
-    expect([await entries(), await poolNames()]).toEqual([['192.0.2.0/28'], ['main']]);
+    expect([await entries(), await poolNames()]).toEqual([['192.0.2.64/28'], ['main']]);
     expect(await warning('cannot', 'AggregationLength')).toContain('blocks of 16');
   });
 
   test('settings that would evict a holder, or that every speaker would reject, are held back', async () => {
     await cluster.createService('holder');
     await runOnce(lanConfig([{ advertise: 'bgp' }]));
-    expect(await served('holder')).toEqual(['192.0.2.0']);
+    expect(await served('holder')).toEqual(['192.0.2.64']);
     const before = await cluster.pool('main');
 
     const settings = { avoidBuggyIPs: true, serviceAllocation: { namespaces: ['other'] } };
@@ -216,7 +216,7 @@ describe('what would break MetalLB', () => {
       expect(events.map(({ message }) => message)).toEqual([
         expect.stringMatching(/avoidBuggyIPs.*default\/holder/),
         expect.stringMatching(/serviceAllocation.*default\/holder/),
-        expect.stringMatching(/aggregation length.*192.0.2.0\/30/),
+        expect.stringMatching(/aggregation length.*192.0.2.64\/30/),
       ]);
     });
     expect((await cluster.pool('main')).spec).toEqual(before.spec);

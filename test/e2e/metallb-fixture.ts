@@ -13,8 +13,8 @@ export function useCluster(options?: ClusterOptions) {
   afterAll(() => cluster?.stop());
 }
 
-export const LAN = { type: 'static', ranges: ['192.0.2.0/24', 'fd00:17::/64'] };
-export const LAN_IPV4 = { type: 'static', ranges: ['192.0.2.0/24'] };
+export const LAN = { type: 'static', ranges: ['192.0.2.64-192.0.2.255', 'fd00:17::/64'] };
+export const LAN_IPV4 = { type: 'static', ranges: ['192.0.2.64-192.0.2.255'] };
 
 /** A config whose pools are named `main` and draw on `lan`, unless they say otherwise. */
 export const lanConfig = (pools: Json[] = [{}], lan: Json = LAN) => ({

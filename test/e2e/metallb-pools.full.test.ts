@@ -35,7 +35,7 @@ describe('a declared pool', () => {
     const spec = { autoAssign: false, avoidBuggyIPs: true, serviceAllocation };
     await runOnce(lanConfig([{ minFree: 1, labels: { zone: 'a' }, ...spec }]));
     const created = await cluster.pool('main');
-    expect(created.spec).toEqual({ addresses: ['192.0.2.0/30'], ...spec });
+    expect(created.spec).toEqual({ addresses: ['192.0.2.64/30'], ...spec });
     expect(created.metadata.labels).toEqual({ zone: 'a', 'app.kubernetes.io/managed-by': 'poolsync' });
     for (const { metadata } of [created, ...(await cluster.advertisements('l2'))]) {
       expect([metadata.ownerReferences, metadata.finalizers]).toEqual([undefined, undefined]);
@@ -44,7 +44,7 @@ describe('a declared pool', () => {
     await cluster.patchPool('main', { metadata: { labels: { theirs: 'kept' } } });
     await runOnce(lanConfig([{ minFree: 1, labels: { rack: '7' } }]));
     const changed = await cluster.pool('main');
-    expect(changed.spec).toEqual({ addresses: ['192.0.2.0/30'], autoAssign: true, avoidBuggyIPs: false });
+    expect(changed.spec).toEqual({ addresses: ['192.0.2.64/30'], autoAssign: true, avoidBuggyIPs: false });
     expect(changed.metadata.labels).toEqual({ rack: '7', theirs: 'kept', 'app.kubernetes.io/managed-by': 'poolsync' });
   });
 
@@ -59,7 +59,7 @@ describe('a declared pool', () => {
 
     await cluster.patchPool('main', { metadata: { annotations: { ...INVITED, 'poolsync.io/block-size': '8' } } });
     await served('second');
-    expect(await entries(), "the config's settings win").toEqual(['10.0.0.1/32', '192.0.2.0/31']);
+    expect(await entries(), "the config's settings win").toEqual(['10.0.0.1/32', '192.0.2.64/31']);
   });
 });
 
@@ -74,13 +74,13 @@ describe('an annotated pool', () => {
     expect([await serve('first'), await serve('second')]).toEqual([['10.0.0.9'], ['10.0.0.1']]);
     expect(await entries('own')).toEqual(handWritten);
 
-    expect(await serve('third')).toEqual(['192.0.2.0']);
+    expect(await serve('third')).toEqual(['192.0.2.64']);
     const { metadata, spec } = await cluster.pool('own');
-    expect(spec).toEqual({ ...before.spec, addresses: [...handWritten, '192.0.2.0/31'] });
+    expect(spec).toEqual({ ...before.spec, addresses: [...handWritten, '192.0.2.64/31'] });
     expect([metadata.uid, metadata.labels, metadata.annotations]).toEqual([
       before.metadata.uid,
       before.metadata.labels,
-      { ...before.metadata.annotations, 'applied.poolsync.io/entries': '{"own":{"carved":["192.0.2.0/31"]}}' },
+      { ...before.metadata.annotations, 'applied.poolsync.io/entries': '{"own":{"carved":["192.0.2.64/31"]}}' },
     ]);
     expect([await specsOf('l2'), await specsOf('bgp')]).toEqual([{}, {}]);
   });
@@ -121,13 +121,13 @@ describe('an annotated pool', () => {
   test('with a bad annotation is disabled and keeps its addresses, while other pools grow', async () => {
     await cluster.createPool('own', ['10.0.0.1/32'], { annotations: { ...INVITED, 'poolsync.io/min-free': '2' } });
     await cluster.poolsync(lanConfig([{ autoAssign: false }]));
-    await expectEntries(['10.0.0.1/32', '192.0.2.0/30'], 'own');
+    await expectEntries(['10.0.0.1/32', '192.0.2.64/30'], 'own');
 
     const annotations = { 'poolsync.io/min-free': '20', 'poolsync.io/block-size': '3', 'poolsync.io/pasued': 'true' };
     await cluster.patchPool('own', { metadata: { annotations } });
     expect(await warning('own', 'BadAnnotation')).toMatch(/block-size.*power of two.*pasued/);
-    expect(await serve('web', asking({ pool: 'main' }))).toEqual(['192.0.2.4']);
-    expect(await entries('own')).toEqual(['10.0.0.1/32', '192.0.2.0/30']);
+    expect(await serve('web', asking({ pool: 'main' }))).toEqual(['192.0.2.68']);
+    expect(await entries('own')).toEqual(['10.0.0.1/32', '192.0.2.64/30']);
   });
 });
 
@@ -168,21 +168,21 @@ describe('advertisements', () => {
   ] as const)("are not added to somebody else's that selects the pool %s", async (_, type, spec) => {
     await cluster.createAdvertisement(type, 'theirs', spec);
     await runOnce(lanConfig([{ minFree: 1, labels: { zone: 'a' } }]));
-    expect(await entries()).toEqual(['192.0.2.0/30']);
+    expect(await entries()).toEqual(['192.0.2.64/30']);
     expect(Object.keys({ ...(await specsOf('l2')), ...(await specsOf('bgp')) })).toEqual(['theirs']);
   });
 });
 
 describe('the static provider', () => {
   test("carves around excluded addresses, anybody's pool and what Services hold, until it runs out", async () => {
-    await cluster.createPool('theirs', ['192.0.2.2/31'], { spec: { autoAssign: false } });
+    await cluster.createPool('theirs', ['192.0.2.66/31'], { spec: { autoAssign: false } });
     const stranger = await cluster.createService('stranger', { spec: { loadBalancerClass: 'example.com/other' } });
     await cluster.api.patch(`${await cluster.api.pathOf(stranger)}/status`, {
-      status: { loadBalancer: { ingress: [{ ip: '192.0.2.5' }] } },
+      status: { loadBalancer: { ingress: [{ ip: '192.0.2.69' }] } },
     });
-    await cluster.poolsync(lanConfig([{}], { ...LAN, ranges: ['192.0.2.0-192.0.2.6'], exclude: ['192.0.2.0'] }));
+    await cluster.poolsync(lanConfig([{}], { ...LAN, ranges: ['192.0.2.64-192.0.2.70'], exclude: ['192.0.2.64'] }));
     await createAll(numbered(3));
-    expect((await served(...numbered(3))).sort()).toEqual(['192.0.2.1', '192.0.2.4', '192.0.2.6']);
+    expect((await served(...numbered(3))).sort()).toEqual(['192.0.2.65', '192.0.2.68', '192.0.2.70']);
     await cluster.createService('late');
     expect(await warning('late', 'Exhausted')).toContain('ranges');
   });
@@ -300,12 +300,12 @@ describe('limits', () => {
 
   test('minFree stays free as Services come', async () => {
     await cluster.poolsync(lanConfig([{ minFree: 3 }]));
-    await expectEntries(['192.0.2.0/30']);
+    await expectEntries(['192.0.2.64/30']);
     await serve('first');
     await aMoment();
-    expect(await entries()).toEqual(['192.0.2.0/30']);
+    expect(await entries()).toEqual(['192.0.2.64/30']);
     await serve('second');
-    await expectEntries(['192.0.2.0/30', '192.0.2.4/30']);
+    await expectEntries(['192.0.2.64/30', '192.0.2.68/30']);
   });
 
   test('maxAddresses cuts the last order to fit, and is 64 where addresses cost money', async () => {
@@ -389,7 +389,7 @@ describe('the process', () => {
     expect((await poolsync.get('/healthz')).status).toBe(200);
     await cluster.startApiServer();
     await cluster.createService('web');
-    await eventually(async () => expect(await entries()).toEqual(['192.0.2.0/30']), { timeoutMs: 45_000 });
+    await eventually(async () => expect(await entries()).toEqual(['192.0.2.64/30']), { timeoutMs: 45_000 });
     expect((await poolsync.get('/readyz')).status).toBe(200);
   }, 120_000);
 });

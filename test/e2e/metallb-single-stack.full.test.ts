@@ -7,7 +7,7 @@ useCluster({ singleStack: true, loadBalancerClass: 'example.com/metallb' });
 test('PreferDualStack with a single cluster IP', async () => {
   await cluster.createService('web', { policy: 'PreferDualStack' });
   await runOnce(lanConfig([{ minFree: 1 }]));
-  expect([await served('web'), await entries()]).toEqual([['192.0.2.0'], ['192.0.2.0/30']]);
+  expect([await served('web'), await entries()]).toEqual([['192.0.2.64'], ['192.0.2.64/30']]);
 });
 
 test('neither keep nor a fixed address brings IPv6 into a pool', async () => {
@@ -15,7 +15,7 @@ test('neither keep nor a fixed address brings IPv6 into a pool', async () => {
   await runOnce(lanConfig([{ minFree: 1, keep: ['fd00:17::5'] }]));
   expect(await warning('main', 'SingleStack')).toContain('no IPv6');
   await warning('pinned', 'Misconfigured');
-  expect(await entries()).toEqual(['192.0.2.0/30']);
+  expect(await entries()).toEqual(['192.0.2.64/30']);
 });
 
 test('IPv4 is not added to an IPv6 pool in which MetalLB would renumber a waiting Service for ever', async () => {
@@ -27,7 +27,7 @@ test('IPv4 is not added to an IPv6 pool in which MetalLB would renumber a waitin
 
   await cluster.patchService('web', { spec: { ipFamilyPolicy: 'SingleStack' } });
   await runOnce(lanConfig([]));
-  expect(await served('web')).toEqual(['192.0.2.0']);
+  expect(await served('web')).toEqual(['192.0.2.64']);
 });
 
 test('only LoadBalancer Services of the class count', async () => {
@@ -36,6 +36,6 @@ test('only LoadBalancer Services of the class count', async () => {
   await cluster.createService('other', { spec: { loadBalancerClass: 'example.com/other' } });
   await cluster.createService('internal', { spec: { type: 'ClusterIP', loadBalancerClass: undefined } });
   await runOnce(lanConfig([{ blockSize: 1 }]));
-  expect([await served('ours'), await entries()]).toEqual([['192.0.2.0'], ['192.0.2.0/32']]);
+  expect([await served('ours'), await entries()]).toEqual([['192.0.2.64'], ['192.0.2.64/32']]);
   expect(await cluster.events(undefined, { kind: 'Service' })).toEqual([]);
 });

@@ -72,7 +72,7 @@ describe('release', () => {
     await cluster.createService('other', options(address));
     await cluster.deleteService('web');
     await sleep(800);
-    expect(await entries()).toEqual(['192.0.2.0/30']);
+    expect(await entries()).toEqual(['192.0.2.64/30']);
     await cluster.deleteService('other');
     await poolGoes();
   });
@@ -95,10 +95,10 @@ describe('release', () => {
     await cluster.poolsync({ ...lanConfig([]), ...SHORT_GRACE });
     for (const name of ['first', 'second']) await serve(name);
     await cluster.deleteService('first');
-    await cluster.patchPool('mine', { spec: { addresses: ['192.0.2.0/30'] } });
+    await cluster.patchPool('mine', { spec: { addresses: ['192.0.2.64/30'] } });
     await cluster.deleteService('second');
     await sleep(800);
-    expect(await entries('mine')).toEqual(['192.0.2.0/30']);
+    expect(await entries('mine')).toEqual(['192.0.2.64/30']);
     await expectStates('active');
   });
 
@@ -218,10 +218,10 @@ describe('changes to a running system', () => {
     await first.stop();
     const { providers, pools } = lanConfig([{ ...SOON, blockSize: 1 }]);
     await metal.start({ providers: { ...providers, ...metal.config.providers }, pools, ...SHORT_GRACE });
-    expect([await serve('new'), await served('old')]).toEqual([['192.0.2.0'], old]);
+    expect([await serve('new'), await served('old')]).toEqual([['192.0.2.64'], old]);
     await cluster.deleteService('old');
     await eventually(() => expect(metal.blocks()).toEqual([]));
-    expect(await entries()).toEqual(['192.0.2.0/32']);
+    expect(await entries()).toEqual(['192.0.2.64/32']);
   });
 
   test('a block that is gone at the provider is reported, and only its free addresses leave', async () => {
@@ -271,7 +271,7 @@ describe('changes to a running system', () => {
       metadata: { annotations: { 'poolsync.io/typo': '' } },
       spec: { addresses: ['10.0.0.1/32'] },
     });
-    expect(await warning('moved', 'Renumbered')).toContain('from 192.0.2.0 to 10.0.0.1');
+    expect(await warning('moved', 'Renumbered')).toContain('from 192.0.2.64 to 10.0.0.1');
   });
 });
 
@@ -298,7 +298,7 @@ describe('the ledger', () => {
     await deleteLedger();
     await metal.start(more);
     await eventually(async () => expect(await summary()).toEqual(before));
-    expect([metal.orders().length, await entries('lan')]).toEqual([1, ['192.0.2.0/30']]);
+    expect([metal.orders().length, await entries('lan')]).toEqual([1, ['192.0.2.64/30']]);
   });
 
   test.for([

@@ -102,7 +102,7 @@ function possibleGrowth(pool: PoolCase, state: State, wanted: bigint[] = []): Sp
     .filter((address) => !within(listed, address) && !(pool.spec.avoidBuggyIPs && endsIn0Or255(address)));
   const candidates = [
     ...unlisted.filter((address) => wanted.includes(address)),
-    ...unlisted.filter((address) => !named.includes(address)),
+    ...unlisted.filter((address) => !named.includes(address) && !endsIn0Or255(address)),
     ...(provider === 'metal' ? [NEXT_FROM_METAL] : []),
   ];
   return FAMILIES.flatMap((family) => {

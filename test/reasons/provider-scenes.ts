@@ -55,7 +55,7 @@ export const PROVIDER_SCENES: Scene[] = [
       metal.fail({ status: 422, only: ({ path }) => path.endsWith(id) });
       const config = withPools({ main: { provider: 'paid' }, next: {} }, { paid: metal.settings });
       const poolsync = await cluster.poolsync(config, { env: metal.env });
-      expect(await serve(cluster, 'web')).toEqual(['192.0.2.0']);
+      expect(await serve(cluster, 'web')).toEqual(['192.0.2.1']);
       return poolsync;
     },
   },

@@ -97,7 +97,7 @@ async function authorizePoolsync(controlPlane: ControlPlane, target: string, nam
   return { poolsync: await kubeconfigFor(namespace, 'poolsync'), admin: writeKubeconfig(poolsyncToken) };
 }
 
-function chooseAllocator(target: string, options: AllocatorOptions) {
+export function chooseAllocator(target: string, options: AllocatorOptions) {
   const { METALLB_CONTROLLER: metalLb, KUBE_VIP_CLOUD_PROVIDER: kubeVip, CILIUM_LB_IPAM: cilium } = process.env;
   if (target === 'cilium') return cilium ? realCilium(cilium, options) : ciliumStandIn(options);
   if (target === 'metallb') return metalLb ? realMetalLb(metalLb, options) : metalLbStandIn(options);

@@ -92,15 +92,15 @@ test('no request is lost while a pool moves to another provider', async () => {
 
   poolsync.setConfig(configOn('routed'));
   await waitForEvent(site.cluster, 'Draining');
-  await eventually(async () => expect(await entriesOf('bgp')).toEqual(['198.18.0.0/31', '198.51.100.0/30']));
+  await eventually(async () => expect(await entriesOf('bgp')).toEqual(['198.18.0.0/31', '198.51.100.64/30']));
   const newcomer = await site.serve('newcomer');
-  expect(newcomer.address).toBe('198.51.100.0');
+  expect(newcomer.address).toBe('198.51.100.64');
   const toNewcomer = site.keepRequesting(newcomer);
 
   // The entry is narrowed around the last holder.
   await toFirst.expectNoLoss();
   await site.remove('first');
-  await eventually(async () => expect(await entriesOf('bgp')).toEqual([`${second.address}/32`, '198.51.100.0/30']));
+  await eventually(async () => expect(await entriesOf('bgp')).toEqual([`${second.address}/32`, '198.51.100.64/30']));
   await site.serve('next');
   await toSecond.expectNoLoss();
   await site.remove('second');

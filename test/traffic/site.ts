@@ -14,7 +14,7 @@ const REPLY_MS = 10_000;
 
 /** The router finds addresses of the first by ARP, and has no route to the second unless BGP brings one. */
 export const ON_LINK = { type: 'static', ranges: ['192.0.2.128/25'] };
-export const ROUTED = { type: 'static', ranges: ['198.51.100.0/24'] };
+export const ROUTED = { type: 'static', ranges: ['198.51.100.64-198.51.100.255'] };
 
 export type Site = Awaited<ReturnType<typeof startSite>>;
 

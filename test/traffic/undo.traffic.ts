@@ -40,7 +40,7 @@ test('an idle entry that the speaker rejects leaves, stays out after a restart, 
   poolsync.setConfig(config);
   await expectWarning('SpeakerConfigInvalid', /2001:db8::53\/128, native bgp mode does not support ipv6/);
   await expectVerdict('Valid');
-  expect(await entries()).toEqual(['198.51.100.0/30']);
+  expect(await entries()).toEqual(['198.51.100.64/30']);
 
   await poolsync.kill();
   await site.cluster.clearRequests();
@@ -60,7 +60,7 @@ test('a rejected entry that a Service holds is left, with its name, and leaves o
 
   await site.cluster.deleteService('dual');
   await expectVerdict('Valid');
-  expect(await entries()).toEqual(['198.51.100.0/30']);
+  expect(await entries()).toEqual(['198.51.100.64/30']);
   await site.serve('later', asking({ pool: 'l2' }));
 });
 
@@ -106,7 +106,7 @@ test('a clash that depends on Nodes is refused by the webhook, and the pool then
   await eventually(async () =>
     expect(await site.cluster.events('second')).toMatchObject([{ reason: 'AdvertisementRefused' }]),
   );
-  expect(await entries()).toEqual(['198.51.100.0/32']);
+  expect(await entries()).toEqual(['198.51.100.64/32']);
 });
 
 test.for(['l2', 'bgp'])('doctor finds the Service of pool %s once no speaker announces it', async (pool) => {
