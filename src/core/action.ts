@@ -1,3 +1,5 @@
+import type { ObjectRef } from './object-ref.ts';
+
 /** One thing done, for the log, an Event and `plan`. */
 export interface Action {
   readonly type:
@@ -20,9 +22,14 @@ export interface Action {
     | 'released'
     | 'lose'
     | 'move'
+    | 'ask'
+    | 'return'
+    | 'forget'
     | 'nudge';
   readonly pool: string;
   /** A block, a number of addresses or an object. */
   readonly subject: string;
   readonly reason: string;
+  /** Where its Event appears, if not on the pool. */
+  readonly scope?: ObjectRef;
 }

@@ -83,7 +83,10 @@ const block = z.strictObject({
 const remembered = z.strictObject({
   address,
   service: z.string(),
+  by: z.enum(['reservation', 'remember']).optional(),
+  requested: z.literal(true).optional(),
   since: time.optional(),
+  peak: z.int().optional(),
 } satisfies FieldsOf<Remembered>);
 
 const settings = z.strictObject({

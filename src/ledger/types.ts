@@ -1,7 +1,7 @@
 // What poolsync remembers, because pool objects get overwritten and providers answer late. Times are Unix milliseconds.
-import type { Address, Family } from '../addresses/address.ts';
+import { type Address, type Family, familyOf } from '../addresses/address.ts';
 import { formatRange, type Range } from '../addresses/range.ts';
-import { sum } from '../core/collections.ts';
+import { perObject, sum } from '../core/collections.ts';
 import type { Origin } from '../providers/state.ts';
 import type { BlockState, Staged } from './lifecycle.ts';
 
@@ -54,13 +54,19 @@ export interface Intent extends Origin {
   readonly at?: Range;
 }
 
-/** An address that is not for whoever comes next, because a Service holds it by request, or lately did. */
+/** An address that is not for whoever comes next, because it is a Service's, or lately was. */
 export interface Remembered {
   readonly address: Address;
   /** As NAMESPACE/NAME. */
   readonly service: string;
-  /** Since when the Service no longer holds it. */
+  /** The setting by which a Service of that name is given it back. */
+  readonly by?: 'reservation' | 'remember';
+  /** The Service asked for it itself, and may do so again within releaseAfter. */
+  readonly requested?: true;
+  /** Since when the Service no longer holds it. A reservation has no such time. */
   readonly since?: number;
+  /** With `since`: the most addresses that its namespace had held at one time. */
+  readonly peak?: number;
 }
 
 /** The settings under which a pool drains, should it leave the config or lose its annotation. */
@@ -108,8 +114,37 @@ export function holdsAnything({ blocks, intents, entries, addresses, remembered 
 
 /** How many more blocks and orders fit. */
 export function roomIn(ledger: Ledger): number {
-  return LEDGER_CAPACITY - sum(ledger.map(({ blocks, intents }) => blocks.length + intents.length));
+  const byCount = LEDGER_CAPACITY - sum(ledger.map(({ blocks, intents }) => blocks.length + intents.length));
+  // Memories give way to blocks. Reservations do not.
+  const reserved = Math.min(MOST_MEMORY_BYTES, sum(ledger.map(({ remembered }) => reservedBytes(remembered))));
+  return reserved === 0 ? byCount : Math.min(byCount, Math.floor((bytesBesideBlocks(ledger) - reserved) / BLOCK_BYTES));
 }
+
+/** A ConfigMap holds 1 MiB. The sizes here are upper bounds, each with the entry that it adds to its pool. */
+const MOST_BYTES = 1_000_000;
+const MOST_MEMORY_BYTES = MOST_BYTES / 2;
+const BLOCK_BYTES = MOST_BYTES / LEDGER_CAPACITY;
+const CARVED_IPV4_BYTES = 250;
+
+export function bytesOf({ address, service, since }: Remembered): number {
+  return service.length + (familyOf(address) === 4 ? 110 : 180) + (since === undefined ? 0 : 65);
+}
+
+export function roomForMemory(ledger: Ledger): number {
+  return Math.min(MOST_MEMORY_BYTES, bytesBesideBlocks(ledger));
+}
+
+function bytesBesideBlocks(ledger: Ledger): number {
+  const bytesOfBlock = ({ kind, family }: BlockRecord): number =>
+    kind === 'carved' && family === 4 ? CARVED_IPV4_BYTES : BLOCK_BYTES;
+  return (
+    MOST_BYTES - sum(ledger.map(({ blocks, intents }) => sum(blocks.map(bytesOfBlock)) + intents.length * BLOCK_BYTES))
+  );
+}
+
+const reservedBytes = perObject((notes: readonly Remembered[]) =>
+  sum(notes.filter(({ by }) => by === 'reservation').map(bytesOf)),
+);
 
 /** Every block, and every open order for a particular block. */
 export function recordedRanges(ledger: Ledger): Range[] {

@@ -8,14 +8,17 @@ import type { Change } from '../targets/contract.ts';
 import type { Service } from '../targets/service.ts';
 import { contextOf, type PlanInput } from './context.ts';
 import type { Decisions } from './decisions.ts';
-import { readDemand } from './demand/queue.ts';
+import { readDemand, withoutReturning } from './demand/queue.ts';
 import { grow } from './grow/grow.ts';
 import { takeInventory } from './inventory/inventory.ts';
 import { scheduleListings } from './inventory/listings.ts';
 import type { Memory } from './memory.ts';
 import { closeAddresses } from './offer/closures.ts';
+import { giveBack } from './offer/give-back.ts';
+import { fittedToLedger } from './offer/memory-bounds.ts';
 import type { Withheld } from './offer/offer.ts';
 import { remember } from './offer/remembered.ts';
+import { heedingReservations } from './offer/reservations.ts';
 import { closeAgainstSpilling } from './offer/spill.ts';
 import type { Policies } from './policies.ts';
 import type { Pool } from './pool.ts';
@@ -53,17 +56,18 @@ export interface Plan extends Decisions {
 export function plan(input: PlanInput): Plan {
   const context = contextOf(input);
 
-  // 1. What we hold.
-  const held = putBackUsedBlocks(context, takeInventory(context));
+  // 1. What we hold, and for whom.
+  const held = putBackUsedBlocks(context, remember(context, takeInventory(context)));
 
   // 2. Who waits.
-  const live = readDemand(context);
+  const live = readDemand(context, (layout) => heedingReservations(context, held, context.model.demand(layout)));
 
-  // 3. What is not for just any Service.
-  const closed = drain(context, closeAddresses(context, remember(context, held), live.demand), live);
+  // 3. What is not for just any Service, and who gets it back.
+  const closed = drain(context, closeAddresses(context, held, live.demand), live);
+  const given = giveBack(context, closed, live);
 
   // 4. What is missing.
-  const { inventory: grown, growth } = grow(context, closed, live);
+  const { inventory: grown, growth } = grow(context, given.inventory, withoutReturning(live, given.returning));
 
   // 5. What can go.
   const shrunk = shrink(context, grown, growth);
@@ -77,11 +81,11 @@ export function plan(input: PlanInput): Plan {
   for (const condition of findConditions(context, inventory, publications)) context.decide.condition(condition);
   const waiting = explainWaiting(context, inventory, live, growth, published.contested);
 
+  const { ledger, unstored } = fittedToLedger(context, nextLedger(context, inventory));
   const decisions = context.decide.finish(context.calls.made);
-  const ledger = nextLedger(context, inventory);
   const rest: Omit<Plan, keyof Decisions> & Pick<Plan, 'conditions'> = {
     ledger,
-    changes: [...changes, ...live.nudges.changes],
+    changes: [...changes, ...given.changes, ...live.nudges.changes],
     trials: context.model.trials?.() ?? [],
     policies: context.policies,
     conditions: distinct([...decisions.conditions, ...(input.standing ?? [])]),
@@ -100,6 +104,8 @@ export function plan(input: PlanInput): Plan {
       claims: growth.claims,
       conditions: decisions.conditions,
       takenOut,
+      unstored,
+      attempts: given.attempts,
     },
   };
   return extended(decisions, rest);

@@ -3,8 +3,9 @@ import { RangeSet } from '../addresses/range-set.ts';
 import { ALLOW_GITOPS, annotationFor, PROVIDER_ANNOTATION, readAnnotations } from '../config/annotations.ts';
 import type { Config } from '../config/config.ts';
 import { validatePool, withDefaults } from '../config/pool.ts';
+import { ReservedSoFar } from '../config/reservations.ts';
 import { extended, perObject } from '../core/collections.ts';
-import type { PoolInput } from '../core/pool-settings.ts';
+import type { PoolInput, ValidationError } from '../core/pool-settings.ts';
 import type { Ledger } from '../ledger/types.ts';
 import type { ProviderState } from '../providers/state.ts';
 import type { Observation, PoolObject, PoolPolicy } from '../targets/contract.ts';
@@ -30,9 +31,14 @@ export function resolvePolicies(
   const managed: PoolPolicy[] = [];
   const disabled = new Map<string, Cause>();
   const configured = new Map(config.pools.map((pool) => [pool.name, pool]));
+  const reserved = new ReservedSoFar();
+  for (const pool of config.pools) reserved.add(pool);
   for (const name of new Set([...configured.keys(), ...observation.annotated.toSorted()])) {
     const outcome = resolve(name, configured.get(name), config, observation, ledger, states);
+    // The config's own reservations were compared when it was read.
+    const twice = outcome && !('reason' in outcome) && !configured.get(name)?.reservations ? reserved.add(outcome) : [];
     if (outcome && 'reason' in outcome) disabled.set(name, outcome);
+    else if (twice.length > 0) disabled.set(name, badAnnotation(name, twice.map(describeError)));
     else if (outcome) managed.push(outcome);
   }
   const present = new Set([...managed.map(({ name }) => name), ...disabled.keys()]);
@@ -66,12 +72,7 @@ function resolve(
 ): PoolPolicy | Cause | undefined {
   const object = observation.pool(name);
   const { settings, allowGitOps, errors } = readAnnotations(object.annotations);
-  const badAnnotation = (messages: readonly string[]): Cause => ({
-    reason: 'BadAnnotation',
-    message: `Pool ${name} is disabled, and keeps its addresses, until this is corrected: ${messages.join('; ')}`,
-    fix: REASONS.BadAnnotation.fix,
-  });
-  if (errors.length > 0) return badAnnotation(errors);
+  if (errors.length > 0) return badAnnotation(name, errors);
 
   const isInvited = settings.provider !== undefined;
   const isWanted = configured?.takeOver === true && object.exists && !object.ours;
@@ -89,7 +90,9 @@ function resolve(
   }
   const providerName = configured?.provider ?? settings.provider;
   if (providerName === undefined) {
-    return Object.keys(settings).length > 0 ? badAnnotation([`${PROVIDER_ANNOTATION} is missing: add it`]) : undefined;
+    return Object.keys(settings).length > 0
+      ? badAnnotation(name, [`${PROVIDER_ANNOTATION} is missing: add it`])
+      : undefined;
   }
 
   const input: PoolInput = Object.assign({}, settings, configured, { name, provider: providerName });
@@ -97,7 +100,7 @@ function resolve(
   const conflicts = Object.keys(settings).length > 0 ? validatePool(input, config) : [];
   const provider = config.providers.get(providerName);
   if (conflicts.length > 0 || !provider) {
-    return badAnnotation(conflicts.map(({ key, message }) => `${annotationFor(key)}: ${message}`));
+    return badAnnotation(name, conflicts.map(describeError));
   }
   const declared = configured !== undefined && !isSomebodyElses;
   const isGuarded = observation.surroundings?.isGuarded ?? false;
@@ -112,6 +115,18 @@ function resolve(
     isMinFreeDefault: input.minFree === undefined,
     lockedBy,
   });
+}
+
+function badAnnotation(pool: string, messages: readonly string[]): Cause {
+  return {
+    reason: 'BadAnnotation',
+    message: `Pool ${pool} is disabled, and keeps its addresses, until this is corrected: ${messages.slice(0, 10).join('; ')}`,
+    fix: REASONS.BadAnnotation.fix,
+  };
+}
+
+function describeError({ key, message }: ValidationError): string {
+  return `${annotationFor(key)}: ${message}`;
 }
 
 function addressesIgnored(name: string, { ref }: PoolObject): Cause {

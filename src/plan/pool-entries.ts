@@ -3,7 +3,7 @@ import { contains, type Range } from '../addresses/range.ts';
 import { lookupBy } from '../addresses/range-index.ts';
 import { RangeSet } from '../addresses/range-set.ts';
 import { gather, perObject } from '../core/collections.ts';
-import type { BlockRecord } from '../ledger/types.ts';
+import type { BlockRecord, Remembered } from '../ledger/types.ts';
 import type { PlanContext } from './context.ts';
 import { offeredAddresses } from './own-addresses.ts';
 import type { Policies } from './policies.ts';
@@ -50,13 +50,23 @@ function writtenTo({ entries, note }: TrackedPool['object'], record: TrackedPool
   return recorded.with(noted.filter((entry) => usable.covers(entry)));
 }
 
-/** Whether a Service, `keep`, a pool's `addresses` or somebody else's entry still counts on an address of this block. */
-export function isInUse(context: PlanContext, { policy, entries }: Pool, block: BlockRecord): boolean {
+/** Whether a Service, `keep`, a memory, a pool's `addresses` or somebody else's entry still counts on an address of this block. */
+export function isInUse(context: PlanContext, { policy, entries, record }: Pool, block: BlockRecord): boolean {
   const { cidr } = block;
   if (!cidr) return false;
-  const isKept = policy.keep.some((address) => contains(cidr, address));
+  const { reservation, remember } = promisedIn(record.remembered);
+  const isKept =
+    policy.keep.some((address) => contains(cidr, address)) ||
+    reservation.overlaps(cidr) ||
+    (block.state !== 'draining' && remember.overlaps(cidr));
   return isKept || context.mentioned.overlaps(cidr) || entries.foreign.overlaps(cidr) || isListedAsOwn(context, block);
 }
+
+const promisedIn = perObject((notes: readonly Remembered[]) => {
+  const under = (setting: Remembered['by']): RangeSet =>
+    RangeSet.of(notes.filter(({ by }) => by === setting).map(({ address }) => address));
+  return { reservation: under('reservation'), remember: under('remember') };
+});
 
 /** Once a provider's block had left the ledger, a pool that lists it under `addresses` would publish what is no longer ours. */
 export function isListedAsOwn({ policies }: PlanContext, { kind, cidr }: BlockRecord): boolean {

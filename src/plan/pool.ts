@@ -1,9 +1,10 @@
 // The state that the phases hand on: each pool with its record, as the new ledger will have it.
-import type { Family } from '../addresses/address.ts';
-import type { Range } from '../addresses/range.ts';
-import type { RangeLookup } from '../addresses/range-index.ts';
+import type { Address, Family } from '../addresses/address.ts';
+import { type Range, single } from '../addresses/range.ts';
+import { indexOverlaps, type RangeLookup } from '../addresses/range-index.ts';
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Action } from '../core/action.ts';
+import { gather } from '../core/collections.ts';
 import { type Cause, type Condition, conditionOn } from '../core/condition.ts';
 import { type BlockRecord, type Ledger, nameOf, type PoolRecord, recordedRanges } from '../ledger/types.ts';
 import type { Owner } from '../providers/contract.ts';
@@ -68,6 +69,18 @@ export interface Inventory {
 
 export function poolIn({ pools }: Inventory, name: string): Pool {
   return pools.get(name) as Pool;
+}
+
+/** Finds the pool that has an address, in a block or under its `addresses`. */
+export function homeFinder({ pools }: Inventory): (address: Address) => Pool | undefined {
+  const poolsAt = indexOverlaps(
+    gather([...pools.values()], (pool) =>
+      [...pool.policy.addresses, ...gather(pool.record.blocks, ({ usable }) => usable)].map(
+        (range) => [range, pool] as const,
+      ),
+    ),
+  );
+  return (address) => poolsAt(single(address))[0];
 }
 
 export function withPool(inventory: Inventory, pool: Pool): Inventory {

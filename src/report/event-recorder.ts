@@ -70,7 +70,8 @@ export class EventRecorder implements Reporter {
     const message = describeAction(action, this.#queue !== undefined);
     this.#log[isWarning ? 'warn' : 'info']({ action: type, pool, subject, why }, message);
     if (reason === undefined) return;
-    const event = { scope: this.#poolRef(pool), type: isWarning ? 'Warning' : 'Normal', reason, message } as const;
+    const scope = action.scope ?? this.#poolRef(pool);
+    const event = { scope, type: isWarning ? 'Warning' : 'Normal', reason, message } as const;
     const key = `${event.scope.kind}/${event.scope.name} ${reason} ${message}`;
     this.#recent.set(key, monotonicNow());
     this.#queue?.add({ event, key, count: 1 });

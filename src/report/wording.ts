@@ -22,6 +22,9 @@ export const ACTION_WORDS: Record<Action['type'], { event?: string; done: string
     released: { event: 'Released', done: 'released', planned: 'release' },
     lose: { event: 'BlockLost', done: 'lost', planned: 'write off', isWarning: true },
     move: { event: 'Moved', done: 'moved', planned: 'move' },
+    ask: { done: 'asked for', planned: 'ask for' },
+    return: { event: 'AddressReturned', done: 'gave back', planned: 'give back' },
+    forget: { event: 'AddressForgotten', done: 'no longer holds', planned: 'stop holding', isWarning: true },
     nudge: { done: 'nudged', planned: 'nudge' },
   };
 

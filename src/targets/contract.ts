@@ -15,6 +15,7 @@ import type { Cause, Condition } from '../core/condition.ts';
 import type { Discovery } from './discovery.ts';
 import type { EntryNote } from './entry-notes.ts';
 import type { Announcers } from './announcers.ts';
+import type { Requests } from './requests.ts';
 import type { Service } from './service.ts';
 
 export interface TargetType<Settings = unknown> {
@@ -194,6 +195,7 @@ export interface Model {
   /** How many of these addresses the allocator could hand out, were none taken. */
   capacity(pool: string, addresses: RangeSet): number;
   demand(layout: Layout): Demand;
+  readonly requests: Requests;
   /** Unless `isPartial`, a pool without a publication is not managed. */
   changes(publications: readonly Publication[], options?: { readonly isPartial: boolean }): Change[];
   /** Changes that the pools will need once they grow, to be made as dry runs before anything is ordered. */

@@ -5,11 +5,20 @@ import type { ObjectRef } from '../core/object-ref.ts';
 import { creationTime } from '../kube/cluster.ts';
 import { type AddressList, firstOfEachFamily, MOST_ADDRESSES, readAddressList, roomTakenBy } from './service-limits.ts';
 
+export interface RequestsOn {
+  /** Whether its owner asks the load balancer for particular addresses, well-formed or not. */
+  readonly hasOwnRequest: boolean;
+  /** What poolsync asks for on it. Empty if only the mark of that request is left. */
+  readonly ourRequest: readonly Address[] | undefined;
+}
+
 /** What is kept of every Service, whatever its type or class. */
-export interface Service {
+export interface Service extends RequestsOn {
   readonly namespace: string;
   readonly name: string;
   readonly uid: string;
+  /** Empty if poolsync has no cause to write to it. */
+  readonly resourceVersion: string;
   /** When this process first saw it. */
   readonly seenAt: number;
   /** Empty if it names none. Missing unless it is of type LoadBalancer. */
@@ -44,15 +53,13 @@ export interface Excess {
 }
 
 /** What a target reads of a Service in its own way. */
-export interface TargetReading {
+export interface TargetReading extends RequestsOn {
   /** Where its allocator records what it has given, if not in the status. */
   readonly given?: { readonly annotation: string; readonly list: AddressList };
   /** Its fixed addresses, where the load balancer grants more than one of a family. */
   readonly requested?: readonly Address[];
   /** Something other than addresses of which the Service has more than is read. */
   readonly excess?: string;
-  /** Whether what looks like its request is the allocator's own record. */
-  readonly isAssigned?: boolean;
   /** Whether a change of its address would now be its owner's doing. */
   readonly asksToMove: boolean;
 }
@@ -67,7 +74,7 @@ export function sharedFamilies(families: readonly Family[]): readonly Family[] {
 
 export function readService(
   { metadata = {}, spec = {}, status }: V1Service,
-  { given, requested: granted = NONE, excess, asksToMove, isAssigned }: TargetReading,
+  { given, requested: granted = NONE, excess, asksToMove, hasOwnRequest, ourRequest }: TargetReading,
   addressAnnotations: readonly string[],
   previous: Service | undefined,
   now: number,
@@ -96,6 +103,9 @@ export function readService(
     namespace: metadata.namespace ?? '',
     name: metadata.name ?? '',
     uid: metadata.uid ?? '',
+    resourceVersion: spec.type === 'LoadBalancer' || ourRequest ? (metadata.resourceVersion ?? '') : '',
+    hasOwnRequest,
+    ourRequest,
     seenAt: previous?.seenAt ?? now,
     loadBalancerClass: spec.type === 'LoadBalancer' ? (spec.loadBalancerClass ?? '') : undefined,
     families: sharedFamilies(clusterIPs.map((ip) => (ip.includes(':') ? 6 : 4))),
@@ -104,7 +114,7 @@ export function readService(
     moved: previous && lastMove(previous, held, asksToMove, now),
     unserved: held.length === 0 ? unservedOf({ metadata, spec, status }, previous?.seenAt ?? now) : undefined,
     mentioned: mentioned.length === held.length ? held : mentioned,
-    isRequested: !isAssigned && held.length > 0 && held.every((address) => asked.includes(address)),
+    isRequested: hasOwnRequest && held.length > 0 && held.every((address) => asked.includes(address)),
     external: external.addresses.length > 0 ? roomTakenBy(external) : undefined,
     excess:
       what === undefined ? undefined : { what, occupied: [...new Set([...gather(lists, roomTakenBy), ...requested])] },

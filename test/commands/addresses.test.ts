@@ -88,6 +88,7 @@ describe('the map', () => {
       service: `shop/${by}`,
       by,
       since: 0,
+      peak: 1,
     });
     const { areas, picture } = site(
       { ranges: '10.0.0.16-10.0.0.40', exclude: '10.0.0.25' },
@@ -109,7 +110,7 @@ describe('the map', () => {
       'lan 10.0.0.18-10.0.0.18 kept main',
       'lan 10.0.0.19-10.0.0.19 free main',
       'lan 10.0.0.20-10.0.0.20 remembered main shop/remember',
-      'lan 10.0.0.21-10.0.0.21 remembered main shop/reservation',
+      'lan 10.0.0.21-10.0.0.21 reserved main shop/reservation',
       'lan 10.0.0.22-10.0.0.23 free main',
       'lan 10.0.0.24-10.0.0.24 unclaimed',
       'lan 10.0.0.25-10.0.0.25 excluded',

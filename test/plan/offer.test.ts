@@ -104,7 +104,7 @@ describe.for(['metallb', 'kube-vip'] as const)('on %s', (target) => {
       await site.serve('restless', ask(`10.0.0.${last}`));
       await site.remove('restless');
     }
-    expect(withheld()).toEqual(['10.0.0.83-10.0.0.99 remembered']);
+    expect(withheld()).toEqual(['10.0.0.84-10.0.0.99 remembered']);
   });
 
   test('externalIPs are skipped where addresses cost nothing', async () => {

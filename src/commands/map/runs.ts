@@ -36,6 +36,7 @@ const USE_OF_CLOSURE: Partial<Record<Closure['reason'], Use>> = {
   draining: 'excluded',
   cluster: 'cluster',
   kept: 'kept',
+  reserved: 'reserved',
   remembered: 'remembered',
 };
 

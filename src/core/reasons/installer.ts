@@ -36,6 +36,11 @@ export const INSTALLER = {
     meaning: 'A write is refused, and is retried.',
     fix: 'Remove what refuses the write: a missing right, or a webhook that is down.',
   },
+  RequestRefused: {
+    severity: 'error',
+    meaning: 'poolsync may not patch a Service to give it its address back.',
+    fix: "Grant the right to patch services, by the chart's patchServices or the component manifests/stable-addresses, or let it past the webhook.",
+  },
   NoController: {
     severity: 'warning',
     meaning: 'No poolsync holds the Lease. Start it, or read its log. Only commands show this.',

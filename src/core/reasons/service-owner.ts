@@ -21,6 +21,16 @@ export const SERVICE_OWNER = {
     severity: 'warning',
     meaning: 'Its fixed address is kept out of the pool, because the named Service has no room and would take it.',
   },
+  AddressReserved: { severity: 'warning', meaning: 'Its fixed address is reserved for another Service.' },
+  NotGivenBack: {
+    severity: 'warning',
+    meaning: 'A reserved or remembered address does not reach its Service. The message says what is in the way.',
+  },
+  RequestUndone: {
+    severity: 'warning',
+    meaning: 'A tool keeps removing the request by which poolsync gives it its address back.',
+    fix: "Have that tool leave other people's annotations alone, or write the address into its manifest.",
+  },
   AddressUnobtainable: {
     severity: 'warning',
     meaning: 'No pool that it may use can get its fixed address. Choose another, or add it to the ranges.',

@@ -1,7 +1,8 @@
 // Follows waiting Services from pass to pass: who has room already, and whether the allocator takes what there is.
 import { cached } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
-import type { Change, Demand, Queue } from '../../targets/contract.ts';
+import type { AnyAddressRequest, Change, Demand, Layout, Queue } from '../../targets/contract.ts';
+import type { Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
 import { FixedCounts, place } from './placement.ts';
 
@@ -13,6 +14,10 @@ export const ALLOCATOR_WAIT_MS = 10_000;
 export interface LiveDemand {
   /** With the pools as they are now. */
   readonly demand: Demand;
+  /** With other entries in the pools. */
+  readonly under: (layout: Layout) => Demand;
+  /** Left out of both, since poolsync is about to ask for their own addresses. */
+  readonly returning: readonly AnyAddressRequest[];
   readonly queue: Queue;
   /** By UID: the pool that has room for the Service as things stand. */
   readonly ready: ReadonlyMap<string, string>;
@@ -23,9 +28,9 @@ export interface LiveDemand {
   readonly nudges: { readonly changes: readonly Change[]; readonly memory: unknown };
 }
 
-export function readDemand(context: PlanContext): LiveDemand {
+export function readDemand(context: PlanContext, under: LiveDemand['under']): LiveDemand {
   const { model, memory, now, observation, decide } = context;
-  const demand = model.demand(new Map());
+  const demand = under(new Map());
   const unblocked = demand.anyAddress.filter(({ blockedBy }) => !blockedBy);
   const { placed } = place(unblocked, demand, new FixedCounts((pool, family) => ({ free: demand.free(pool, family) })));
   const ready = new Map([...placed].map(([{ service }, pool]) => [service.uid, pool]));
@@ -54,7 +59,29 @@ export function readDemand(context: PlanContext): LiveDemand {
   const nudges = model.nudges?.({ now, observation, demand, queue, previous }, memory?.nudges);
   if (nudges?.isUnderWay) decide.waitUntil(nudges.requeueAt);
   else if (nudges) decide.requeue(nudges.requeueAt);
-  return { demand, queue, ready, overdue, unclaimed, nudges: nudges ?? { changes: [], memory: undefined } };
+  return {
+    demand,
+    under,
+    returning: [],
+    queue,
+    ready,
+    overdue,
+    unclaimed,
+    nudges: nudges ?? { changes: [], memory: undefined },
+  };
+}
+
+export function withoutReturning(live: LiveDemand, services: ReadonlySet<Service>): LiveDemand {
+  const returning = live.demand.anyAddress.filter(({ service }) => services.has(service));
+  if (returning.length === 0) return live;
+  const without = (demand: Demand): Demand =>
+    amended(demand, { anyAddress: demand.anyAddress.filter(({ service }) => !services.has(service)) });
+  return { ...live, returning, demand: without(live.demand), under: (layout) => without(live.under(layout)) };
+}
+
+/** A spread alone would lose the methods. */
+export function amended(demand: Demand, lists: Partial<Demand>): Demand {
+  return { ...demand, free: demand.free.bind(demand), joinable: demand.joinable.bind(demand), ...lists };
 }
 
 export function noAllocator(pool: string): Cause {

@@ -1,4 +1,4 @@
-// Gets particular addresses: those under `keep`, and those that Services show or ask for.
+// Gets particular addresses: those under `keep` or `reservations`, and those that Services show or ask for.
 import { isDeepStrictEqual } from 'node:util';
 import { type Address, familyOf, formatAddress } from '../../addresses/address.ts';
 import { blockAround, contains, formatRange, type Range, single, sizeOf } from '../../addresses/range.ts';
@@ -43,7 +43,7 @@ export function claimFixedAddresses(
   let inventory = new Round(context, start, limits).claimKept();
   // A new block changes who can share and who still waits, so demand is counted again until a round adds none.
   for (;;) {
-    const demand = demandWith(context, inventory, live.demand);
+    const demand = demandWith(context, inventory, live);
     const round = new Round(context, inventory, limits);
     round.claimShown(demand.shown ?? []);
     const pending = round.claimAll(demand.fixed, new Set(live.ready.values()));
@@ -52,12 +52,12 @@ export function claimFixedAddresses(
   }
 }
 
-function demandWith(context: PlanContext, { pools }: Inventory, live: Demand): Demand {
+function demandWith(context: PlanContext, { pools }: Inventory, live: LiveDemand): Demand {
   const layout = new Map([...pools].map(([name, pool]) => [name, layoutOf(context, pool)]));
   const isAsNow = [...pools].every(([name, { object }]) =>
     isDeepStrictEqual(new RangeSet(layout.get(name)).ranges, new RangeSet(object.entries).ranges),
   );
-  return isAsNow ? live : context.model.demand(layout);
+  return isAsNow ? live.demand : live.under(layout);
 }
 
 /** All that the pool will hold once the fixed addresses that are on their way have come. */
@@ -99,17 +99,22 @@ class Round {
   claimKept(): Inventory {
     const context = this.#context;
     for (const pool of this.#start.pools.values()) {
-      if (!pool.synced || pool.policy.keep.length === 0) continue;
+      const reserved = pool.record.remembered.flatMap(({ by, address }) => (by === 'reservation' ? address : []));
+      const wanted = new Set([...pool.policy.keep, ...reserved]);
+      if (!pool.synced || wanted.size === 0) continue;
       const own = new RangeSet([
         ...pool.object.entries,
         ...pool.policy.addresses,
         ...pool.record.blocks.flatMap(({ cidr }) => cidr ?? []),
       ]);
-      for (const address of pool.policy.keep.filter((each) => !own.has(each))) {
+      for (const address of [...wanted].filter((each) => !own.has(each))) {
         // Publishing a held address is left to its holder's own request, since the holder may not be entitled to it.
         if (context.held.has(address) && !context.model.leaveOut(pool.name).has(address)) continue;
         const cause = this.#claimIn(pool.name, [address]);
-        if (cause) context.decide.condition(poolCondition(pool, { ...cause, message: `keep: ${cause.message}` }));
+        if (cause)
+          context.decide.condition(
+            poolCondition(pool, { ...cause, message: `${settingOf(pool, address)}: ${cause.message}` }),
+          );
       }
     }
     return this.finish();
@@ -168,7 +173,7 @@ class Round {
     if (decide.waitUntil(dueAt)) return undefined;
     const reason = service
       ? `${idOf(service)} ${isShown ? 'already shows' : 'asks for'} it`
-      : 'it is listed under keep';
+      : `it is listed under ${settingOf(pool, addresses[0] as Address)}`;
     for (const cidr of pool.synced ? blocks : []) {
       if (!acquired.acquire(pool, { cidr, reason })) break;
       if (service) this.#limits.claims.push({ cidr, namespace: service.namespace, at: now });
@@ -186,6 +191,10 @@ class Round {
     if ('reason' in block || !service) return block;
     return this.#limits.whyNot(service.namespace, pool, limits.mostBlocks) ?? block;
   }
+}
+
+function settingOf({ policy }: Pool, address: Address): string {
+  return policy.keep.includes(address) ? 'keep' : 'reservations';
 }
 
 /** The block to get for an address that is not spoken for, or why there is none. */

@@ -9,7 +9,7 @@ import { type Claimed, claimFixedAddresses } from './fixed-addresses.ts';
 import { matchSupply, type Supply } from './supply.ts';
 
 /** What the later phases need to know of this one. */
-export interface Growth extends Claimed, Supply {
+export interface Growth extends Claimed, Supply, Pick<LiveDemand, 'returning'> {
   readonly batchWindows: ReadonlyMap<string, BatchWindow>;
 }
 
@@ -21,5 +21,5 @@ export function grow(
   const { inventory: claimed, demand, pending, claims } = claimFixedAddresses(context, start, live);
   const { inventory: matched, supply } = matchSupply(context, claimed, demand, live.unclaimed);
   const { inventory, batchWindows } = orderShortfalls(context, matched, supply);
-  return { inventory, growth: extended(supply, { demand, pending, claims, batchWindows }) };
+  return { inventory, growth: extended(supply, { demand, pending, claims, batchWindows, returning: live.returning }) };
 }

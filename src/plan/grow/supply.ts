@@ -79,7 +79,7 @@ export function matchSupply(
   return {
     inventory: mapPools(
       reused.reduce((next, reuse) => reuseBlock(context, next, reuse), inventory),
-      (pool) => forget(pool, forgottenIn(pool.name)),
+      (pool) => forget(context, pool, forgottenIn(pool.name)),
     ),
     supply: { balances: capacities, placed, unplaced, entitled, leaks },
   };

@@ -42,11 +42,16 @@ export function dropSuperseded(context: PlanContext, pool: TrackedPool): Tracked
     context
       .listingsNear(cidr)
       .some(({ pool: other }) => other !== name && context.observation.pool(other).note?.carved.overlaps(cidr));
+  // A block whose addresses are all held back leaves the pool too, a pass before the ledger says so.
+  const heldBack = once(() =>
+    RangeSet.of(record.remembered.map(({ address }) => address)).with(context.memory?.takenOut.get(name)?.ranges ?? []),
+  );
   // The note outlasts a wipe of the entries, so a block that is in neither was taken out by us.
   const wasTakenOut = (cidr: Range, since: number): boolean =>
     since < provider.ledgerLoadedAt &&
     written().overlaps(cidr) &&
     !context.mentioned.overlaps(cidr) &&
+    !heldBack().overlaps(cidr) &&
     (object.note ? !object.note.carved.overlaps(cidr) : isPoolGoneAndUnused());
   // A pool goes with its last block, note and all. Had it been wiped instead, Services would hold or await its addresses.
   const isPoolGoneAndUnused = once(

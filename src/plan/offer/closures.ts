@@ -10,15 +10,20 @@ import type { PlanContext } from '../context.ts';
 import { type Inventory, mapPools } from '../pool.ts';
 import { type Closure } from './offer.ts';
 import { usedElsewhere } from './used-elsewhere.ts';
+import { reportTrespassers } from './reservations.ts';
 
 export function closeAddresses(context: PlanContext, inventory: Inventory, { fixed, readyFixed }: Demand): Inventory {
   const { policies, external } = context;
   const pools = [...inventory.pools.values()];
   const kept = RangeSet.of(gather(policies.managed, ({ keep }) => keep));
-  const remembered = RangeSet.of(gather(pools, ({ record }) => record.remembered.map(({ address }) => address)));
+  const notes = gather(pools, ({ record }) => record.remembered);
+  const noted = (isReserved: boolean): RangeSet =>
+    RangeSet.of(notes.filter(({ by }) => (by === 'reservation') === isReserved).map(({ address }) => address));
+  const [reserved, remembered] = [noted(true), noted(false)];
   // Whether a Service would be given the address that it asks for shows once the pools are laid out with it.
   const asked = RangeSet.of(gather([...fixed, ...readyFixed], ({ addresses }) => addresses));
   reportExternalClashes(context, inventory);
+  reportTrespassers(context, inventory);
 
   return mapPools(inventory, (pool) => {
     const usableOf = (isLost: boolean): RangeSet =>
@@ -34,6 +39,7 @@ export function closeAddresses(context: PlanContext, inventory: Inventory, { fix
         addresses: usedElsewhere(context, pool).with(pool.policy.offer.billed ? [] : external.ranges),
       },
       { reason: 'kept', addresses: kept },
+      { reason: 'reserved', addresses: reserved },
       { reason: 'remembered', addresses: remembered },
     ];
     return {

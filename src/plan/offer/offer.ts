@@ -21,6 +21,7 @@ export interface Closure {
     | 'draining'
     | 'cluster' // a Node or the like has it, or it is among a Service's externalIPs
     | 'kept'
+    | 'reserved'
     | 'remembered'
     | 'spill' // a Service that a preferred pool should serve would take it
     | 'contested'; // a Service asks for it, and another would take it first

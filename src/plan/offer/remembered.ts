@@ -1,83 +1,142 @@
-// Remembers the addresses that Services hold by request, so that each stays closed for releaseAfter once its Service has
-// gone, and a reinstall gets it back. It is noted while it is held, since the Service may go while poolsync is down.
-import type { Address } from '../../addresses/address.ts';
-import { single } from '../../addresses/range.ts';
-import { indexOverlaps } from '../../addresses/range-index.ts';
+// Remembers whose each address is: by a reservation, under `remember`, or because a Service holds it by request. It is
+// noted while it is held, since the Service may go while poolsync is down.
+import { type Address, familyOf, formatAddress } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { append, gather } from '../../core/collections.ts';
-import { type Remembered, roomIn } from '../../ledger/types.ts';
-import { idOf } from '../../targets/service.ts';
+import type { Remembered } from '../../ledger/types.ts';
+import { idOf, refTo, type Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
-import { type Inventory, mapPools, type Pool, recordsIn, withRecord } from '../pool.ts';
+import { homeFinder, type Inventory, mapPools, type Pool, withRecord } from '../pool.ts';
+import { oldestFirst, withinBounds } from './memory-bounds.ts';
+import { reservationsIn } from './reservations.ts';
 
-/** Over all pools. They also give way to blocks as the ledger fills. */
-const MOST_REMEMBERED = 2000;
-/** How many a namespace may have beyond the most that it has held at one time. */
-const MOST_BEYOND_HELD = 16;
+const NONE: readonly never[] = [];
 
 export function remember(context: PlanContext, inventory: Inventory): Inventory {
-  const { observation, now, decide } = context;
+  const { observation, policies, memory } = context;
   const pools = [...inventory.pools.values()];
-  const before = gather(pools, ({ record }) => record.remembered);
-  const owners = new Map<Address, string>();
+  const before = byService(gather(pools, ({ record }) => record.remembered));
+  // What did not fit in the ledger lasts as long as the process.
+  for (const each of memory?.unstored ?? NONE)
+    if (!before.get(each.service)?.some(({ address }) => address === each.address)) append(before, each.service, each);
+  const reservations = reservationsIn(policies);
+  const isAnyNoted = before.size + reservations.size > 0 || pools.some(({ policy }) => policy.remember > 0);
+  const services = new Map<string, Service>();
   for (const service of observation.services)
-    if (service.isRequested) for (const address of service.held) owners.set(address, idOf(service));
-  if (before.length + owners.size === 0) return inventory;
+    if (isAnyNoted || service.isRequested) services.set(idOf(service), service);
+  if (!isAnyNoted && services.size === 0) return inventory;
 
-  const homeOf = homeFinder(pools);
-  const all = new Map<Address, Remembered>();
-  for (const each of before) {
-    const { address, service, since = now } = each;
-    const until = since + (homeOf(address)?.policy.releaseAfter ?? 0);
-    if (owners.has(address)) all.set(address, each);
-    else if (until > now && !context.held.has(address)) all.set(address, { address, service, since });
-    if (!owners.has(address)) decide.requeue(until);
-  }
-  for (const [address, service] of owners)
-    if (homeOf(address)) all.set(address, { address, service, since: undefined });
+  const notes = new Notes(context, inventory);
+  const all: Remembered[] = [];
+  for (const [id, earlier] of before) all.push(...notes.next(id, earlier, services.get(id)));
+  for (const id of reservations.keys()) if (!before.has(id)) all.push(...notes.next(id, NONE, services.get(id)));
+  for (const [id, service] of services)
+    if (!before.has(id) && !reservations.has(id)) all.push(...notes.next(id, NONE, service));
 
-  const room = Math.max(0, Math.min(MOST_REMEMBERED, roomIn(recordsIn(inventory))));
   const byPool = new Map<string | undefined, Remembered[]>();
-  for (const each of withinBounds([...all.values()], before).slice(0, room))
-    append(byPool, homeOf(each.address)?.name, each);
+  for (const each of withinBounds(
+    all,
+    gather([...before.values()], (own) => own),
+  ))
+    append(byPool, notes.poolOf(each)?.name, each);
   return mapPools(inventory, (pool) => withRecord(pool, { remembered: byPool.get(pool.name) ?? [] }));
 }
 
-/** The pool that has the address, or else the first that could come to carve it. */
-function homeFinder(pools: readonly Pool[]): (address: Address) => Pool | undefined {
-  const poolsAt = indexOverlaps(
-    gather(pools, (pool) =>
-      [...pool.policy.addresses, ...gather(pool.record.blocks, ({ usable }) => usable)].map(
-        (range) => [range, pool] as const,
-      ),
-    ),
-  );
-  return (address) =>
-    poolsAt(single(address))[0] ?? pools.find(({ policy: { offer } }) => !offer.billed && offer.space.has(address));
-}
-
-/** A namespace that asks for one address after another loses the memory of the oldest. */
-function withinBounds(all: readonly Remembered[], before: readonly Remembered[]): Remembered[] {
-  const earlier = byNamespace(before);
-  const dropped = new Set(
-    [...byNamespace(all)].flatMap(([namespace, own]) => {
-      const idle = oldestFirst(own);
-      const most = Math.max(earlier.get(namespace)?.length ?? 0, own.length - idle.length + MOST_BEYOND_HELD);
-      return idle.slice(0, Math.max(0, own.length - most));
-    }),
-  );
-  return all.filter((each) => !dropped.has(each));
-}
-
-function byNamespace(all: readonly Remembered[]): Map<string, Remembered[]> {
+export function byService(all: readonly Remembered[]): Map<string, Remembered[]> {
   const groups = new Map<string, Remembered[]>();
-  for (const each of all) append(groups, each.service.slice(0, each.service.indexOf('/')), each);
+  for (const each of all) append(groups, each.service, each);
   return groups;
 }
 
-/** Those whose Services have gone. */
-function oldestFirst(all: readonly Remembered[]): Remembered[] {
-  return all.filter(({ since }) => since !== undefined).sort((a, b) => (a.since ?? 0) - (b.since ?? 0));
+class Notes {
+  readonly #context: PlanContext;
+  readonly #inventory: Inventory;
+  readonly #homeOf: (address: Address) => Pool | undefined;
+
+  constructor(context: PlanContext, inventory: Inventory) {
+    this.#context = context;
+    this.#inventory = inventory;
+    this.#homeOf = homeFinder(inventory);
+  }
+
+  /** The pool that has the address, or else the one that is to get it, or the first that could come to carve it. */
+  poolOf({ address, service, by }: Remembered): Pool | undefined {
+    const { pools } = this.#inventory;
+    const reservation = by === 'reservation' ? reservationsIn(this.#context.policies).get(service) : undefined;
+    return (
+      this.#homeOf(address) ??
+      (reservation && pools.get(reservation.pool)) ??
+      [...pools.values()].find(({ policy: { offer } }) => !offer.billed && offer.space.has(address))
+    );
+  }
+
+  /** What is to be remembered for this name from now on. `service` is the one that has the name now. */
+  next(id: string, earlier: readonly Remembered[], service: Service | undefined): Remembered[] {
+    const reservation = reservationsIn(this.#context.policies).get(id);
+    const fresh = [...(reservation?.addresses ?? NONE), ...(service?.held ?? NONE)]
+      .filter(
+        (address, index, all) => all.indexOf(address) === index && !earlier.some((each) => each.address === address),
+      )
+      .map((address): Remembered => ({ address, service: id }));
+    // A name gets one address of each family back: that of its reservation, or else the one that it had first.
+    const claimed = new Set(reservation?.addresses.map(familyOf));
+    const claims = [...earlier, ...fresh].map((note) => {
+      const isNamed = reservation?.addresses.includes(note.address);
+      const isOpen = !claimed.has(familyOf(note.address));
+      const by = isNamed
+        ? 'reservation'
+        : isOpen
+          ? this.#claimOn(note, service, reservation?.addresses.length === 0)
+          : undefined;
+      if (by) claimed.add(familyOf(note.address));
+      return this.#updated(note, service, by);
+    });
+    return claims.filter((note) => (note.by ?? note.requested) !== undefined && this.poolOf(note) !== undefined);
+  }
+
+  #claimOn(note: Remembered, service: Service | undefined, isReserved: boolean): Remembered['by'] {
+    const { now, decide } = this.#context;
+    const isHeld = service?.held.includes(note.address) ?? false;
+    const home = this.#homeOf(note.address);
+    if (!home || (!isHeld && !note.by)) return undefined;
+    if (isReserved) return 'reservation';
+    const { remember } = home.policy;
+    if (isHeld) return remember > 0 ? 'remember' : undefined;
+
+    // A Service that has had other addresses for longer than that is settled, as one may be after a ledger is restored.
+    const settledSince = service?.held.length ? service.heldSince : Infinity;
+    const until = Math.min(note.since ?? now, settledSince) + remember;
+    if (until <= now) return undefined;
+    if (service?.hasOwnRequest && service.held.length > 0) {
+      if (note.since !== undefined) forgo(this.#context, home, note, 'it asks for another address itself', service);
+      return undefined;
+    }
+    decide.requeue(until);
+    return 'remember';
+  }
+
+  /** Returns the same note if nothing changes, since there may be one for each Service. */
+  #updated(note: Remembered, service: Service | undefined, by: Remembered['by']): Remembered {
+    const { now, decide, held } = this.#context;
+    const { address } = note;
+    const isHeld = service?.held.includes(address) ?? false;
+    const since = isHeld || by === 'reservation' ? undefined : (note.since ?? now);
+    const closedUntil =
+      note.requested && since !== undefined && !held.has(address)
+        ? since + (this.poolOf(note)?.policy.releaseAfter ?? 0)
+        : 0;
+    decide.requeue(closedUntil);
+    const requested =
+      (by !== 'reservation' && (isHeld ? service?.isRequested === true : closedUntil > now)) || undefined;
+    if (by === note.by && since === note.since && requested === note.requested) return note;
+    return { address, service: note.service, by, requested, since, peak: since === undefined ? undefined : note.peak };
+  }
+}
+
+/** Tells that an address no longer waits for its Service: on that, if it is there, and else on the pool. */
+export function forgo({ decide }: PlanContext, pool: Pool, note: Remembered, reason: string, service?: Service): void {
+  const subject = `${formatAddress(note.address)} for ${note.service}`;
+  decide.action({ type: 'forget', pool: pool.name, subject, reason, scope: service && refTo(service) });
 }
 
 /** The addresses that would be room if they were forgotten, in the order in which they give way. */
@@ -86,20 +145,30 @@ export function forgettable({ mentioned, model }: PlanContext, pool: Pool): Addr
   if (record.remembered.length === 0) return [];
   const active = gather(record.blocks, ({ state, usable }) => (state === 'active' ? usable : []));
   const ours = new RangeSet([...policy.addresses, ...gather(active, (range) => entries.barred.outside(range))]);
-  return oldestFirst(record.remembered)
-    .map(({ address }) => address)
+  // An address of several sharers is as old as the last of them to go.
+  return [
+    ...new Set(
+      oldestFirst(record.remembered)
+        .map(({ address }) => address)
+        .reverse(),
+    ),
+  ]
+    .reverse()
     .filter(
       (address) => ours.has(address) && !mentioned.has(address) && model.capacity(name, RangeSet.of([address])) > 0,
     )
     .filter((address) => closures.every(({ reason, addresses }) => reason === 'remembered' || !addresses.has(address)));
 }
 
-export function forget(pool: Pool, addresses: readonly Address[]): Pool {
+export function forget(context: PlanContext, pool: Pool, addresses: readonly Address[]): Pool {
   if (addresses.length === 0) return pool;
   const forgotten = RangeSet.of(addresses);
   const closures = pool.closures.map((each) =>
     each.reason === 'remembered' ? { ...each, addresses: each.addresses.without(forgotten) } : each,
   );
+  for (const note of pool.record.remembered)
+    if (note.by && forgotten.has(note.address))
+      forgo(context, pool, note, 'another Service needs it, and the pool cannot grow');
   const remembered = pool.record.remembered.filter(({ address }) => !forgotten.has(address));
   return withRecord({ ...pool, closures }, { remembered });
 }

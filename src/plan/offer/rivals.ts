@@ -30,7 +30,7 @@ export function contentionIn(
   pool: Pool,
   owners: readonly ReadyFixedRequest[],
   offered: readonly Range[],
-  { demand, balances, placed }: Growth,
+  { demand, balances, placed, returning }: Growth,
 ): Contention {
   const { name, policy, object, record } = pool;
   const listed = new RangeSet(object.entries);
@@ -63,6 +63,11 @@ export function contentionIn(
     };
   });
 
+  // Until they have asked for their own addresses, they would take any.
+  const areOthersReturning = returning.some(({ growable }) => growable.includes(name));
+  const promised = new Set(record.remembered.flatMap(({ by, address }) => (by ? address : [])));
+  const hasNoneBehind = !context.model.ranking?.behind(name).length;
+
   const [contested, last]: [Address[], Address[]] = [[], []];
   const causes = new Map<string, Cause>();
   let needsReserving = false;
@@ -80,8 +85,10 @@ export function contentionIn(
     const mayWait = rivals.every(({ canSplit }) => canSplit);
     // A Service takes its two addresses together, so one that entered alone would lie open to anybody.
     const isIncomplete = entering.some((each) => !present.has(each));
+    const isUnsettled =
+      unsettled.some(({ isRoomComing }) => isRoomComing) || (areOthersReturning && entering.length > 0);
 
-    if (mayWait && (isIncomplete || (unsettled.some(({ isRoomComing }) => isRoomComing) && waits()))) {
+    if (mayWait && (isIncomplete || (isUnsettled && waits()))) {
       contested.push(...entering);
     } else if (mayWait && starved.length > 0) {
       contested.push(...entering);
@@ -91,7 +98,10 @@ export function contentionIn(
         fix: 'See why that Service waits. Once it is served or gone, this one gets its address.',
       });
     } else {
-      needsReserving ||= unsettled.length > 0;
+      // An address that is promised to a name is kept even from a Service that is created this instant, unless that would spill.
+      const isExposed = (each: Address): boolean =>
+        promised.has(each) && (hasNoneBehind || roomIn(familyOf(each)) === 0);
+      needsReserving ||= unsettled.length > 0 || entering.some(isExposed);
       if (mayWait) last.push(...entering.filter((each, index) => closed.has(each) || rivals[index]?.all.length !== 0));
     }
   }

@@ -157,7 +157,8 @@ const WHY_TAKEN_OUT: Partial<Record<Withheld['reason'], string>> = {
   draining: 'it is draining',
   cluster: 'the cluster uses it',
   kept: 'it is kept',
-  remembered: 'it was held by request',
+  reserved: 'it is reserved',
+  remembered: 'it is remembered',
   spill: 'a preferred pool can still grow',
 };
 

@@ -76,6 +76,7 @@ export function explainWaiting(
     ...forClaims,
     ...forPublication,
     ...forAnyAddress,
+    ...growth.returning.map(({ service }) => waiting(service, ORDERING, true)),
     ...others.map(({ service, cause, isNew }) => waiting(service, cause, isNew)),
   ]);
 }

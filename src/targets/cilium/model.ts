@@ -6,14 +6,15 @@ import { type Cause, type Condition, conditionOn } from '../../core/condition.ts
 import { quote } from '../../core/quote.ts';
 import type { Change, Demand, Layout, Model, PoolPolicy, Publication } from '../contract.ts';
 import { countAddresses } from '../entry-list.ts';
+import { annotationWrite, refusalsByDemand, type Requests } from '../requests.ts';
 import { refTo } from '../service.ts';
 import { CiliumDemand } from './demand.ts';
 import { declaredShape, invalidSelector, type PoolShape, shapeOf, whyFrozen, whySwitchedOff } from './eligibility.ts';
 import { inseparableIn } from './entries.ts';
 import { erasedBy, foreignAddresses, showsSomething } from './first-pool.ts';
 import { usableIn } from './pools.ts';
-import type { Served } from './service.ts';
-import { type CiliumState, poolRef, servedIn } from './state.ts';
+import { type CiliumService, IPS, type Served } from './service.ts';
+import { type CiliumState, isForOtherProxy, isOfServedClass, poolRef, servedIn } from './state.ts';
 import { poolSteps } from './writer.ts';
 
 export class CiliumModel implements Model {
@@ -36,6 +37,26 @@ export class CiliumModel implements Model {
   readonly inseparable = cached((pool: string) =>
     inseparableIn(this.#state.pools.get(pool)?.entries ?? [], this.#held),
   );
+
+  readonly requests: Requests = {
+    areRecords: false,
+    serves: (service) =>
+      isOfServedClass(service as CiliumService, this.#state.scope) && !isForOtherProxy(service as Served),
+    write: (service, addresses) => annotationWrite(IPS, service, addresses),
+    refusals: (wishes, others) =>
+      refusalsByDemand<Served>(
+        wishes,
+        others,
+        (service, fixed) => ({ ...service, request: { ...service.request, fixed } }),
+        (services, added) => {
+          const pools = [...this.#shapes.values()].map((shape) => {
+            const live = new RangeSet(usableIn(shape.live?.entries));
+            return extended(shape, { ranges: live.with(added.get(shape.name) ?? []).ranges });
+          });
+          return new CiliumDemand({ ...this.#state, services }, pools, this.#now);
+        },
+      ),
+  };
 
   constructor(state: CiliumState, policies: readonly PoolPolicy[], clusterFamilies: readonly Family[], now: number) {
     this.#state = state;

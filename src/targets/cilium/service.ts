@@ -3,6 +3,7 @@ import type { V1Service } from '@kubernetes/client-node';
 import { isDeepStrictEqual } from 'node:util';
 import { type Address, parseAddress } from '../../addresses/address.ts';
 import { type Resource, SERVICE } from '../../kube/cluster.ts';
+import { readRequests } from '../requests.ts';
 import { readService, type Service } from '../service.ts';
 import { MOST_ADDRESSES, MOST_LABELS, MOST_PORTS, shortened } from '../service-limits.ts';
 
@@ -67,6 +68,7 @@ export function serviceResource(addressAnnotations: readonly string[]): Resource
         given: { annotation: 'its status', list: { addresses, isCut: false } },
         requested: request?.fixed,
         excess,
+        ...readRequests(object, IPS, [IPS_ALIAS]),
         asksToMove: now - (editedAt ?? -Infinity) < FOLLOWS_EDIT_MS,
       };
       const hostname = ingress.find(({ ip, hostname }) => hostname && !ip)?.hostname;

@@ -18,6 +18,7 @@ import type {
 } from '../contract.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { countAddresses, PLENTY, rangesOf } from '../entry-list.ts';
+import type { Requests } from '../requests.ts';
 import { nameSome } from '../service.ts';
 import { MOST_ADDRESSES } from '../service-limits.ts';
 import { mismatchConditions, portClashes, unprotectedConditions } from './clashes.ts';
@@ -34,6 +35,7 @@ import { AllocatorFailures, blockedBy } from './failures.ts';
 import { afterHandover } from './handover.ts';
 import { fingerprint, nudgeFor } from './nudge.ts';
 import { scheduleNudges } from './nudge-timing.ts';
+import { kubeVipRequests } from './requests.ts';
 import { isTrapped, KUBE_VIP_ADDRESSES, type KubeVipService, type Request } from './service.ts';
 import { indexUnseen, type Unseen } from './unseen.ts';
 import { configMapChanges } from './writer.ts';
@@ -49,6 +51,7 @@ export interface KubeVipState {
 export class KubeVipModel implements Model {
   /** Long enough for the allocator's first retry, and for a queue held up by its rate limit. */
   readonly patienceMs = 10_000;
+  readonly requests: Requests;
 
   readonly #state: KubeVipState;
   /** A retired pool is left out: it serves its namespace only for as long as it has a key. */
@@ -67,7 +70,12 @@ export class KubeVipModel implements Model {
   constructor(state: KubeVipState, policies: readonly PoolPolicy[]) {
     this.#state = state;
     this.#managed = new Set(policies.filter(({ retire }) => retire !== true).map(({ name }) => name));
-    this.#kept = RangeSet.of(policies.flatMap(({ keep }) => keep));
+    const reservations = gather(policies, (policy) => policy.reservations);
+    this.#kept = RangeSet.of([
+      ...gather(policies, ({ keep }) => keep),
+      ...gather(reservations, ({ address = [] }) => address),
+    ]);
+    this.requests = kubeVipRequests(state.configMap, reservations);
     for (const service of state.services) append(this.#byNamespace, service.namespace, service);
     this.#unseen = indexUnseen(state.services, this.#byNamespace);
     this.#failures = new AllocatorFailures(state.configMap, state.services);
@@ -91,7 +99,7 @@ export class KubeVipModel implements Model {
   }
 
   /**
-   * kube-vip never checks a fixed address. Were the kept 192.0.2.10 in the pool, it could go to any Service, and the
+   * kube-vip never checks a fixed address. Were the kept or reserved 192.0.2.10 in the pool, it could go to any Service, and the
    * Service that asks for it later would get it too. A fixed address needs no pool, so it is left out.
    */
   leaveOut(pool: string): RangeLookup {

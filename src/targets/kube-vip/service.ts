@@ -1,7 +1,7 @@
 // Reads a Service exactly as kube-vip-cloud-provider does.
 import type { V1Service, V1ServicePort } from '@kubernetes/client-node';
 import { type Address, type Family, isAddress, parseAddress } from '../../addresses/address.ts';
-import { type Resource, SERVICE } from '../../kube/cluster.ts';
+import { FIELD_MANAGER, type Resource, SERVICE } from '../../kube/cluster.ts';
 import { readService, type Service, sharedFamilies } from '../service.ts';
 import { MOST_PORTS, readAddressList, shortened } from '../service-limits.ts';
 
@@ -10,7 +10,6 @@ const SERVED_BY_METALLB = ['metallb.io/ip-allocated-from-pool', 'metallb.univers
 export const NUDGE = 'poolsync.io/nudge';
 
 export interface KubeVipService extends Service {
-  readonly resourceVersion: string;
   /** Of type LoadBalancer, of the allocator's class, and not being deleted. */
   readonly isHandled: boolean;
   /** The allocator counts only the annotation of a labelled Service as in use. */
@@ -73,14 +72,15 @@ export function serviceResource(
       const isWaiting = isUnserved && !awaitsHandover;
       const given = { annotation: KUBE_VIP_ADDRESSES, list };
       const specAddress = parseAddress(spec.loadBalancerIP ?? '');
-      // Only an allocation leaves the label, the annotation and the field together.
-      const reading = {
-        given,
-        asksToMove: !isAssigned(object),
-        isAssigned: labelled && specAddress === list.addresses[0],
-      };
+      const writers = writersOfAnnotation(object);
+      // Only an allocation, or poolsync in its place, leaves the label, the annotation and the field together.
+      const isAllocated =
+        labelled &&
+        specAddress === list.addresses[0] &&
+        writers.every((each) => isAllocator(each) || each === FIELD_MANAGER);
+      const hasOwnRequest = !isAllocated && (!!annotation || !!spec.loadBalancerIP);
+      const reading = { given, asksToMove: !writers.some(isAllocator), hasOwnRequest, ourRequest: undefined };
       return Object.assign(readService(object, reading, addressAnnotations, previous, now), {
-        resourceVersion: isUnserved ? (metadata.resourceVersion ?? '') : '',
         isHandled,
         labelled,
         awaitsLabel: isHandled && !labelled && !isUnserved && !spec.loadBalancerIP,
@@ -110,10 +110,14 @@ function isTcp({ protocol = 'TCP' }: V1ServicePort): boolean {
   return protocol === 'TCP';
 }
 
-/** Whether the allocator, and not a user, last wrote the annotation. Its field manager is named after its program. */
-function isAssigned({ metadata }: V1Service): boolean {
-  return (metadata?.managedFields ?? []).some(
-    ({ manager, fieldsV1 }) =>
-      manager?.includes('kube-vip') === true && JSON.stringify(fieldsV1 ?? {}).includes(`"f:${KUBE_VIP_ADDRESSES}"`),
-  );
+/** The field managers that own the annotation. */
+function writersOfAnnotation({ metadata }: V1Service): string[] {
+  return (metadata?.managedFields ?? [])
+    .filter(({ fieldsV1 }) => JSON.stringify(fieldsV1 ?? {}).includes(`"f:${KUBE_VIP_ADDRESSES}"`))
+    .map(({ manager = '' }) => manager);
+}
+
+/** Its field manager is named after its program. */
+function isAllocator(manager: string): boolean {
+  return manager.includes('kube-vip');
 }

@@ -6,11 +6,13 @@ import { type Cause, type Condition, conditionOn } from '../../core/condition.ts
 import { quote } from '../../core/quote.ts';
 import type { Change, Demand, Layout, Model, PoolPolicy, Publication, Ranking } from '../contract.ts';
 import { countAddresses, rangesOf } from '../entry-list.ts';
+import { annotationWrite, refusalsByDemand, type Requests } from '../requests.ts';
 import { nameSome } from '../service.ts';
 import { Announcing } from './announcing.ts';
-import { demandOf } from './demand.ts';
+import { demandOf, type LaidOutPool } from './demand.ts';
 import { byPreference, type PoolRules, rankingOf, rulesOf } from './eligibility.ts';
 import type { PoolRecord } from './objects.ts';
+import { IPS, type MetalLbService } from './service.ts';
 import { declaredShape } from './shape.ts';
 import { type MetalLbState, poolRef } from './state.ts';
 import { poolChanges } from './writer.ts';
@@ -21,6 +23,23 @@ export class MetalLbModel implements Model {
   readonly followsListOrder = true;
   readonly ranking: Ranking | undefined;
   readonly frozenBy: Cause | undefined;
+
+  readonly requests: Requests = {
+    areRecords: false,
+    serves: (service) => (service as MetalLbService).request !== undefined,
+    write: (service, addresses) => annotationWrite(IPS, service, addresses),
+    refusals: (wishes, others) =>
+      refusalsByDemand<MetalLbService>(
+        wishes,
+        others,
+        (service, fixed) => ({ ...service, request: service.request && { ...service.request, fixed } }),
+        (services, added) =>
+          demandOf(
+            services,
+            this.#laidOut((pool) => new RangeSet(this.#liveRanges(pool)).with(added.get(pool) ?? []).ranges),
+          ),
+      ),
+  };
 
   readonly #state: MetalLbState;
   readonly #clusterFamilies: readonly Family[];
@@ -82,12 +101,10 @@ export class MetalLbModel implements Model {
   }
 
   demand(layout: Layout): Demand {
-    const pools = [...this.#rules.values()].map((rules) =>
-      extended(rules, {
-        ranges: layout.get(rules.name) ?? this.#liveRanges(rules.name),
-      }),
+    return demandOf(
+      this.#state.services,
+      this.#laidOut((pool) => layout.get(pool) ?? this.#liveRanges(pool)),
     );
-    return demandOf(this.#state.services, pools);
   }
 
   changes(publications: readonly Publication[]): Change[] {
@@ -106,6 +123,10 @@ export class MetalLbModel implements Model {
 
   conditions(): Condition[] {
     return [...this.#heldBack, ...this.#announcing.conditions()];
+  }
+
+  #laidOut(rangesIn: (pool: string) => readonly Range[]): LaidOutPool[] {
+    return [...this.#rules.values()].map((rules) => extended(rules, { ranges: rangesIn(rules.name) }));
   }
 
   #liveRanges(pool: string): Range[] {

@@ -5,8 +5,11 @@ import { type Address, type Family, familyOf, parseAddress } from '../../address
 import type { Cause } from '../../core/condition.ts';
 import { quote } from '../../core/quote.ts';
 import { type Resource, SERVICE } from '../../kube/cluster.ts';
+import { readRequests } from '../requests.ts';
 import { readService, type Service } from '../service.ts';
 import { MOST_LABELS, MOST_PORTS, shortened } from '../service-limits.ts';
+
+export const IPS = 'metallb.io/loadBalancerIPs';
 
 export interface Request {
   readonly labels: Readonly<Record<string, string>> | undefined;
@@ -48,7 +51,8 @@ export function serviceResource(
       const editedAt =
         previous && !isDeepStrictEqual(wishOf(previous.request), wishOf(request)) ? now : previous?.editedAt;
       const asksToMove = now - (editedAt ?? -Infinity) < FOLLOWS_EDIT_MS;
-      return Object.assign(readService(object, { excess, asksToMove }, addressAnnotations, previous, now), {
+      const reading = { excess, asksToMove, ...readRequests(object, IPS, ['metallb.universe.tf/loadBalancerIPs']) };
+      return Object.assign(readService(object, reading, addressAnnotations, previous, now), {
         request,
         editedAt,
       });

@@ -54,12 +54,12 @@ function createLoop(api: Api) {
         });
     },
     /** Takes changes off the list as it writes them. Each rests on those before, so a failure ends the pass. */
-    async write(changes: { service: Json; patch: Json }[], subresource = '') {
+    async write(changes: { service: Json; patch: Json }[], suffix = '') {
       const deadline = Date.now() + LONGEST_PASS_MS;
       while (changes.length > 0 && pass && Date.now() < deadline) {
         const { service, patch } = changes[0]!;
         const { namespace, name, uid, resourceVersion } = service.metadata;
-        const path = `/api/v1/namespaces/${namespace}/services/${name}${subresource}`;
+        const path = `/api/v1/namespaces/${namespace}/services/${name}${suffix}`;
         written.set(uid, await api.patch(path, { ...patch, metadata: { ...patch.metadata, resourceVersion } }));
         changes.shift();
       }
@@ -120,7 +120,7 @@ export const kubeVipStandIn = ({ controlPlane: { api }, namespace, loadBalancerC
       clearTimeout(retry);
       if (result.nextRetryAt < Infinity) retry = setTimeout(loop.wake, result.nextRetryAt - Date.now()).unref();
       try {
-        await loop.write(result.changes);
+        await loop.write(result.changes, '?fieldManager=kube-vip-cloud-provider');
       } finally {
         for (const { service } of result.changes) attempts.delete(attemptKey(service));
       }

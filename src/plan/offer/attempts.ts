@@ -1,0 +1,134 @@
+// Writes poolsync's requests on Services, and paces them. Each try may cost a Service its address for a moment, so a tool
+// that keeps removing the request is not fought.
+import { formatAddress } from '../../addresses/address.ts';
+import type { Action } from '../../core/action.ts';
+import { backoffMs } from '../../core/backoff.ts';
+import { type Cause, conditionOn } from '../../core/condition.ts';
+import { REASONS } from '../../core/reasons.ts';
+import type { Write } from '../../kube/cluster.ts';
+import type { Remembered } from '../../ledger/types.ts';
+import type { Change } from '../../targets/contract.ts';
+import type { Wish } from '../../targets/requests.ts';
+import { idOf, refTo, type Service } from '../../targets/service.ts';
+import type { PlanContext } from '../context.ts';
+import { ALLOCATOR_WAIT_MS } from '../demand/queue.ts';
+import type { Attempt } from '../memory.ts';
+
+/** A write may lose to the load balancer's own first writes on a new Service, so a few tries are no sign of trouble. */
+const QUICK_TRIES = 4;
+const BACKOFF = { firstMs: 30_000, longestMs: 3_600_000 };
+/** For this long a Service is not given another address instead. Memory makes nobody wait any longer. */
+const PATIENCE_MS = 2000;
+/** An address may be kept from its pool for ALLOCATOR_WAIT_MS while other Services are served. */
+const UNSERVED_MS = ALLOCATOR_WAIT_MS + 5000;
+
+const UNDONE: Cause = {
+  reason: 'RequestUndone',
+  message: "something keeps removing poolsync's request from it, so poolsync asks less and less often.",
+  fix: REASONS.RequestUndone.fix,
+};
+
+const UNSERVED: Cause = {
+  reason: 'NotGivenBack',
+  message: "the load balancer did not grant poolsync's request, so poolsync took it back and asks again later.",
+  fix: "Check that the load balancer's controller runs, and see its Events on this Service.",
+};
+
+export class Attempts {
+  readonly changes: Change[] = [];
+  readonly #context: PlanContext;
+  /** By UID. */
+  readonly #all: Map<string, Attempt>;
+
+  constructor(context: PlanContext) {
+    this.#context = context;
+    this.#all = new Map(context.memory?.attempts);
+  }
+
+  next(): ReadonlyMap<string, Attempt> {
+    if (this.#all.size === 0) return this.#all;
+    const { services } = this.#context.observation;
+    return new Map(services.flatMap(({ uid }) => (this.#all.has(uid) ? [[uid, this.#all.get(uid) as Attempt]] : [])));
+  }
+
+  /** Whether the Service has only just been found to lack its address. */
+  isNew(service: Service): boolean {
+    return this.#context.decide.waitUntil(this.#of(service).since + PATIENCE_MS);
+  }
+
+  whyNotNow(service: Service): Cause | undefined {
+    const { now, decide } = this.#context;
+    const attempt = this.#of(service);
+    if (service.ourRequest?.length) {
+      if (decide.waitUntil(attempt.at + UNSERVED_MS)) return undefined;
+      if (!attempt.isUnserved)
+        this.#all.set(service.uid, { ...attempt, tries: Math.max(attempt.tries, QUICK_TRIES), isUnserved: true });
+      return UNSERVED;
+    }
+    // The last try has not landed, and the applier paces its retries.
+    if (attempt.tries < QUICK_TRIES || attempt.version === service.resourceVersion) return undefined;
+    const dueAt = attempt.at + backoffMs(attempt.tries - QUICK_TRIES + 1, BACKOFF, () => 0);
+    decide.requeue(dueAt);
+    return dueAt <= now ? undefined : attempt.isUnserved ? UNSERVED : UNDONE;
+  }
+
+  ask({ service, addresses, pool, missing }: Wish & { readonly missing: readonly Remembered[] }): void {
+    const { now, model, refusals } = this.#context;
+    if (addresses.join() === service.ourRequest?.join()) return;
+    const { since, tries, version } = this.#of(service);
+    const isRetry = version === service.resourceVersion || refusals?.has(keyOf(service, version));
+    this.#all.set(service.uid, { since, at: now, tries: tries + Number(!isRetry), version: service.resourceVersion });
+    const asked: Action = { type: 'ask', pool, subject: subjectOf(service, missing), reason: reasonFor(missing) };
+    this.#write(
+      service,
+      model.requests.write(service, addresses),
+      model.requests.areRecords ? givenBack(service, pool, missing) : [asked],
+    );
+  }
+
+  /** `served` is what the Service has got back by the request. */
+  takeOff(service: Service, pool: string, served: readonly Remembered[]): void {
+    this.#write(service, this.#context.model.requests.write(service, []), givenBack(service, pool, served));
+  }
+
+  #of({ uid }: Service): Attempt {
+    const { now } = this.#context;
+    const attempt = this.#all.get(uid) ?? { since: now, at: now, tries: 0 };
+    this.#all.set(uid, attempt);
+    return attempt;
+  }
+
+  #write(service: Service, write: Write, actions: readonly Action[]): void {
+    this.changes.push({
+      key: keyOf(service, service.resourceVersion),
+      pools: [],
+      steps: [{ write, actions }],
+      whenRefused: (words) =>
+        conditionOn(refTo(service), {
+          reason: 'RequestRefused',
+          message: `poolsync cannot give it its address back, which stays held for it: ${words}`,
+          fix: REASONS.RequestRefused.fix,
+        }),
+    });
+  }
+}
+
+/** A write that lost to an edit of the Service need not back off once that edit is seen. */
+function keyOf(service: Service, version = ''): string {
+  return `Service ${idOf(service)} at version ${version}`;
+}
+
+function givenBack(service: Service, pool: string, notes: readonly Remembered[]): Action[] {
+  if (notes.length === 0) return [];
+  return [
+    { type: 'return', pool, subject: subjectOf(service, notes), reason: reasonFor(notes), scope: refTo(service) },
+  ];
+}
+
+function subjectOf(service: Service, notes: readonly Remembered[]): string {
+  return `${notes.map(({ address }) => formatAddress(address)).join()} for ${idOf(service)}`;
+}
+
+function reasonFor(notes: readonly Remembered[]): string {
+  return notes.some(({ by }) => by === 'reservation') ? 'it is reserved' : 'it was remembered';
+}
