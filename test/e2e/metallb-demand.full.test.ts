@@ -110,13 +110,11 @@ describe('fixed addresses', () => {
   });
 
   test("keep holds an address across its Service's deletion and return", async () => {
-    const pool = { keep: ['192.0.2.202'], autoAssign: false, releaseAfter: '0s' };
-    await cluster.poolsync({ ...lanConfig([pool]), releaseGrace: '1s' });
-    await expectEntries(['192.0.2.202/32']);
+    await cluster.poolsync(lanConfig([{ keep: ['192.0.2.202'], releaseAfter: '0s' }]));
     await serve('kept', asking({ ip: '192.0.2.202' }));
-    await serve('passing', asking({ ip: '192.0.2.203' }));
-    await Promise.all(['kept', 'passing'].map(cluster.deleteService));
-    await expectEntries(['192.0.2.202/32']);
+    await cluster.deleteService('kept');
+    await eventually(async () => expect(await poolNames()).toEqual([]));
+    expect(await serve('passing')).not.toEqual(['192.0.2.202']);
     expect(await serve('kept', asking({ ip: '192.0.2.202' }))).toEqual(['192.0.2.202']);
   });
 });

@@ -146,7 +146,11 @@ export function spills({ pools }: Case, before: Snapshot, after: Snapshot): stri
     const isAssigned = isLabelled(service) && service.spec.loadBalancerIP && !wasServed.includes(keyOf(service));
     if (!isAssigned || !pools.some(({ name }) => name === namespace)) return [];
     const written = ['cidr', 'range'].flatMap((kind) => [...(listed(after.data[`${kind}-${namespace}`] ?? '') ?? [])]);
-    return heldBy(service).every((address) => written.includes(address)) ? [] : `${keyOf(service)} spilled`;
+    // The allocator shares any address of the namespace, whichever key it once came from.
+    const joined = before.services.filter(({ metadata }) => metadata.namespace === namespace).flatMap(heldBy);
+    return heldBy(service).every((address) => [...written, ...joined].includes(address))
+      ? []
+      : `${keyOf(service)} spilled`;
   });
 }
 

@@ -99,6 +99,23 @@ export const METALLB_SCENES: Scene[] = [
     },
   },
   {
+    reasons: ['AddressContested', 'Spilled'],
+    async provoke(cluster) {
+      await cluster.createPool('theirs', ['203.0.113.1/32']);
+      await cluster.createService('rival', asking({ pool: 'full' }));
+      const full = { ...BY_NAME, maxAddresses: 1, keep: ['192.0.2.200'] };
+      const poolsync = await cluster.poolsync(
+        withPools({ full, first: { minFree: 0, serviceAllocation: { priority: 1 } } }),
+      );
+      await eventually(async () => expect(await cluster.events('rival')).not.toEqual([]));
+      await cluster.createService('owner', asking({ ip: '192.0.2.200' }));
+      // Held up, poolsync cannot grow the first pool before MetalLB has looked.
+      process.kill(poolsync.pid, 'SIGSTOP');
+      await serve(cluster, 'spiller').finally(() => process.kill(poolsync.pid, 'SIGCONT'));
+      return poolsync;
+    },
+  },
+  {
     reasons: ['AwaitingAllocator'],
     async provoke(cluster) {
       await cluster.allocator.stop();
