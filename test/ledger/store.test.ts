@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { parseRange } from '../../src/addresses/range.ts';
 import { decodeLedger, encodeLedger } from '../../src/ledger/codec.ts';
 import { ledgerResource, ledgerWrite } from '../../src/ledger/store.ts';
@@ -39,13 +40,26 @@ test('format 2 opens', () => {
   expect(draining!.blocks[0]!.state).toBe('draining');
 });
 
-test.for([VERSION_1, VERSION_2])('an old format is written as format 3, and loses only `trouble`', (text) => {
-  const old = JSON.parse(text);
-  const pools = old.pools.map((pool) => ({ ...pool, trouble: undefined }));
-  const written = encodeLedger(decodeLedger(text));
-  expect(JSON.parse(written)).toEqual({ ...old, version: 3, pools });
-  expect(decodeLedger(written)).toEqual(decodeLedger(text));
-});
+/** What the releases themselves wrote. */
+const RECORDED = ['0.1.0-format-1', '0.2.0-format-2'].flatMap((release) =>
+  ['metallb', 'kube-vip'].map((target): string => {
+    const { objects } = parse(
+      readFileSync(new URL(`../upgrade/fixtures/${release}/${target}.yaml`, import.meta.url), 'utf8'),
+    );
+    return objects.find(({ metadata }) => metadata.name === 'poolsync-ledger').data['ledger.json'];
+  }),
+);
+
+test.for([VERSION_1, VERSION_2, ...RECORDED])(
+  'old ledger %# is written as format 3, and loses only `trouble`',
+  (text) => {
+    const old = JSON.parse(text);
+    const pools = old.pools.map((pool) => ({ ...pool, trouble: undefined }));
+    const written = encodeLedger(decodeLedger(text));
+    expect(JSON.parse(written)).toEqual({ ...old, version: 3, pools });
+    expect(decodeLedger(written)).toEqual(decodeLedger(text));
+  },
+);
 
 test('it is written only when it differs, and only over the version that was read', () => {
   const ledger = decodeLedger(VERSION_1);
