@@ -140,7 +140,9 @@ function holderIndex({ services }: Observation, ranges: readonly Range[]): (rang
   return (range) => holders.get(range) ?? [];
 }
 
-function releaseTime({ state, timer, since }: BlockRecord, { releaseAfter }: PoolOutline, graceMs: number): number {
+function releaseTime(block: BlockRecord, { releaseAfter }: PoolOutline, graceMs: number): number {
+  const { state, timer, since, takenOver } = block;
+  if (takenOver) return Infinity;
   if (state === 'releasing') return since;
   if (state === 'withdrawn') return (timer ?? since) + graceMs;
   return (state === 'active' || state === 'draining') && timer !== undefined

@@ -27,7 +27,8 @@ function settle(context: PlanContext, pool: TrackedPool, intent: Intent): Intent
     context.decide.condition(missing);
     return intent;
   }
-  if (provider.busy.has(intent.order)) return intent;
+  // A block is booked to an account, which a plug-in names only in its first answer.
+  if (provider.busy.has(intent.order) || provider.provider.isProvisional) return intent;
 
   const failure = provider.failedOrders.get(intent.order);
   const block = blockFor(context, intent, provider) ?? failure?.stray;

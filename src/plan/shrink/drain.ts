@@ -113,7 +113,7 @@ function reportScarcity(context: PlanContext, pool: Pool, subject: string, cause
 
 function reportRetiredByHand(context: PlanContext, pool: Pool): void {
   const entries = pool.entries.handWritten.filter((cidr) => isRetired(pool.policy, { cidr }));
-  if (entries.length === 0) return;
+  if (entries.length === 0 || pool.policy.isRemoved) return;
   const message = `${describeRanges(entries)} of pool ${pool.name} is retired, but poolsync did not write it and leaves it alone.`;
   reportWaiting(context, pool, message, 'Take it out yourself, or list it under the addresses of a declared pool.');
 }
