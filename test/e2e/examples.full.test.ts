@@ -16,7 +16,7 @@ let cluster: Cluster;
 const folders = ['kea'];
 const apply = (manifests: string) => kubectl(cluster, ['apply', '-f', '-'], manifests);
 
-function useCluster(target: 'metallb' | 'kube-vip') {
+function useCluster(target: Cluster['target']) {
   beforeAll(async () => void (cluster = await startCluster({ target })));
   afterEach(() => cluster.reset());
   afterAll(() => cluster?.stop());
@@ -218,5 +218,16 @@ describe('on kube-vip', () => {
       expect((await cluster.service('keystone-internal')).metadata.labels.implementation).toBe('kube-vip'),
     );
     expect(await cluster.addressesOf('keystone-internal')).toEqual(['172.17.0.202']);
+  });
+});
+
+describe('on Cilium', () => {
+  useCluster('cilium');
+
+  example('cilium', 'each Service draws on the pool that selects it', async ({ config, file }) => {
+    await cluster.poolsync(config);
+    await apply(file('services.yaml'));
+    expect(await cluster.waitForAddresses('dns')).toEqual(['192.168.1.222']);
+    expect(await cluster.waitForAddresses('shop')).toEqual([expect.stringMatching(/^203\.0\.113\./)]);
   });
 });

@@ -4,24 +4,24 @@ import { announce } from '../support/announcers.ts';
 import type { Json } from '../support/api.ts';
 import { objectsIn } from '../support/manifests.ts';
 import { startHetznerCloud } from '../support/providers/hetzner-cloud.ts';
-import { entriesOf, poolConfig, rangeOn, waitForEntries, waitForEvent } from '../support/supply.ts';
+import { entriesFor, entriesOf, poolConfig, waitForEntries, waitForEvent } from '../support/supply.ts';
 import { eventually } from '../support/wait.ts';
 import { useCommands } from './commands-fixture.ts';
 
 const PAID = { name: 'global', provider: 'metal', blockSize: 2, releaseAfter: '0' };
 const LAN = { ...PAID, provider: 'lan' };
 
-describe.for(['metallb', 'kube-vip'] as const)('on %s', (target) => {
+describe.for(['metallb', 'kube-vip', 'cilium'] as const)('on %s', (target) => {
   const it = useCommands({ target });
   const writes = () => it.providerWrites().map(({ method }) => method);
-  const written = (...cidrs: string[]) => cidrs.map((cidr) => rangeOn(it.cluster, cidr));
+  const written = (...cidrs: string[]) => cidrs.flatMap((cidr) => entriesFor(it.cluster, cidr));
 
   async function serve(name: string, options?: Json) {
     await it.cluster.createService(name, options);
     return (await it.cluster.waitForAddresses(name)).join();
   }
 
-  /** Takes 198.18.0.0, which kube-vip would skip, so that both targets get the same addresses. */
+  /** Takes 198.18.0.0, which kube-vip would skip, so that all targets get the same addresses. */
   const seedFirstBlock = () => it.metal.seed({ size: 8 });
 
   test('a pool grows with its Services, stops at its cap and says so, and hands idle blocks back', async () => {
@@ -69,7 +69,7 @@ describe.for(['metallb', 'kube-vip'] as const)('on %s', (target) => {
     const poolsync = await it.start(config);
     await waitForEntries(cluster, written('198.18.0.8/31'));
     const configMaps = `/api/v1/namespaces/${cluster.namespace}/configmaps`;
-    await (target === 'metallb' ? cluster.deletePool('global') : cluster.api.delete(`${configMaps}/kubevip`));
+    await (target !== 'kube-vip' ? cluster.deletePool('global') : cluster.api.delete(`${configMaps}/kubevip`));
     await waitForEntries(cluster, written('198.18.0.8/31'));
     await poolsync.kill();
 

@@ -96,7 +96,7 @@ export function badEdit(pool: Json, before: Json) {
   return entriesOf(before).some(isRecut) ? ['recut an entry'] : [];
 }
 
-/** Why Cilium may move this holder of its own accord. cilium-conformance shows each of these without poolsync. */
+/** Why Cilium may move this holder of its own accord. e2e/cilium.full.test.ts shows each of these without poolsync. */
 export function whyUnsettled(service: Json, { services, pools }: State, isRestart: boolean) {
   const isStray = (holder: Json) =>
     heldBy(holder).some((address) =>

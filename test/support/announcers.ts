@@ -14,6 +14,17 @@ export async function announce(cluster: Cluster, service: string, node: string, 
     return sentAt;
   }
   const [serviceName, serviceNamespace = 'default'] = service.split('/').reverse();
+  if (cluster.target === 'cilium') {
+    const metadata = { namespace: cluster.namespace, name: `cilium-l2announce-${serviceNamespace}-${serviceName}` };
+    const sentAt = Date.now();
+    await cluster.api.apply({
+      apiVersion: 'coordination.k8s.io/v1',
+      kind: 'Lease',
+      metadata,
+      spec: { holderIdentity: node },
+    });
+    return sentAt;
+  }
   const selector = `metallb.io/service-name=${serviceName},metallb.io/service-namespace=${serviceNamespace}`;
   const labels = { ...Object.fromEntries(selector.split(',').map((each) => each.split('='))), 'metallb.io/node': node };
   if (byLabel) {

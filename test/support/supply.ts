@@ -13,6 +13,7 @@ export const poolConfig = (provider: object, pool = {}, top = {}) => ({
 
 export async function entriesOf(cluster: Cluster): Promise<string[]> {
   if (cluster.target === 'metallb') return (await cluster.pool('global'))?.spec.addresses ?? [];
+  if (cluster.target === 'cilium') return (await cluster.pool('global'))?.spec.blocks.map(({ start }) => start) ?? [];
   return (await cluster.configMap())?.data?.['range-global']?.split(',') ?? [];
 }
 
@@ -21,6 +22,13 @@ export function rangeOn({ target }: Cluster, cidr: string) {
   const [, network, first, length] = /^(.*)\.(\d+)\/(\d+)$/.exec(cidr)!;
   const last = Number(first) + 2 ** (32 - Number(length)) - 1;
   return target === 'metallb' ? cidr : `${network}.${first}-${network}.${last}`;
+}
+
+/** The same as a list, since on Cilium each address is an entry. */
+export function entriesFor(cluster: Cluster, cidr: string) {
+  if (cluster.target !== 'cilium') return [rangeOn(cluster, cidr)];
+  const [, network, first, length] = /^(.*)\.(\d+)\/(\d+)$/.exec(cidr)!;
+  return Array.from({ length: 2 ** (32 - Number(length)) }, (_, offset) => `${network}.${Number(first) + offset}`);
 }
 
 export const waitForEntries = (cluster: Cluster, entries: string[]) =>

@@ -128,12 +128,14 @@ export const kubeVipStandIn = ({ controlPlane: { api }, namespace, loadBalancerC
     });
   });
 
-export const ciliumStandIn = ({ controlPlane: { api }, seed }: AllocatorOptions) =>
-  defineAllocator('Cilium LB-IPAM stand-in', false, async () => {
+export function ciliumStandIn({ controlPlane: { api }, seed }: AllocatorOptions) {
+  // Each start goes through the Services in another order.
+  let starts = 0;
+  return defineAllocator('Cilium LB-IPAM stand-in', false, async () => {
     const loop = createLoop(api);
     const poolsPath = '/apis/cilium.io/v2/ciliumloadbalancerippools';
     const [services, pools] = await Promise.all([loop.mirror('/api/v1/services'), loop.mirror(poolsPath)]);
-    const ipam = new LbIpam(seed);
+    const ipam = new LbIpam((seed ?? 1) + starts++);
 
     return loop.run(async () => {
       const changes = ipam.allocate(services(), pools());
@@ -146,3 +148,4 @@ export const ciliumStandIn = ({ controlPlane: { api }, seed }: AllocatorOptions)
       }
     });
   });
+}
