@@ -74,7 +74,7 @@ export function contextOf(input: PlanInput): PlanContext {
     calls: new Calls(input, decide),
     policies,
     families,
-    model: observation.model(policies.managed, families, input.refusals),
+    model: observation.model(policies.managed, families, input.refusals, input.now),
     listingsNear: indexOverlaps(observation.listings.map((listing) => [listing.range, listing])),
   });
 }

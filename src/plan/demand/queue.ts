@@ -31,6 +31,7 @@ export interface LiveDemand {
 export function readDemand(context: PlanContext, under: LiveDemand['under']): LiveDemand {
   const { model, memory, now, observation, decide } = context;
   const demand = under(new Map());
+  decide.requeue(demand.recountAt ?? Infinity);
   const unblocked = demand.anyAddress.filter(({ blockedBy }) => !blockedBy);
   const { placed } = place(unblocked, demand, new FixedCounts((pool, family) => ({ free: demand.free(pool, family) })));
   const ready = new Map([...placed].map(([{ service }, pool]) => [service.uid, pool]));
