@@ -2,6 +2,7 @@
 import { setUp } from '../commands/inspection.ts';
 import { previewPlan } from '../commands/plan.ts';
 import { textOf } from '../core/condition.ts';
+import { heldBackSection } from './held-back.ts';
 import type { ReportOptions } from './options.ts';
 import { paint, print, remark, table } from './output.ts';
 import { problemSections } from './problems.ts';
@@ -20,6 +21,7 @@ export async function plan(options: ReportOptions): Promise<number> {
   print(options, report, () => [
     rows.length > 0 ? table(['ACTION', 'POOL', 'WHAT', 'WHY'], rows) : draining.length > 0 ? '' : 'Nothing to do.',
     draining.length > 0 ? `${DRAINING}\n${table(['SERVICE', 'ADDRESS', 'POOL'], draining)}` : '',
+    heldBackSection(report.heldBack),
     ...problemSections(report),
   ]);
   for (const outage of outages) remark(`the plan is incomplete. ${textOf(outage)}`);

@@ -5,6 +5,7 @@ import type { BlockStatus, PoolStatus } from '../commands/status/report.ts';
 import { readCluster, statusOf } from '../commands/status/status.ts';
 import { formatDuration } from '../core/durations.ts';
 import { PLENTY } from '../targets/entry-list.ts';
+import { heldBackSection } from './held-back.ts';
 import type { ReportOptions } from './options.ts';
 import { paint, print, remark, table } from './output.ts';
 import { problemSections } from './problems.ts';
@@ -21,6 +22,7 @@ export async function status(options: ReportOptions): Promise<number> {
     describeController(report, Date.now()),
     pools.some(({ state }) => state !== 'unmanaged') ? '' : noPools,
     ...pools.map(poolSection),
+    heldBackSection(report.heldBack),
     providers
       .map(
         ({ name, family, left, total }) =>

@@ -2,6 +2,7 @@
 import { setUp } from '../commands/inspection.ts';
 import { readCluster } from '../commands/status/status.ts';
 import { type UsageReport, usageReport, type UsageTotal } from '../commands/usage.ts';
+import { describeHold } from './held-back.ts';
 import type { UsageOptions } from './options.ts';
 import { print, table } from './output.ts';
 
@@ -30,9 +31,9 @@ function tables({ rows, namespaces, spare, total }: UsageReport): string[] {
   return [
     table(
       ['NAMESPACE', 'SERVICE', 'ADDRESS', 'POOL', 'BLOCK', 'MONTHLY'],
-      rows.map(({ namespace, service, address, pool, block, addresses, monthlyCost }) => [
+      rows.map(({ namespace, service, address, pool, block, addresses, heldBack, monthlyCost }) => [
         namespace ?? SPARE,
-        service ?? '-',
+        heldBack ? `${String(service)} (${describeHold(heldBack.use, heldBack.until)})` : (service ?? '-'),
         address === null ? `${addresses} unused` : addresses < 1 ? `${address} (shared)` : address,
         pool ?? '-',
         block ?? '-',

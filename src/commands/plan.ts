@@ -4,8 +4,10 @@ import { Following } from '../controller/following.ts';
 import { Loop } from '../controller/loop.ts';
 import type { Action } from '../core/action.ts';
 import type { Cause } from '../core/condition.ts';
+import { outlineOf } from '../report/outline.ts';
 import { ACTION_WORDS } from '../report/wording.ts';
 import { type DrainingService, drainingServices } from './draining.ts';
+import { type HeldBack, heldBackIn } from './held-back.ts';
 import { commandRuntime, inspect, NEVER_ABORTED, type Setup, SILENT_REPORTER } from './inspection.ts';
 import { type ProblemReport, problemReport } from './problems.ts';
 
@@ -15,6 +17,7 @@ const FOLLOW_PATIENCE_MS = 15_000;
 export interface PlanReport extends ProblemReport {
   readonly actions: { action: string; pool: string; subject: string; reason: string }[];
   readonly draining: DrainingService[];
+  readonly heldBack: HeldBack[];
 }
 
 /** `outages` tell of the providers that did not answer. With any, the report is incomplete. */
@@ -47,6 +50,8 @@ export async function previewPlan({ source, client }: Setup): Promise<{ report: 
     reason,
   }));
   const outages = observer.workers.flatMap(({ outage }) => outage ?? []);
-  const draining = drainingServices(plan, config.target.observe(cache).services);
-  return { report: { actions, draining, ...problemReport(plan) }, outages };
+  const { services } = config.target.observe(cache);
+  const draining = drainingServices(plan, services);
+  const heldBack = heldBackIn(plan.ledger, outlineOf(config, plan.policies), services);
+  return { report: { actions, draining, heldBack, ...problemReport(plan) }, outages };
 }

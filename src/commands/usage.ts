@@ -1,11 +1,12 @@
 // What `poolsync usage` reports: who holds which address, and what that costs. Pure.
-import { type Address, compareAddresses, formatAddress, isUnspecified } from '../addresses/address.ts';
+import { type Address, compareAddresses, formatAddress, isUnspecified, parseAddress } from '../addresses/address.ts';
 import { formatRange } from '../addresses/range.ts';
 import { indexRanges } from '../addresses/range-index.ts';
 import { append, sum } from '../core/collections.ts';
 import type { BlockRecord } from '../ledger/types.ts';
 import { idOf, type Service } from '../targets/service.ts';
 import type { Assessment } from './assessment/assessment.ts';
+import { type HeldBack, heldBackIn } from './held-back.ts';
 import { costOf } from './status/report.ts';
 
 /** An address of one Service or, without a Service, the spare addresses of one block. */
@@ -16,6 +17,8 @@ export interface UsageRow {
   readonly pool: string | null;
   readonly block: string | null;
   readonly provider: string | null;
+  /** Present if nobody holds the address, and it waits for that Service. */
+  readonly heldBack?: Pick<HeldBack, 'use' | 'until'>;
   /** How many addresses the row stands for. A shared one is divided among its Services. */
   readonly addresses: number;
   /** Null where nothing is billed, or the price is not known. */
@@ -50,9 +53,16 @@ export function usageReport(input: Input, namespace: string | undefined): UsageR
 }
 
 function allRows({ observation, ledger, outline }: Input): UsageRow[] {
-  const holders = new Map<Address, Service[]>();
+  const holders = new Map<Address, Payer[]>();
   for (const service of observation.services.toSorted((a, b) => compareNames(idOf(a), idOf(b))))
     for (const address of service.held) if (!isUnspecified(address)) append(holders, address, service);
+  const inUse = new Set(holders.keys());
+  const poolOf = new Map<Address, string>();
+  for (const { address: text, pool, service, use, until } of heldBackIn(ledger, outline, observation.services)) {
+    const [address, [namespace = '', name = '']] = [parseAddress(text) as Address, service.split('/')];
+    if (!inUse.has(address)) append(holders, address, { namespace, name, heldBack: { use, until } });
+    poolOf.set(address, pool);
+  }
 
   const blocks = ledger.flatMap(({ name, blocks: own }) => own.map((block) => ({ pool: name, block })));
   const blockAt = indexRanges(blocks.flatMap(({ block }) => (block.cidr ? [[block.cidr, block] as const] : [])));
@@ -61,11 +71,12 @@ function allRows({ observation, ledger, outline }: Input): UsageRow[] {
 
   const rowsFor = (address: Address, place: Place, cents: number | null): UsageRow[] => {
     const sharers = holders.get(address) ?? [];
-    return sharers.map(({ namespace, name }, index) => ({
+    return sharers.map(({ namespace, name, heldBack }, index) => ({
       namespace,
       service: name,
       address: formatAddress(address),
       ...place,
+      ...(heldBack && { heldBack }),
       addresses: 1 / sharers.length,
       monthlyCost: fromCents(shareOf(cents, sharers.length, index, index + 1)),
     }));
@@ -85,7 +96,7 @@ function allRows({ observation, ledger, outline }: Input): UsageRow[] {
 
   const poolAt = indexRanges(observation.listings.map(({ pool, range }) => [range, pool] as const));
   const elsewhere = (heldIn.get(undefined) ?? []).flatMap((address) =>
-    rowsFor(address, { pool: poolAt(address) ?? null, block: null, provider: null }, null),
+    rowsFor(address, { pool: poolAt(address) ?? poolOf.get(address) ?? null, block: null, provider: null }, null),
   );
   return [...inBlocks, ...elsewhere].sort(
     (a, b) =>
@@ -94,6 +105,9 @@ function allRows({ observation, ledger, outline }: Input): UsageRow[] {
       compareNames(a.service ?? '', b.service ?? ''),
   );
 }
+
+/** A Service that holds an address, or one for which it waits. */
+type Payer = Pick<Service, 'namespace' | 'name'> & Pick<UsageRow, 'heldBack'>;
 
 type Place = Pick<UsageRow, 'pool' | 'block' | 'provider'>;
 

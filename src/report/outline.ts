@@ -13,6 +13,8 @@ const POOL_OUTLINE = z.object({
   maxAddresses: z.number().nullable(),
   /** In milliseconds; null if nothing is released. */
   releaseAfter: z.number().nullable(),
+  /** In milliseconds. */
+  remember: z.number().optional(),
   /** Those of its `addresses` that do not drain. */
   offered: z.array(z.string()).optional(),
 });
@@ -40,6 +42,7 @@ export function outlineOf({ providers, releaseGrace }: Config, { managed, disabl
           provider: provider === NO_PROVIDER ? null : provider,
           state,
           ...limits,
+          remember: policy.remember,
           offered: offeredAddresses(policy).ranges.map(formatRange),
         };
       }),

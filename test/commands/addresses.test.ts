@@ -119,7 +119,7 @@ describe('the map', () => {
       'lan 10.0.0.31-10.0.0.40 unclaimed',
       'main 10.9.0.8-10.9.0.9 free main',
     ]);
-    expect(picture).toContain('#oKommoo .x....C.\n');
+    expect(picture).toContain('#oKomRoo .x....C.\n');
   });
 
   test('has a cell for each address of a /24, and fits it on a screen however many hold one', () => {

@@ -6,7 +6,7 @@ import { usageReport } from '../../src/commands/usage.ts';
 import { emptyRecord } from '../../src/ledger/types.ts';
 import type { Json } from '../support/api.ts';
 
-function report(holders: Record<string, string>, price: number, namespace?: string) {
+function report(holders: Record<string, string>, price: number, namespace?: string, remembered: Json[] = []) {
   const services = Object.entries(holders).map(([id, address]) => {
     const [home, name] = id.split('/');
     return { namespace: home, name, held: [parseAddress(address)] };
@@ -27,8 +27,8 @@ function report(holders: Record<string, string>, price: number, namespace?: stri
   ];
   const input: Json = {
     observation: { services, listings: [{ pool: 'main', range: parseRange('10.0.0.0/24') }] },
-    ledger: [{ ...emptyRecord('main'), blocks }],
-    outline: { prices: [{ provider: 'paid', price }] },
+    ledger: [{ ...emptyRecord('main'), blocks, remembered }],
+    outline: { pools: [{ name: 'main', remember: 3_600_000 }], prices: [{ provider: 'paid', price }] },
   };
   return usageReport(input, namespace);
 }
@@ -78,4 +78,20 @@ test('text stays text in a spreadsheet', () => {
   expect(csv([['=1+1', ' @sum', '-a', '007', '1e5', 'a,"b"', 'a;=b', '192.0.2.1', 'web', 3.6, null]])).toBe(
     `'=1+1,' @sum,'-a,'007,'1e5,"a,""b""","a;=b",192.0.2.1,web,3.6,\n`,
   );
+});
+
+test('an address that waits for a Service is charged to it, and not to the spare ones', () => {
+  const note = (address: string, service: string, more: Json) => ({ address: parseAddress(address), service, ...more });
+  const { rows, spare, total } = report({ 'shop/web': '192.0.2.0' }, 2, undefined, [
+    note('192.0.2.0', 'shop/web', { by: 'reservation' }),
+    note('192.0.2.1', 'dns/pihole', { by: 'reservation' }),
+    note('192.0.2.2', 'lab/gone', { by: 'remember', since: 0 }),
+    note('192.0.2.3', 'lab/asked', { requested: true, since: 0 }),
+  ]);
+  expect(rows.filter(({ service }) => service).map((row) => [row.service, row.heldBack, row.monthlyCost])).toEqual([
+    ['pihole', { use: 'reserved', until: null }, 2],
+    ['gone', { use: 'remembered', until: '1970-01-01T01:00:00.000Z' }, 2],
+    ['web', undefined, 2],
+  ]);
+  expect([spare.monthlyCost, total.monthlyCost]).toEqual([10, 16]);
 });

@@ -45,7 +45,9 @@ export async function diagnose(setup: Setup, account: ServiceAccount | undefined
   const isRunning = assessment?.controller.state === 'reporting' || assessment?.controller.state === 'silent';
 
   const groups = await Promise.all([
-    isConnected ? checkInstallation(client(), config, source, account, isRunning, found) : [],
+    isConnected
+      ? checkInstallation(client(), config, source, account, isRunning, found, assessment?.plan?.policies.managed)
+      : [],
     ...workers.map(
       async (worker) =>
         outOfReach(worker, assessment) ?? checkProvider(worker, inspection, isRunning || source.isInstalled),

@@ -16,11 +16,12 @@ export async function checkInstallation(
   account: ServiceAccount | undefined,
   isRunning: boolean,
   found: Workloads,
+  pools: Config['pools'] | undefined,
 ): Promise<Finding[]> {
   const { target } = config;
   const { namespace } = target;
   // The controller may have the installed config mounted, and then needs no right to read it.
-  const permissions = requiredPermissions(config, source.isInstalled ? '' : source.origin);
+  const permissions = requiredPermissions(config, source.isInstalled ? '' : source.origin, pools);
   const installed = { namespace, name: poolsyncIn(found, namespace)[0]?.serviceAccount ?? 'poolsync' };
   const [crds, granted] = await Promise.all([
     checkCrds(client, target),

@@ -5,7 +5,7 @@ import { append } from '../../core/collections.ts';
 import { UsageError } from '../../core/errors.ts';
 import { failed, type Finding, orElse, skipped, warning } from '../../core/finding.ts';
 import { type KubeClient, pathOf } from '../../kube/client.ts';
-import { CONFIG_MAP, EVENT, type Kind, NAMESPACE } from '../../kube/cluster.ts';
+import { CONFIG_MAP, EVENT, type Kind, NAMESPACE, SERVICE } from '../../kube/cluster.ts';
 import { LEASE, LEASE_NAME } from '../../kube/lease.ts';
 import { may, type Permission } from '../../kube/permissions.ts';
 import { followingResources } from '../../controller/follower.ts';
@@ -15,8 +15,12 @@ import { attempt, REVIEWS, Unavailable } from './probes.ts';
 
 const SERVICE_ACCOUNT: Kind = { apiVersion: 'v1', kind: 'ServiceAccount', plural: 'serviceaccounts' };
 
-/** Every permission that `run` needs or wants under this config. `configOrigin` is what `--config` names. */
-export function requiredPermissions(config: Config, configOrigin: string): Permission[] {
+/**
+ * Every permission that `run` needs or wants under this config. `configOrigin` is what `--config` names. `pools` also have
+ * the settings of their annotations.
+ */
+export function requiredPermissions(config: Config, configOrigin: string, pools = config.pools): Permission[] {
+  const givesBack = pools.some(({ remember = 0, reservations = [] }) => remember + reservations.length > 0);
   const { target, leaderElection } = config;
   const resources = [...target.resources, ...followingResources(config)];
   const [, configNamespace, configName] = /^configmap:(.+)\/(.+)$/.exec(configOrigin) ?? [];
@@ -30,6 +34,7 @@ export function requiredPermissions(config: Config, configOrigin: string): Permi
     ...may(['create', 'get', 'patch'], EVENT),
     ...(configName ? may(['get'], CONFIG_MAP, configNamespace, configName) : []),
     ...target.permissions,
+    ...(givesBack ? may(['patch'], SERVICE) : []),
   ];
 }
 
@@ -111,6 +116,8 @@ async function review(
   );
 }
 
+const SHIPPED = " The chart's patchServices does that, and so does the component manifests/stable-addresses.";
+
 /** One finding for each resource, with the RBAC rule that grants what is missing. */
 function permissionFindings(who: string, missing: readonly Permission[]): Finding[] {
   const byObject = new Map<string, Permission[]>();
@@ -122,7 +129,8 @@ function permissionFindings(who: string, missing: readonly Permission[]): Findin
     const rule = `{apiGroups: ["${group}"], resources: [${resource}], ${name ? `resourceNames: [${name}], ` : ''}verbs: [${verbs}]}`;
     const role = namespace ? `a Role in ${namespace}` : 'a ClusterRole';
     const [lack, fix] = [`${who} may not ${verbs} ${what}`, `Add ${rule} to ${role} that is bound to it.`];
-    if (wantedTo === undefined) return failed('rights', `${lack}.`, fix);
+    if (wantedTo === undefined)
+      return failed('rights', `${lack}.`, `${fix}${resource === SERVICE.plural && verbs === 'patch' ? SHIPPED : ''}`);
     return warning('rights', `${lack}, so poolsync cannot ${wantedTo}.`, fix);
   });
   return orElse(findings, 'rights', `${who} has every right that \`run\` needs.`);

@@ -2,6 +2,7 @@
 import { type Assessment, assess } from '../assessment/assessment.ts';
 import { configAtHand } from '../assessment/config.ts';
 import type { ControllerReport } from '../assessment/controller.ts';
+import { type HeldBack, heldBackIn } from '../held-back.ts';
 import { inspect, type Setup } from '../inspection.ts';
 import { type ProblemReport, problemReport } from '../problems.ts';
 import { type PoolStatus, poolStatuses } from './report.ts';
@@ -9,6 +10,7 @@ import { type PoolStatus, poolStatuses } from './report.ts';
 export interface Status extends ProblemReport, ControllerReport {
   readonly cluster: string;
   readonly pools: PoolStatus[];
+  readonly heldBack: HeldBack[];
   /** Those of which it is known what they have left. */
   readonly providers: { name: string; family: string; left: number; total: number }[];
 }
@@ -31,11 +33,20 @@ export async function readCluster(setup: Setup): Promise<Reading> {
 }
 
 export function statusOf({ cluster, assessment }: Reading): Status {
-  const { problems, controller, lease, plan } = assessment;
+  const { problems, controller, lease, plan, ledger, outline, observation } = assessment;
+  const heldBack = heldBackIn(ledger, outline, observation.services);
   const providers = (plan?.stock() ?? []).map(({ provider, family, ...figures }) => ({
     name: provider,
     family: `IPv${family}`,
     ...figures,
   }));
-  return { cluster, pools: poolStatuses(assessment), providers, ...problemReport(problems), lease, controller };
+  return {
+    cluster,
+    pools: poolStatuses(assessment),
+    heldBack,
+    providers,
+    ...problemReport(problems),
+    lease,
+    controller,
+  };
 }
