@@ -9,6 +9,7 @@ import { kept, single } from './latency.ts';
 import { manyPools, neighbours } from './neighbours.ts';
 import { planning } from './planning.ts';
 import { recovery } from './recovery.ts';
+import { manyReservations, returning } from './stable-addresses.ts';
 
 const BENCHMARKS = {
   help: startUp,
@@ -22,6 +23,10 @@ const BENCHMARKS = {
   failover: failover('metallb'),
   'kube-vip-failover': failover('kube-vip'),
   recovery,
+  returning: returning('metallb'),
+  'kube-vip-returning': returning('kube-vip'),
+  'cilium-returning': returning('cilium'),
+  reservations: manyReservations,
   neighbours,
   'many-pools': manyPools,
   idle,

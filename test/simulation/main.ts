@@ -1,6 +1,7 @@
-// npm run simulate -- [--histories N] [--first SEED] [--seeds FIRST-LAST] [--focus tiers] [--transcript FILE]
+// npm run simulate -- [--histories N] [--first SEED] [--seeds FIRST-LAST] [--focus tiers|stable] [--transcript FILE]
 import { parseArgs } from 'node:util';
 import { runHistory } from './history.ts';
+import { runStableHistory } from './stable-addresses.ts';
 import { transcript } from './transcript.ts';
 
 const { values } = parseArgs({
@@ -17,13 +18,14 @@ const [first = Number(values.first), last = values.seeds ? first : first + Numbe
 const histories = last - first + 1;
 if (!Number.isInteger(histories) || histories < 1)
   throw new Error('give --seeds as FIRST-LAST, or a number of --histories');
+const run = values.focus?.includes('stable') ? runStableHistory : runHistory;
 const totals = new Map<string, number>();
 let failed = 0;
 if (values.transcript) transcript.open(values.transcript);
 for (let seed = first; seed < first + histories; seed++) {
   transcript.add(0, 'seed', seed);
   try {
-    for (const [kind, count] of await runHistory(seed, values.focus)) totals.set(kind, (totals.get(kind) ?? 0) + count);
+    for (const [kind, count] of await run(seed, values.focus)) totals.set(kind, (totals.get(kind) ?? 0) + count);
   } catch (error) {
     const { message } = error as Error;
     console.error(++failed <= 3 ? `${message}\n` : message.split('\n')[0]);
