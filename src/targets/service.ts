@@ -33,6 +33,10 @@ export interface Service extends RequestsOn {
   readonly heldSince: number;
   /** Its last change of address, if this process saw it and nobody had asked for it. */
   readonly moved?: { readonly from: readonly Address[]; readonly at: number };
+  /** What its status shows, or showed last. */
+  readonly shown?: Shown;
+  /** Set once this process has seen its status go back to the value before last, as when two controllers write it. */
+  readonly contestedAt?: number;
   /** Set while it is of type LoadBalancer, of whatever class, and has no address. */
   readonly unserved?: { readonly loadBalancerClass: string | undefined; readonly createdAt: number };
   /** The addresses that it holds, shows or asks for, as far as they are read. Each keeps its block. */
@@ -43,6 +47,17 @@ export interface Service extends RequestsOn {
   readonly external: readonly Address[] | undefined;
   /** Present if it has more of something than is read. */
   readonly excess: Excess | undefined;
+}
+
+export interface Shown {
+  /** The first address or host name. */
+  readonly text: string;
+  /** The field manager that wrote it. */
+  readonly by: string | undefined;
+  /** The status is empty now. */
+  readonly isCleared?: boolean;
+  /** What it replaced, if this process saw that. */
+  readonly before?: Shown;
 }
 
 export interface Excess {
@@ -98,6 +113,7 @@ export function readService(
   const field = cut === given?.list ? given?.annotation : cut === shown ? 'its status' : 'spec.externalIPs';
   const what = cut ? `more than ${MOST_ADDRESSES} addresses in ${String(field)}` : excess;
   const clusterIPs = (spec.clusterIPs ?? []).filter((ip) => ip !== 'None');
+  const ingress = readShown({ metadata, status }, previous, now);
   const hasGained = previous !== undefined && held.some((address) => !previous.held.includes(address));
   return {
     namespace: metadata.namespace ?? '',
@@ -112,6 +128,8 @@ export function readService(
     held,
     heldSince: hasGained ? now : (previous?.heldSince ?? creationTime({ metadata })),
     moved: previous && lastMove(previous, held, asksToMove, now),
+    shown: ingress.shown,
+    contestedAt: ingress.contestedAt,
     unserved: held.length === 0 ? unservedOf({ metadata, spec, status }, previous?.seenAt ?? now) : undefined,
     mentioned: mentioned.length === held.length ? held : mentioned,
     isRequested: hasOwnRequest && held.length > 0 && held.every((address) => asked.includes(address)),
@@ -124,6 +142,29 @@ export function readService(
 function lastMove(previous: Service, held: readonly Address[], isAsked: boolean, now: number): Service['moved'] {
   if (previous.held.every((address) => held.includes(address))) return previous.moved;
   return isAsked ? undefined : { from: previous.held, at: now };
+}
+
+function readShown(
+  { metadata, status }: V1Service,
+  previous: Service | undefined,
+  now: number,
+): Pick<Service, 'shown' | 'contestedAt'> {
+  const { ip, hostname } = status?.loadBalancer?.ingress?.[0] ?? {};
+  const text = ip ?? hostname;
+  const { shown: last, contestedAt } = previous ?? {};
+  if (text === last?.text && !last?.isCleared) return { shown: last, contestedAt };
+  if (text === undefined) return { shown: last && { ...last, isCleared: true }, contestedAt };
+  const by = metadata?.managedFields?.find(
+    ({ fieldsV1 }) => (fieldsV1 as StatusFields | undefined)?.['f:status']?.['f:loadBalancer']?.['f:ingress'],
+  )?.manager;
+  return {
+    shown: { text, by, before: last && { text: last.text, by: last.by } },
+    contestedAt: last?.before?.text === text ? now : contestedAt,
+  };
+}
+
+interface StatusFields {
+  readonly 'f:status'?: { readonly 'f:loadBalancer'?: { readonly 'f:ingress'?: object } };
 }
 
 /** Another load balancer may give a host name instead of an address. */

@@ -27,6 +27,17 @@ async function fillLedger(cluster: Cluster, room: number) {
 
 export const METALLB_SCENES: Scene[] = [
   {
+    reasons: ['RivalLoadBalancer'],
+    async provoke(cluster) {
+      const poolsync = await cluster.poolsync(withPools({ main: {} }));
+      const [own] = await serve(cluster, 'shop');
+      const status = { loadBalancer: { ingress: [{ ip: '203.0.113.7' }] } };
+      await cluster.api.patch('/api/v1/namespaces/default/services/shop/status?fieldManager=hcloud', { status });
+      await eventually(async () => expect(await cluster.addressesOf('shop')).toEqual([own]));
+      return poolsync;
+    },
+  },
+  {
     reasons: [
       'AddressTaken',
       'AddressUnobtainable',

@@ -28,7 +28,11 @@ function findingOf(check: string, prefix: string, { reason, severity, message, f
   return (severity === 'error' ? failed : warning)(check, `${reason}: ${prefix}${message}`, fix);
 }
 
-export function poolFindings({ problems, outline }: Pick<Assessment, 'problems' | 'outline'>): Finding[] {
+export function poolFindings({
+  problems,
+  outline,
+  knowsPools,
+}: Pick<Assessment, 'problems' | 'outline' | 'knowsPools'>): Finding[] {
   const findings = problems.conditions
     .filter(({ severity }) => severity !== 'info')
     .map((condition) => {
@@ -42,7 +46,10 @@ export function poolFindings({ problems, outline }: Pick<Assessment, 'problems' 
         ? failedBy(check, condition)
         : findingOf(JOINED_CHECKS[condition.reason] ?? 'pools', object, condition);
     });
-  if (outline.pools.length === 0) {
+  if (!knowsPools) {
+    const message = 'Not checked: which pools poolsync manages, since neither its config nor its report is at hand.';
+    findings.push(skipped('pools', { message, fix: 'Pass that config with --config.' }));
+  } else if (outline.pools.length === 0) {
     const fix = 'Add one under `pools`, or annotate yours with poolsync.io/provider.';
     findings.push(warning('pools', 'No pool is declared or annotated, so poolsync has nothing to do.', fix));
   }

@@ -7,6 +7,12 @@ export const INSTALLER = {
     meaning: 'A Service has waited 7 s beside a free address. Check the load balancer, and `target`.',
     needsNoConfig: true,
   },
+  RivalLoadBalancer: {
+    severity: 'warning',
+    meaning: "Another controller writes the Service's status too.",
+    fix: 'Turn that load balancer off, or give yours a class and set it in target.loadBalancerClass and on the Services.',
+    needsNoConfig: true,
+  },
   ConfigMapUnread: {
     severity: 'error',
     meaning: 'kube-vip-cloud-provider reads another ConfigMap than `target` names.',

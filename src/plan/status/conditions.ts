@@ -13,6 +13,7 @@ import { problemOf, unreadableBlock } from '../inventory/problems.ts';
 import { isLeftover } from '../policies.ts';
 import { type Inventory, inStoredOrder, type Pool, poolCondition, recordsIn } from '../pool.ts';
 import { retriedRefusal } from './delays.ts';
+import { rivalConditions } from './rivals.ts';
 
 /** Nothing ends this condition, so it lasts as long as its Event. */
 const RENUMBERED_FOR_MS = 3_600_000;
@@ -24,6 +25,8 @@ export function findConditions(
 ): Condition[] {
   const { model, policies, observation } = context;
   const ledger = inStoredOrder(context, recordsIn(inventory));
+  const rivals = rivalConditions(context, ledger);
+  const rivalled = new Set(rivals.map(({ scope }) => scope.uid));
   return [
     ...[...inventory.pools.values()].flatMap((pool) =>
       causesOf(context, pool).map((cause) => poolCondition(pool, cause)),
@@ -32,7 +35,8 @@ export function findConditions(
     ...model.conditions(publications),
     ...[...policies.disabled].map(([name, cause]) => conditionOn(observation.pool(name).ref, cause)),
     ...leftoverBlocks(context, ledger),
-    ...renumberedServices(context, ledger),
+    ...renumberedServices(context, ledger).filter(({ scope }) => !rivalled.has(scope.uid)),
+    ...rivals,
     ...oversizedServices(context),
   ];
 }

@@ -6,6 +6,7 @@ function findingsFor(cause: Cause, isOutdated = false) {
   const conditions = [conditionOn({ apiVersion: '', kind: 'IPAddressPool', namespace: 'lb', name: 'a' }, cause)];
   const pool = { name: 'a', provider: 'lan', state: 'managed', maxAddresses: null, releaseAfter: null } as const;
   return poolFindings({
+    knowsPools: true,
     problems: { conditions, waiting: [], outdated: new Set(isOutdated ? conditions : []) },
     outline: { pools: [pool], prices: [], releaseGrace: 0 },
   });
