@@ -14,12 +14,14 @@ const PROGRAMS = {
   bird: "Debian's bird2",
   'kube-proxy': "conda-forge's kubernetes-node",
 };
+const METALLB_PARTS = ['bad-inputs', 'failover', 'metallb', 'prediction', 'undo'];
+const parts = process.argv.slice(2);
+const usesKubeVip = parts.length === 0 || parts.some((part) => !METALLB_PARTS.includes(part));
 const BINARIES = {
   METALLB_CONTROLLER: "MetalLB's controller",
   METALLB_SPEAKER: "MetalLB's speaker",
   METALLB_CRDS: "the folder of that MetalLB's CRDs",
-  KUBE_VIP: "kube-vip's daemon",
-  KUBE_VIP_CLOUD_PROVIDER: "kube-vip's cloud provider",
+  ...(usesKubeVip && { KUBE_VIP: "kube-vip's daemon", KUBE_VIP_CLOUD_PROVIDER: "kube-vip's cloud provider" }),
 };
 
 const path = [process.env.PATH, '/usr/sbin', '/sbin'].join(delimiter);
@@ -39,7 +41,7 @@ if (missing.length > 0) {
 
 // Inside, there is no network to install from.
 const { dir } = await findBinaries();
-const vitest = ['vitest', 'run', '--config', join(import.meta.dirname, 'vitest.config.js'), ...process.argv.slice(2)];
+const vitest = ['vitest', 'run', '--config', join(import.meta.dirname, 'vitest.config.js'), ...parts];
 const { status } = spawnSync('unshare', ['--net', 'sh', '-c', 'ip link set lo up && exec "$@"', 'sh', ...vitest], {
   stdio: 'inherit',
   env: { ...process.env, PATH: path, KUBEBUILDER_ASSETS: dir, HOST_NETWORK: readlinkSync('/proc/self/ns/net') },
