@@ -201,8 +201,8 @@ export interface Model {
   /** Changes that the pools will need once they grow, to be made as dry runs before anything is ordered. */
   trials?(): Change[];
   conditions(publications: readonly Publication[]): Condition[];
-  /** Why the allocator ignores changes to its pools, and so may still assign what has been taken out. */
-  readonly frozenBy?: Cause;
+  /** Why the allocator ignores changes to this pool, and so may still assign what has been taken out. */
+  frozenBy?(pool: string): Cause | undefined;
   /** Orders stop when the allocator leaves Services waiting beside free addresses for this long. */
   readonly patienceMs: number;
   /** For an allocator that does not notice new room by itself. `memory` is what the last call returned. */

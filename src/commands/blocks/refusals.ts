@@ -98,7 +98,8 @@ function stillNeeded(
   if (!item.cidr) return undefined;
   if (snapshot.context.policies.disabled.has(name))
     return `pool ${name} is disabled by a mistake, which \`poolsync status\` names`;
-  if (snapshot.context.model.frozenBy) return snapshot.context.model.frozenBy.message;
+  const frozenBy = snapshot.context.model.frozenBy?.(name);
+  if (frozenBy) return frozenBy.message;
   if (isInService(snapshot, item) && typeof controller === 'object')
     return `the running controller (${controller.holder}) still publishes it: wait for releaseAfter, remove pool ${name} from its config, or stop it`;
   if (isInService(snapshot, item) && controller === 'unknown' && isManaged(snapshot.context.policies, name))

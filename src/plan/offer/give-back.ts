@@ -272,7 +272,7 @@ function poolCheck(
     .flatMap((range) => pool.unconfirmed?.outside(range) ?? range);
   const available = new RangeSet([...rangesOn(offer), ...leftOut]);
   const listed = new RangeSet(object.entries);
-  const fault = model.frozenBy ?? unwritable.get(name) ?? ledgerFailure;
+  const fault = model.frozenBy?.(name) ?? unwritable.get(name) ?? ledgerFailure;
   const rivals = live.demand.anyAddress.filter(
     ({ growable, heedsReserving }) => growable.includes(name) && !(policy.declared && heedsReserving),
   );

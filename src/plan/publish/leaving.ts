@@ -46,7 +46,9 @@ export function lingeringEntries(
     );
   }
   const isDue =
-    unwanted.some((range) => !spared.covers(range)) && !decide.waitUntil(quietAt(pool, live)) && !model.frozenBy;
+    unwanted.some((range) => !spared.covers(range)) &&
+    !decide.waitUntil(quietAt(pool, live)) &&
+    !model.frozenBy?.(pool.name);
   return [...withdrawn, ...(isDue && decide.requireFreshList() ? spared.ranges : unwanted)];
 }
 

@@ -20,7 +20,7 @@ export function releaseWithdrawn(context: PlanContext, start: Inventory, name: s
         ? inventory
         : replaceBlock(inventory, name, block, remove(block));
     // An allocator that is stuck on an old config may still assign what has been taken out, so the grace starts again.
-    if (isInPool || context.model.frozenBy)
+    if (isInPool || context.model.frozenBy?.(name))
       return replaceBlock(inventory, name, block, withTimer(context, block, false));
     const isHeldBack =
       pool.policy.paused ||

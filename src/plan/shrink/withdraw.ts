@@ -29,7 +29,7 @@ export function withdrawSurplus(
 ): Pool {
   const { releaseAfter, paused } = pool.policy;
   const surplus = surplusBlocks(context, pool, balance);
-  const candidates = paused || isAwaited || !pool.synced || context.model.frozenBy ? [] : [...surplus];
+  const candidates = paused || isAwaited || !pool.synced || context.model.frozenBy?.(pool.name) ? [] : [...surplus];
   const isIdleFor = (block: BlockRecord, ms: number): boolean =>
     hasRunFor(context, withTimer(context, block, true), ms) && isReachable(context, block);
   const lead = context.model.followsListOrder ? Math.min(LAST_PLACE_MS, releaseAfter / 2) : 0;
@@ -120,7 +120,7 @@ export function withdrawDrained(context: PlanContext, pool: Pool, balances: Bala
     if (!isIn(block, 'draining')) return block;
     const isIdle = !isInUse(context, pool, block) && !block.usable.some((range) => pool.entries.live.overlaps(range));
     const timed = withTimer(context, block, isIdle);
-    const mayGo = !paused && !context.model.frozenBy && isReachable(context, block);
+    const mayGo = !paused && !context.model.frozenBy?.(pool.name) && isReachable(context, block);
     if (!mayGo || !hasRunFor(context, timed, releaseAfter) || awaitsServices(context, pool, block)) return timed;
     if (!isRetired(pool.policy, block) && !isReplaced(pool, balances[block.family])) return timed;
     if (!context.decide.requireFreshList()) return timed;

@@ -33,7 +33,7 @@ export class CiliumModel implements Model {
   readonly #held = once(() => RangeSet.of(gather(this.#state.services, ({ held }) => held)));
   readonly #invalidSelector = once(() => [...this.#shapes.values()].map(invalidSelector).find(Boolean));
 
-  readonly whyFrozen = cached((pool: string) => whyFrozen(this.#state.pools.get(pool)));
+  readonly frozenBy = cached((pool: string) => whyFrozen(this.#state.pools.get(pool)));
   readonly inseparable = cached((pool: string) =>
     inseparableIn(this.#state.pools.get(pool)?.entries ?? [], this.#held),
   );
@@ -82,13 +82,11 @@ export class CiliumModel implements Model {
       };
     }
     const shape = this.#shapes.get(pool);
-    return (
-      this.whyFrozen(pool) ?? (shape && whySwitchedOff(shape)) ?? this.#invalidSelector() ?? this.#neverFirst(pool)
-    );
+    return this.frozenBy(pool) ?? (shape && whySwitchedOff(shape)) ?? this.#invalidSelector() ?? this.#neverFirst(pool);
   }
 
   whyNotPublish(pool: string): Cause | undefined {
-    return this.whyFrozen(pool);
+    return this.frozenBy(pool);
   }
 
   smallestEntry(): number {
@@ -125,7 +123,7 @@ export class CiliumModel implements Model {
     const halted = this.#whyNoFirstPool(new Map(publications.map(({ policy, entries }) => [policy.name, entries])));
     const onPools = [...this.#shapes.values()].flatMap((shape) => {
       const own = this.#policies.has(shape.name) ? [shape.heldBack, whySwitchedOff(shape), halted] : [];
-      return [...own, this.whyFrozen(shape.name), invalidSelector(shape)].flatMap((cause) =>
+      return [...own, this.frozenBy(shape.name), invalidSelector(shape)].flatMap((cause) =>
         cause ? conditionOn(poolRef(this.#state, shape.name), cause) : [],
       );
     });

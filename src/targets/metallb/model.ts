@@ -22,7 +22,8 @@ export class MetalLbModel implements Model {
   readonly patienceMs = Infinity;
   readonly followsListOrder = true;
   readonly ranking: Ranking | undefined;
-  readonly frozenBy: Cause | undefined;
+  /** One invalid pool freezes them all. */
+  readonly #invalidPool: Cause | undefined;
 
   readonly requests: Requests = {
     areRecords: false,
@@ -73,11 +74,15 @@ export class MetalLbModel implements Model {
     const rules = byPreference(shapes.map((shape) => rulesOf(shape, state.namespaces)));
     this.#rules = new Map(rules.map((each) => [each.name, each]));
     this.ranking = rankingOf(this.#rules);
-    this.frozenBy = invalidPool([...state.pools.values()], unmanaged);
+    this.#invalidPool = invalidPool([...state.pools.values()], unmanaged);
+  }
+
+  frozenBy(): Cause | undefined {
+    return this.#invalidPool;
   }
 
   whyNotGrow(pool: string, family: Family): Cause | undefined {
-    return this.frozenBy ?? this.#familyProblem(pool)(family) ?? this.#announcing.pool(pool)?.whyNotGrow(family);
+    return this.#invalidPool ?? this.#familyProblem(pool)(family) ?? this.#announcing.pool(pool)?.whyNotGrow(family);
   }
 
   whyNotPublish(pool: string, entry: Range): Cause | undefined {
@@ -112,7 +117,7 @@ export class MetalLbModel implements Model {
       const pool = this.#announcing.pool(publication.policy.name);
       if (!pool) return [];
       // An overlap is named in the speakers' error too, but it is for whoever made it to mend.
-      const notes = this.frozenBy ? [] : pool.noteChanges(publication);
+      const notes = this.#invalidPool ? [] : pool.noteChanges(publication);
       return [...poolChanges(this.#state.namespace, publication, pool), ...notes];
     });
   }
