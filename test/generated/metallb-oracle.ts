@@ -73,9 +73,20 @@ function layOut({ pools }: Case, spansOf: (pool: PoolCase) => Span[]): Pool[] {
 const entriesOf = ({ name }: PoolCase, { pools }: State): string[] =>
   pools.find(({ metadata }) => metadata.name === name)?.spec.addresses ?? [];
 
-const ownedBy = ({ name, handWritten }: PoolCase, { blocks }: State): Span[] => [
-  ...handWritten.map(spanOf),
-  ...blocks.flatMap(({ pool, span }) => (pool === name ? span : [])),
+/** Of a static range, an address that ends in .0 or .255 is only for a Service that asked for it. */
+function usableOf({ policy }: PoolCase, span: Span, { services }: State): Span[] {
+  const isSkipped = (address: bigint) =>
+    policy?.provider !== 'metal' &&
+    endsIn0Or255(address) &&
+    !services.some((service) => shownBy(service).includes(formatAddress(address)));
+  const first = isSkipped(span.first) ? span.first + 1n : span.first;
+  const last = isSkipped(span.last) ? span.last - 1n : span.last;
+  return first <= last ? [{ first, last }] : [];
+}
+
+const ownedBy = (pool: PoolCase, state: State): Span[] => [
+  ...pool.handWritten.map(spanOf),
+  ...state.blocks.flatMap((block) => (block.pool === pool.name ? usableOf(pool, block.span, state) : [])),
 ];
 
 /** What each Service would hold after one pass of MetalLB, and how many addresses each pool would have left. */
@@ -210,12 +221,12 @@ export function spareBlocks(generated: Case, state: State, history: History) {
   );
   const isClaim = (block: Block) => claims.includes(block);
   const layoutOf = (blocks: Block[]) =>
-    layOut(generated, ({ name, handWritten }) => [
-      ...handWritten.map(spanOf),
+    layOut(generated, (each) => [
+      ...each.handWritten.map(spanOf),
       ...blocks
-        .filter(({ pool }) => pool === name)
+        .filter(({ pool }) => pool === each.name)
         .sort((a, b) => Number(isClaim(a)) - Number(isClaim(b)))
-        .map(({ span }) => span),
+        .flatMap(({ span }) => usableOf(each, span, state)),
     ]);
 
   return state.blocks.flatMap((block) => {

@@ -107,3 +107,9 @@ test("a Node's status update is no change, unless its addresses or readiness are
   ];
   expect(changes).toEqual([true, false, true, true]);
 });
+
+test.for(['192.168.1.0', '192.168.1.255'])('a Service that asks for %s gets it', async (ip) => {
+  const site = new Site('metallb');
+  await site.configure({}, { ranges: '192.168.1.0/24' });
+  expect([await site.serve('any'), await site.serve('fixed', { ip })]).toEqual(['192.168.1.1', ip]);
+});
