@@ -1,7 +1,7 @@
 # A pool of your own. poolsync appends to spec.addresses when it is full, and changes nothing else.
 #
-# Applying this file again resets that list, and MetalLB may renumber Services before poolsync has restored it.
-# On a live pool, use `kubectl annotate`. If a GitOps tool applies your pools, declare the pool in the config instead.
+# Applying this file again would reset that list, so poolsync's guard refuses the write once the pool has grown. Without
+# the guard (`poolsync guard | kubectl apply -f -`, or the manifests or chart), the pool does not grow.
 apiVersion: metallb.io/v1beta1
 kind: IPAddressPool
 metadata:

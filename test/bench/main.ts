@@ -7,6 +7,7 @@ import { failover } from './failover.ts';
 import { idle, large, startUp } from './footprint.ts';
 import { kept, single } from './latency.ts';
 import { manyPools, neighbours } from './neighbours.ts';
+import { nodes } from './nodes.ts';
 import { planning } from './planning.ts';
 import { recovery } from './recovery.ts';
 import { manyReservations, returning } from './stable-addresses.ts';
@@ -31,6 +32,7 @@ const BENCHMARKS = {
   'many-pools': manyPools,
   idle,
   large,
+  nodes,
   cpem: againstCpem,
 };
 

@@ -28,8 +28,8 @@ export class Site extends Balanced {
   #failures: string[] = [];
   #firstAddresses = new Map<string, string>();
 
-  constructor(target: TargetType) {
-    super(1);
+  constructor(target: TargetType, seed = 1) {
+    super(seed);
     this.target = target;
   }
 
