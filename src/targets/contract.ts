@@ -30,7 +30,7 @@ export interface TargetType<Settings = unknown> {
   /** The annotations by which a Service asks this load balancer for particular addresses. */
   readonly addressAnnotations: readonly string[];
   readonly dialect: Dialect;
-  readonly discovery?: Discovery;
+  readonly discovery: Discovery;
   readonly poolObjects: PoolObjects;
   /** `addressAnnotations` are those of all load balancers, to be passed to `readService`. */
   create(settings: Settings, addressAnnotations: readonly string[]): Target;

@@ -2,6 +2,7 @@
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { burst } from './burst.ts';
+import { commands } from './commands.ts';
 import { againstCpem } from './cpem.ts';
 import { failover } from './failover.ts';
 import { idle, large, startUp } from './footprint.ts';
@@ -33,6 +34,7 @@ const BENCHMARKS = {
   idle,
   large,
   nodes,
+  commands,
   cpem: againstCpem,
 };
 

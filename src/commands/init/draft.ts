@@ -48,7 +48,7 @@ function starter({ type }: Draft): string[] {
     '    ranges: [] # FIRST-LAST or CIDRs of your network that nothing else uses, not even DHCP',
     '',
     'pools:',
-    `  - name: ${type.discovery?.firstPool ?? 'lan'}`,
+    `  - name: ${type.discovery.firstPool}`,
     '    provider: lan',
     `    remember: ${REMEMBER} # a deleted Service gets its address back if it returns this soon`,
   ];

@@ -123,7 +123,7 @@ async function findLoadBalancer(list: Survey['list'], request: InitRequest): Pro
   const survey: Survey = { workloads, list, isForNewCluster: request.reserve ?? false };
   const all = await Promise.all(
     typesMeant(request).map(async (type) =>
-      ((await type.discovery?.find(survey)) ?? []).map((install) => ({ ...install, type })),
+      (await type.discovery.find(survey)).map((install) => ({ ...install, type })),
     ),
   );
   const installs = all.flat().filter(({ target }) => (request.namespace ?? target.namespace) === target.namespace);

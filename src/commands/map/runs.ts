@@ -82,14 +82,15 @@ function ownedRanges({ observation, ledger = [] }: Input, { policies }: Plan): (
 
 /** Returns the function that cuts `all` into runs. What is not `usable` of it is excluded. */
 function divider(
-  { observation, ledger = [] }: Input,
+  { observation }: Input,
   plan: Plan,
   owned: readonly (readonly [Range, string])[],
 ): (all: RangeSet, usable: RangeSet) => Run[] {
   const holders = new Map<Address, string[]>();
   for (const service of observation.services) for (const each of service.held) append(holders, each, idOf(service));
   const awaited = new Map<Address, string[]>();
-  for (const { address, service } of gather(ledger, ({ remembered }) => remembered)) append(awaited, address, service);
+  for (const { address, service } of gather(plan.ledger, ({ remembered }) => remembered))
+    append(awaited, address, service);
 
   // Pools share most of their closures.
   const closed = new Map<Use | undefined, RangeSet[]>();
