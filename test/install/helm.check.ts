@@ -68,6 +68,16 @@ test.each([
   expect(pod.rightsIn(objects).some((right) => right.startsWith('patch services'))).toBe(isGranted);
 });
 
+test('the guard is that of the overlay, and is left out before Kubernetes 1.30 or on request', async () => {
+  const guardIn = (objects: Json[]) => objects.filter(({ kind }) => kind.startsWith('ValidatingAdmissionPolicy'));
+  const [policy, binding] = guardIn(await render({}));
+  const [shipped] = objectsIn(readFileSync(repositoryPath('manifests/metallb/guard.yaml'), 'utf8'));
+  expect(policy).toMatchObject({ metadata: { labels: shipped.metadata.labels }, spec: shipped.spec });
+  expect(binding.spec).toEqual({ policyName: policy.metadata.name, validationActions: ['Deny'] });
+  expect(guardIn(await render({ guard: { enabled: false } }))).toEqual([]);
+  expect(guardIn(objectsIn((await helm(['template', CHART, '--kube-version', 'v1.29.9-eks-1'])).stdout))).toEqual([]);
+});
+
 test('each switch adds one object, which selects the pods or holds the shipped file', async () => {
   const plain = await render({});
   const all = await render(SWITCHES);

@@ -69,8 +69,8 @@ describe.each(['metallb', 'kube-vip'] as const)('%s', (target) => {
     expect(await may('patch', 'configmaps/poolsync-ledger')).toBe(true);
     expect(await may('patch', 'services/web', 'default')).toBe(target === 'kube-vip');
     for (const request of [
-      'get nodes',
-      'list nodes',
+      'patch nodes',
+      'create pods',
       'get secrets/poolsync-credentials',
       'patch services/web/status',
       'update services/web/status',
