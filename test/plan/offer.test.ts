@@ -1,5 +1,5 @@
 // An address reaches the Service that it is meant for, and no other.
-import { beforeEach, describe, expect, test } from 'vitest';
+import { beforeEach, describe, expect, test, vi } from 'vitest';
 import { formatRange } from '../../src/addresses/range.ts';
 import { Site } from './site.ts';
 
@@ -52,6 +52,16 @@ describe.for(['metallb', 'kube-vip'] as const)('on %s', (target) => {
     await site.pass(300);
     expect(names('inner', 5).map((name) => site.addressOf(name))).toEqual(all(5, PUBLIC));
     expect(site.store.get('ipaddresspools', 'global')?.spec.serviceAllocation).toBeUndefined();
+  });
+
+  test('a pool that needs none of this is written once for each block', async () => {
+    await site.configure({}, LAN);
+    const write = vi.spyOn(site.audit, 'write');
+    for (const name of names('plain', 9)) await site.serve(name);
+    await site.remove('plain-1', 'plain-6');
+    await site.serve('later');
+    await site.pass(UNTIL_RELEASE);
+    expect(write.mock.calls.filter(([{ name }]) => name === 'global' || name === 'kubevip')).toHaveLength(3);
   });
 
   test('a kept address goes only to a Service that asks for it', async () => {
@@ -193,6 +203,22 @@ describe('on MetalLB', () => {
     site.outages.set('provider down', Infinity);
     expect(await site.serve('spiller', { namespace: 'inner' })).toBe('198.51.100.8');
     expect(reasons()).toContain('Spilled');
+  });
+
+  test('hand-written addresses of the other family call for no headroom', async () => {
+    site.putPool(['2001:db8::/120']);
+    await site.configure(INNER, LAN);
+    expect(site.blocks).toEqual({});
+  });
+
+  test('an address that a holder leaves does not go to a Service that waits for a failing provider', async () => {
+    await site.configure([{}, { ...INNER, provider: 'paid' }], LAN);
+    await burst(['first', 'second']);
+    site.outages.set('provider down', Infinity);
+    await site.serve('patient', { namespace: 'inner' });
+    await site.remove('first');
+    await site.pass(30);
+    expect([site.addressOf('patient'), await site.serve('third')]).toEqual([undefined, expect.stringMatching(PRIVATE)]);
   });
 
   test('a kept address stays out while a Service that names the full pool would take it', async () => {

@@ -17,7 +17,7 @@ import { type Balance, type Capacities, Capacity, type Reuse } from './capacity.
 
 export interface Supply extends Pick<Placement, 'entitled'> {
   /** Whether a pool has one behind it whose room poolsync cannot withhold. */
-  readonly leaks: (pool: string) => boolean;
+  readonly leaks: (pool: string, family: Family) => boolean;
   /** By pool. */
   readonly balances: ReadonlyMap<string, Readonly<Record<Family, Balance>>>;
   /** The pool in which each request would be served. */
@@ -128,7 +128,7 @@ const MIN_FREE_AGAINST_SPILLING = 4;
 /** minFree counts the cluster's primary family, and the other once a Service has asked for it. */
 function headroomOf(context: PlanContext, { pool, family, taken }: Capacity, leaks: Supply['leaks']): Headroom {
   const { offer, retire, isMinFreeDefault } = pool.policy;
-  const minFree = isMinFreeDefault && leaks(pool.name) ? MIN_FREE_AGAINST_SPILLING : pool.policy.minFree;
+  const minFree = isMinFreeDefault && leaks(pool.name, family) ? MIN_FREE_AGAINST_SPILLING : pool.policy.minFree;
   if (minFree === 0 || retire === true || !offer.families.includes(family)) return NO_HEADROOM;
   const inUse = (): number => {
     const { ranges } = new RangeSet(pool.object.entries).only(family);

@@ -14,19 +14,23 @@ import { closedIn, offerOf, rangesOn, withClosure } from './offer.ts';
 
 /** Nothing ends the condition `Spilled`, so it lasts as long as its Event. */
 const SPILLED_FOR_MS = 3_600_000;
+/** Longer than an order usually takes, so that ordinary growth costs the pool behind no edit. */
+const FENCE_AFTER_MS = 2000;
 
 /**
  * Tells whether a pool has one behind it with room that poolsync cannot withhold, such as hand-written entries. Headroom is
  * then all that can be done for it. Nor is it closed itself, or its own Services would spill.
  */
-export function leakFinder({ model }: PlanContext, { pools }: Inventory, demand: Demand): (pool: string) => boolean {
-  const hasOpenRoom = cached((name: string): boolean => {
-    const pool = pools.get(name);
-    const handWritten = new RangeSet(pool?.entries.handWritten);
-    const others = pool && canClose(model, pool) ? EVERYTHING.without(handWritten) : undefined;
-    return FAMILIES.some((family) => demand.free(name, family, others) > 0) || leaks(name);
-  });
-  const leaks = cached((name: string): boolean => model.ranking?.behind(name).some(hasOpenRoom) ?? false);
+export function leakFinder({ model }: PlanContext, { pools }: Inventory, demand: Demand): Growth['leaks'] {
+  const hasOpenRoom = cached((family: Family) =>
+    cached((name: string): boolean => {
+      const pool = pools.get(name);
+      const others =
+        pool && canClose(model, pool) ? EVERYTHING.without(new RangeSet(pool.entries.handWritten)) : undefined;
+      return demand.free(name, family, others) > 0 || leaks(name, family);
+    }),
+  );
+  const leaks: Growth['leaks'] = (name, family) => model.ranking?.behind(name).some(hasOpenRoom(family)) ?? false;
   return leaks;
 }
 
@@ -58,17 +62,17 @@ export function closeAgainstSpilling(
   reportSpilled(context, isShort);
   return mapPools(inventory, (pool) => {
     const isBehind = ahead.get(pool.name)?.some((name) => FAMILIES.some(isShort(name))) ?? false;
-    return isBehind && canClose(context.model, pool) && !growth.leaks(pool.name)
-      ? close(context, pool, live, growth)
-      : pool;
+    const families =
+      isBehind && canClose(context.model, pool) ? FAMILIES.filter((each) => !growth.leaks(pool.name, each)) : [];
+    return families.length > 0 ? close(context, pool, families, live, growth) : pool;
   });
 }
 
-function close(context: PlanContext, pool: Pool, live: LiveDemand, growth: Growth): Pool {
+function close(context: PlanContext, pool: Pool, families: readonly Family[], live: LiveDemand, growth: Growth): Pool {
   const { name, object, entries } = pool;
   const { demand, balances, placed, entitled } = growth;
   const ours = new RangeSet(rangesOn(offerOf(context, pool)));
-  const open = ours.without(closedIn(pool));
+  const open = new RangeSet(families.flatMap((family) => ours.only(family).ranges)).without(closedIn(pool));
   const owed = RangeSet.of(demand.readyFixed.flatMap(({ addresses }) => addresses));
   const idle = open.without(context.held).without(owed);
   const listed = new RangeSet(object.entries);
@@ -81,8 +85,10 @@ function close(context: PlanContext, pool: Pool, live: LiveDemand, growth: Growt
     .filter(({ service }) => (live.ready.get(service.uid) ?? name) === name);
   const owners = demand.readyFixed.flatMap(({ service, pool: where }) => (where === name ? service : []));
   const isAtRisk = spillers.length > 0 && own.length > 0;
-  // One that waits for a failing provider would also get any address that a holder leaves behind.
-  const needsFence = isAtRisk || spillers.some((request) => !placed.has(request));
+  // One that waits for a slow or failing provider would also get any address that a holder leaves behind.
+  const fenceAt = spillers.reduce((first, { service }) => Math.min(first, service.seenAt), Infinity) + FENCE_AFTER_MS;
+  context.decide.requeue(fenceAt);
+  const needsFence = isAtRisk || fenceAt <= context.now;
   const onlyFor = fenceFor(context, pool, {
     addresses: listed.with(ours.ranges),
     welcome: [...own, ...owners],
@@ -95,7 +101,7 @@ function close(context: PlanContext, pool: Pool, live: LiveDemand, growth: Growt
   const mustWait = isAtRisk && !isFenced && context.decide.waitUntil(waitingSince + ALLOCATOR_WAIT_MS);
 
   const candidates = [idle.without(idle.without(listed)), ...(mustWait ? [] : [idle.without(listed)])];
-  const offered = FAMILIES.flatMap((family) => {
+  const offered = families.flatMap((family) => {
     const handWrittenRoom = demand.free(name, family, EVERYTHING.without(new RangeSet(entries.handWritten)));
     const count = (balances.get(name)?.[family].taken ?? 0) - handWrittenRoom;
     return firstUsable(

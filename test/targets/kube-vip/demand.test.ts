@@ -133,7 +133,7 @@ describe('fixed addresses', () => {
       'range-default': '10.0.0.16-10.0.0.16,10.0.0.18-10.0.0.19',
     });
     // One that was held by request is remembered until its block goes.
-    const rest = fixed.spec?.externalIPs ? '10.0.0.16-10.0.0.19' : '10.0.0.16-10.0.0.16,10.0.0.18-10.0.0.19';
+    const rest = fixed.annotations ? '10.0.0.16-10.0.0.16,10.0.0.18-10.0.0.19' : '10.0.0.16-10.0.0.19';
     expect(fixture.remove(name).run().data()['range-default']).toBe(rest);
     expect(fixture.run(24 * HOUR).data()).toEqual({});
   });
