@@ -1,9 +1,10 @@
 // Runs the checks of `poolsync doctor`. What cannot be read skips the checks that need it, and the others go on.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { failed, type Finding, ok, skipped, warning } from '../../core/finding.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { resolvePolicies } from '../../plan/policies.ts';
 import type { CheckContext } from '../../targets/contract.ts';
-import { assess } from '../assessment/assessment.ts';
+import { assess, type Assessment } from '../assessment/assessment.ts';
 import { type ConfigAtHand, configAtHand } from '../assessment/config.ts';
 import { inspect, type Inspection, ledgerOf, listProviders, type Setup } from '../inspection.ts';
 import { controllerFinding, poolFindings, waitingFindings } from './conditions.ts';
@@ -24,6 +25,12 @@ export interface DoctorReport {
 /** These get findings from several places. "Nothing was found" holds only if none of them found anything. */
 const SHARED_CHECKS = new Set(['advertisements', 'cpem', 'gitops', 'ledger']);
 
+/** Long enough for a controller that writes a status every second to be seen at it. */
+const WATCH_MS = 1500;
+
+/** These hold the config's ranges and pools against the cluster's, so finding nothing means nothing without both. */
+const COMPARING_CHECKS = new Set(['api-server-address', 'cluster-addresses', 'gitops']);
+
 const NO_CLUSTER = new Unavailable(
   'Not checked: all that needs the cluster.',
   'Mend the connection, and run doctor again.',
@@ -40,7 +47,7 @@ export async function diagnose(setup: Setup, account: ServiceAccount | undefined
   const inspection = cluster instanceof Unavailable ? undefined : cluster;
   const [found, assessment] = await Promise.all([
     isConnected ? findWorkloads(client(), config.target.namespace) : { workloads: [], gaps: [] },
-    inspection && assess(client(), inspection, isStandIn),
+    inspection && assessOverTime(client(), inspection, isStandIn),
   ]);
   const isRunning = assessment?.controller.state === 'reporting' || assessment?.controller.state === 'silent';
 
@@ -59,7 +66,7 @@ export async function diagnose(setup: Setup, account: ServiceAccount | undefined
   return reportOf([
     configFinding(source.origin, atHand, isRunning),
     isConnected ? kubernetesVersion(version) : version,
-    ...groups.flat(),
+    ...groups.flat().map((each) => (isStandIn || !inspection ? unlessBlind(each, isStandIn) : each)),
     ...(assessment
       ? [
           controllerFinding(assessment, poolsyncIn(found, config.target.namespace)),
@@ -68,6 +75,32 @@ export async function diagnose(setup: Setup, account: ServiceAccount | undefined
         ]
       : []),
   ]);
+}
+
+/** A rival load balancer shows only to somebody who watches. A controller does, so doctor must only where none reports. */
+async function assessOverTime(client: KubeClient, inspection: Inspection, isStandIn: boolean): Promise<Assessment> {
+  const first = await assess(client, inspection, isStandIn);
+  const { state, changedAt } = first.controller;
+  const isWatched = state === 'reporting' || (state === 'unknown' && changedAt !== null);
+  if (isWatched || !first.observation.services.some(({ shown }) => shown)) return first;
+  inspection.cache.watch();
+  await sleep(WATCH_MS);
+  inspection.cache.stop();
+  const { services } = inspection.scope.config.target.observe(inspection.cache);
+  return services.some(({ contestedAt }) => contestedAt) ? assess(client, inspection, isStandIn) : first;
+}
+
+function unlessBlind(finding: Finding, lacksConfig: boolean): Finding {
+  if (finding.status !== 'ok' || !COMPARING_CHECKS.has(finding.check)) return finding;
+  return lacksConfig
+    ? skipped(finding.check, {
+        message: "Not checked: the controller's config is not at hand.",
+        fix: 'Pass it with --config.',
+      })
+    : skipped(finding.check, {
+        message: 'Not checked: the pools could not be read.',
+        fix: 'Mend that, and run doctor again.',
+      });
 }
 
 function configFinding(origin: string, { config, isStandIn, fault }: ConfigAtHand, isRunning: boolean): Finding {
