@@ -24,7 +24,7 @@ export interface Resource<T = unknown> extends Kind {
    * Makes the resource optional, and names the feature that wants it, in words that follow "poolsync cannot". If
    * RBAC forbids its list or its CRD is missing, it has no records and all else goes on.
    */
-  readonly wantedTo?: string;
+  readonly optionalFor?: string;
   /**
    * Reduces an object to the record that is kept. `previous` is the last record of the object with this UID.
    * A record that equals `previous` in all but a `resourceVersion` property is stored, but is no change.

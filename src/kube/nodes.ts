@@ -14,7 +14,7 @@ export const NODES: Resource<NodeRecord> = {
   apiVersion: 'v1',
   kind: 'Node',
   plural: 'nodes',
-  wantedTo: "keep Services off the Nodes' addresses",
+  optionalFor: "keep Services off the Nodes' addresses",
   isSlowToChange: true,
   read: ({ metadata, status }: V1Node) => ({
     name: metadata?.name ?? '',

@@ -8,12 +8,12 @@ export interface Permission {
   readonly namespace?: string;
   readonly name?: string;
   /** Set if `run` works without it: the feature that wants it, in words that follow "poolsync cannot". */
-  readonly wantedTo?: string;
+  readonly optionalFor?: string;
 }
 
 export function may(
   verbs: readonly string[],
-  { apiVersion, plural, wantedTo }: Kind & Pick<Resource, 'wantedTo'>,
+  { apiVersion, plural, optionalFor }: Kind & Pick<Resource, 'optionalFor'>,
   namespace?: string,
   name?: string,
 ): Permission[] {
@@ -25,6 +25,6 @@ export function may(
     resource: plural,
     namespace,
     name: verb === 'create' ? undefined : name,
-    wantedTo,
+    optionalFor,
   }));
 }

@@ -111,7 +111,7 @@ export class Watch {
   /** RBAC answers 403, and a missing CRD 404. */
   #isTolerated(error: unknown): error is KubeError {
     const isRefusal = error instanceof KubeError && (error.status === 403 || error.status === 404);
-    return isRefusal && this.#resource.wantedTo !== undefined;
+    return isRefusal && this.#resource.optionalFor !== undefined;
   }
 
   /** Lists again later, so that a right or a CRD that is added takes effect without a restart. */

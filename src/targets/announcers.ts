@@ -49,7 +49,7 @@ export function announcement(
 /** Each EndpointSlice's Service, as namespace/name, and whether it has a ready endpoint. */
 export const READINESS: Resource<{ readonly service: string; readonly isReady: boolean }> = {
   ...ENDPOINT_SLICE,
-  wantedTo: 'find Services that nothing announces',
+  optionalFor: 'find Services that nothing announces',
   read: ({ metadata, endpoints }: Partial<V1EndpointSlice>) => ({
     service: [metadata?.namespace, metadata?.labels?.['kubernetes.io/service-name']].join('/'),
     isReady: endpoints?.some(({ conditions }) => conditions?.ready !== false) ?? false,

@@ -23,7 +23,7 @@ export const API_SERVER: Resource<Address[]> = {
   ...ENDPOINT_SLICE,
   namespace: 'default',
   name: 'kubernetes',
-  wantedTo: "keep Services off the API server's address",
+  optionalFor: "keep Services off the API server's address",
   isSlowToChange: true,
   read: ({ endpoints }: Partial<V1EndpointSlice>) =>
     (endpoints ?? []).flatMap(({ addresses = [] }) => addresses.flatMap((text) => parseAddress(text) ?? [])),
@@ -32,7 +32,7 @@ export const API_SERVER: Resource<Address[]> = {
 // Only kube-system is believed: elsewhere, any team could claim addresses with a Pod of its own.
 const kubeVip = {
   namespace: 'kube-system',
-  wantedTo: "keep Services off kube-vip's control-plane address",
+  optionalFor: "keep Services off kube-vip's control-plane address",
   isSlowToChange: true,
 };
 const nonEmpty = (addresses: Address[]): Address[] | undefined => (addresses.length > 0 ? addresses : undefined);

@@ -67,11 +67,11 @@ export function guardManifest({ type, poolObjects }: TargetType): string {
   return objects.map((object) => stringify(object, { lineWidth: 110 })).join('---\n');
 }
 
-const wantedTo = 'see the guard against re-applied pools';
+const optionalFor = 'see the guard against re-applied pools';
 
 const POLICIES: Resource<{ name?: string; guards?: string }> = {
   ...POLICY,
-  wantedTo,
+  optionalFor,
   isSlowToChange: true,
   read: ({ metadata }) => ({ name: metadata?.name, guards: metadata?.labels?.[GUARDS] }),
 };
@@ -79,7 +79,7 @@ const POLICIES: Resource<{ name?: string; guards?: string }> = {
 /** Each record is the name of the policy that the binding enforces, if it does. */
 const BINDINGS: Resource<string | undefined> = {
   ...BINDING,
-  wantedTo,
+  optionalFor,
   isSlowToChange: true,
   read: ({ spec }: KubeObject & { spec?: { policyName?: string; validationActions?: string[] } }) =>
     spec?.validationActions?.includes('Deny') ? spec.policyName : undefined,

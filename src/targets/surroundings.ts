@@ -42,7 +42,7 @@ function otherPoolsOf({ type, poolObjects }: TargetType, target: Target): Resour
     where && {
       ...poolObjects.kind,
       ...where,
-      wantedTo: 'keep clear of the pools of another install',
+      optionalFor: 'keep clear of the pools of another install',
       isSlowToChange: true,
       read: (object: KubeObject) => {
         const { namespace = ownNamespace ?? '', annotations } = object.metadata ?? {};

@@ -270,11 +270,11 @@ describe('a write', () => {
 });
 
 describe('an optional resource', () => {
-  const wantedTo = 'do something new';
+  const optionalFor = 'do something new';
 
   test('without its CRD has no records, says why, and holds nothing up', async () => {
     const { client, maps, put } = await setup();
-    const absent = { apiVersion: 'example.com/v1', kind: 'Absent', plural: 'absents', wantedTo, read: () => 1 };
+    const absent = { apiVersion: 'example.com/v1', kind: 'Absent', plural: 'absents', optionalFor, read: () => 1 };
     const { cache, shows, troubles } = await load(client, [maps, absent]);
     cache.watch();
     await put('a');
@@ -287,7 +287,7 @@ describe('an optional resource', () => {
 
   test('follows its rights as they come and go, and is polled if it may only be listed', async () => {
     const { cluster, maps, put, grant } = await setup();
-    const optional = { ...maps, wantedTo };
+    const optional = { ...maps, optionalFor };
     await put('a');
     const { cache, shows } = await load(clientFor(cluster.writeKubeconfig(cluster.poolsyncToken)), [optional], {
       pollMs: 50,

@@ -40,7 +40,9 @@ export function checkLoadBalancer(target: Target, { workloads, gaps }: Workloads
 
 /** Looks for the CRDs through API discovery, which needs no permission. */
 async function checkCrds(client: KubeClient, { resources, type }: Target): Promise<Finding[]> {
-  const custom = resources.filter(({ apiVersion, wantedTo }) => apiVersion.includes('/') && wantedTo === undefined);
+  const custom = resources.filter(
+    ({ apiVersion, optionalFor }) => apiVersion.includes('/') && optionalFor === undefined,
+  );
   if (custom.length === 0) return [];
   const missing: string[] = [];
   for (const { apiVersion, plural, kind } of custom) {

@@ -106,7 +106,7 @@ async function review(
 ): Promise<Finding[]> {
   const path = `${REVIEWS}/${subject ? '' : 'self'}subjectaccessreviews`;
   const ask = (permission: Permission): Promise<{ status: { allowed: boolean } }> =>
-    client.post(path, { spec: { ...subject, resourceAttributes: { ...permission, wantedTo: undefined } } });
+    client.post(path, { spec: { ...subject, resourceAttributes: { ...permission, optionalFor: undefined } } });
   const answers = await attempt(Promise.all(permissions.map(ask)));
   if (answers instanceof Unavailable)
     return [skipped('rights', { message: `${who}: ${answers.message}`, fix: answers.fix })];
@@ -123,15 +123,15 @@ function permissionFindings(who: string, missing: readonly Permission[]): Findin
   const byObject = new Map<string, Permission[]>();
   for (const permission of missing) append(byObject, JSON.stringify({ ...permission, verb: '' }), permission);
   const findings = [...byObject.values()].map((permissions) => {
-    const { group, resource, namespace, name, wantedTo } = permissions[0] as Permission;
+    const { group, resource, namespace, name, optionalFor } = permissions[0] as Permission;
     const verbs = [...new Set(permissions.map(({ verb }) => verb))].join(', ');
     const what = [resource, name && `named ${name}`, namespace && `in ${namespace}`].filter(Boolean).join(' ');
     const rule = `{apiGroups: ["${group}"], resources: [${resource}], ${name ? `resourceNames: [${name}], ` : ''}verbs: [${verbs}]}`;
     const role = namespace ? `a Role in ${namespace}` : 'a ClusterRole';
     const [lack, fix] = [`${who} may not ${verbs} ${what}`, `Add ${rule} to ${role} that is bound to it.`];
-    if (wantedTo === undefined)
+    if (optionalFor === undefined)
       return failed('rights', `${lack}.`, `${fix}${resource === SERVICE.plural && verbs === 'patch' ? SHIPPED : ''}`);
-    return warning('rights', `${lack}, so poolsync cannot ${wantedTo}.`, fix);
+    return warning('rights', `${lack}, so poolsync cannot ${optionalFor}.`, fix);
   });
   return orElse(findings, 'rights', `${who} has every right that \`run\` needs.`);
 }

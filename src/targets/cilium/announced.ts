@@ -41,7 +41,7 @@ const L2_POLICIES: Resource<Rule[]> = {
   apiVersion: 'cilium.io/v2alpha1',
   kind: 'CiliumL2AnnouncementPolicy',
   plural: 'ciliuml2announcementpolicies',
-  wantedTo: WANTED_TO_FIND,
+  optionalFor: WANTED_TO_FIND,
   read: ({ spec }: L2Policy) =>
     spec?.loadBalancerIPs ? [{ loadBalancerClass: L2_CLASS, selector: spec.serviceSelector ?? {} }] : [],
 };
@@ -51,7 +51,7 @@ const BGP_ADVERTISEMENTS: Resource<Rule[]> = {
   apiVersion: 'cilium.io/v2',
   kind: 'CiliumBGPAdvertisement',
   plural: 'ciliumbgpadvertisements',
-  wantedTo: WANTED_TO_FIND,
+  optionalFor: WANTED_TO_FIND,
   read: ({ spec }: BgpAdvertisement) =>
     (spec?.advertisements ?? []).flatMap(({ advertisementType, selector, service }) => {
       if (advertisementType !== 'Service' || !selector || !service?.addresses?.includes('LoadBalancerIP')) return [];

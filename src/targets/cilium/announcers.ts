@@ -14,7 +14,7 @@ export function ciliumAnnouncers(namespace: string, services: Resource<CiliumSer
       kind: 'Lease',
       plural: 'leases',
       namespace,
-      wantedTo: TO_FOLLOW,
+      optionalFor: TO_FOLLOW,
       read: ({ metadata, spec }: V1Lease, previous) =>
         metadata?.name?.startsWith(PREFIX)
           ? announcement(metadata.name, spec?.holderIdentity, { metadata }, 'f:holderIdentity', previous)

@@ -20,7 +20,7 @@ export function scopeResource(namespace: string): Resource<Scope> {
     ...CONFIG_MAP,
     namespace,
     name: 'cilium-config',
-    wantedTo: 'tell which classes and families Cilium serves',
+    optionalFor: 'tell which classes and families Cilium serves',
     read: ({ data = {} }: V1ConfigMap) => ({
       classes: [
         ...((data['default-lb-service-ipam'] ?? 'lbipam') === 'lbipam' ? [''] : []),

@@ -65,7 +65,7 @@ function readAllocator(workload: Workload, container: V1Container): Allocator {
 export function allocatorResources(namespace: string): Resource<Allocator[]>[] {
   const resource: Resource<Allocator[]> = {
     ...DEPLOYMENT,
-    wantedTo: `see which ConfigMap ${NAME} reads`,
+    optionalFor: `see which ConfigMap ${NAME} reads`,
     read: (object) => allocatorsIn(readWorkload(object)),
   };
   return [

@@ -12,7 +12,7 @@ import type { KubeVipService } from './service.ts';
 /** The UID of each Service on which a daemon has left its mark: the status, or the name of its node. */
 const TAKEN_UP: Resource<string | undefined> = {
   ...SERVICE,
-  wantedTo: WANTED_TO_FIND,
+  optionalFor: WANTED_TO_FIND,
   read: ({ metadata, status }: V1Service) =>
     status?.loadBalancer?.ingress?.length || metadata?.annotations?.['kube-vip.io/vipHost'] ? metadata?.uid : undefined,
 };

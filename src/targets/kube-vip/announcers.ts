@@ -10,7 +10,7 @@ const LONGEST_NODE_NAME = 253;
 
 const resource: Resource<Announcement | null> = {
   ...SERVICE,
-  wantedTo: TO_FOLLOW,
+  optionalFor: TO_FOLLOW,
   read({ metadata, spec }: V1Service, previous) {
     const host = metadata?.annotations?.[VIP_HOST];
     if (!host || host.length > LONGEST_NODE_NAME || spec?.type !== 'LoadBalancer') return null;

@@ -22,12 +22,12 @@ interface ServiceStatus extends KubeObject {
 export function announcementResource(
   protocol: Protocol,
   namespace: string,
-  wantedTo: string,
+  optionalFor: string,
 ): Resource<Announcement | null> {
   return {
     ...STATUS_KINDS[protocol],
     namespace,
-    wantedTo,
+    optionalFor,
     read({ metadata, status }: ServiceStatus, previous) {
       const labels = metadata?.labels ?? {};
       const service = [

@@ -70,12 +70,12 @@ export function speakerResources(
   namespace: string,
   configuredMode: BgpMode | undefined,
 ): { resources: Resource[]; read(view: ClusterView): Speakers } {
-  const optional = <T>(kind: string, plural: string, wantedTo: string, read: Resource<T>['read']): Resource<T> => ({
+  const optional = <T>(kind: string, plural: string, optionalFor: string, read: Resource<T>['read']): Resource<T> => ({
     apiVersion,
     kind,
     plural,
     namespace,
-    wantedTo,
+    optionalFor,
     read,
   });
   const daemonSets = {
@@ -94,7 +94,10 @@ export function speakerResources(
     const ifReadable = <T>(resource: Resource<T>): readonly T[] | undefined =>
       view.whyUnreadable?.(resource) === undefined ? view.records(resource) : undefined;
     const sets = view.records(daemonSets).filter((each) => each !== null);
-    const verdicts = ofLiveSpeakers(view.records(states).filter((each) => each !== 'controller'), view);
+    const verdicts = ofLiveSpeakers(
+      view.records(states).filter((each) => each !== 'controller'),
+      view,
+    );
     const echoing = view.records(profiles).flatMap(({ name, isEcho }) => (isEcho ? [name] : []));
     const mode = configuredMode ?? modeOf(sets);
     return {

@@ -38,7 +38,7 @@ export function notesResource(namespace: string): Resource<Notes> {
     ...CONFIG_MAP,
     namespace,
     name: UNDONE_NAME,
-    wantedTo: WANTED_TO_UNDO,
+    optionalFor: WANTED_TO_UNDO,
     read: ({ data = {} }: KubeObject & { data?: Record<string, string> }) => ({
       exists: true,
       byPool: new Map(
