@@ -113,7 +113,7 @@ async function list(
   );
 }
 
-function ifAllowed<T>(request: Promise<T>): Promise<T | undefined> {
+export function ifAllowed<T>(request: Promise<T>): Promise<T | undefined> {
   return request.catch((error: unknown) => {
     if (error instanceof KubeError && error.status === 403) return undefined;
     throw error;

@@ -2,12 +2,11 @@
 import type { V1ConfigMap } from '@kubernetes/client-node';
 import { readFile } from 'node:fs/promises';
 import { basename } from 'node:path';
-import { UsageError } from '../core/errors.ts';
 import { type KubeClient, pathOf } from '../kube/client.ts';
-import { CONFIG_MAP, KubeError, OUR_LABEL } from '../kube/cluster.ts';
+import { CONFIG_MAP, OUR_LABEL } from '../kube/cluster.ts';
 import { SERVICE_ACCOUNT } from '../kube/kubeconfig.ts';
 import type { Config } from './config.ts';
-import { usualNamespaces } from './installed.ts';
+import { ifAllowed, usualNamespaces } from './installed.ts';
 import type { ConfigSource } from './source.ts';
 
 export const LAST_GOOD_NAME = 'poolsync-last-good-config';
@@ -22,25 +21,21 @@ export async function keepAsLastGood(client: KubeClient, source: ConfigSource, c
     await client.write({ ...at, verb: 'merge', body: { data } });
 }
 
-/** Undefined unless a copy was kept from a source of this name, and can still be used. */
-export async function findLastGood(client: KubeClient, source: ConfigSource): Promise<Config | undefined> {
-  for (const namespace of await likelyNamespaces(source)) {
-    const stored = await client.get<V1ConfigMap>(pathOf(CONFIG_MAP, namespace, LAST_GOOD_NAME)).catch(unlessForbidden);
+/** Undefined unless a copy was kept from a source of this name. Rejects if that can no longer be used. */
+export async function findLastGood(client: () => KubeClient, source: ConfigSource): Promise<Config | undefined> {
+  const text = await source.read().catch(() => '');
+  for (const namespace of source.isImplied ? [] : await likelyNamespaces(source, text)) {
+    const stored = await ifAllowed(client().get<V1ConfigMap>(pathOf(CONFIG_MAP, namespace, LAST_GOOD_NAME)));
     if (stored?.data?.origin !== originOf(source)) continue;
-    try {
-      const config = source.parse(stored.data.document ?? '');
-      source.requireProviders(config);
-      if (config.target.namespace === namespace) return config;
-    } catch (error) {
-      if (!(error instanceof UsageError)) throw error;
-    }
+    const config = source.parse(stored.data.document ?? '');
+    source.requireProviders(config);
+    if (config.target.namespace === namespace) return config;
   }
   return undefined;
 }
 
 /** The config that would name the namespace may be unreadable. No other is searched: a team could plant a copy in its own. */
-async function likelyNamespaces(source: ConfigSource): Promise<Set<string>> {
-  const text = await source.read().catch(() => '');
+async function likelyNamespaces(source: ConfigSource, text: string): Promise<Set<string>> {
   const targetSection = text.split(/\btarget\W?:/)[1]?.split(/\b(?:providers|pools)\W?:/)[0] ?? '';
   const namespaces = [
     (await readFile(`${SERVICE_ACCOUNT}/namespace`, 'utf8').catch(() => '')).trim(),
@@ -54,9 +49,4 @@ async function likelyNamespaces(source: ConfigSource): Promise<Set<string>> {
 /** A file goes by its name, since an upgrade may mount it elsewhere. */
 function originOf({ origin }: ConfigSource): string {
   return origin.startsWith('configmap:') ? origin : basename(origin);
-}
-
-function unlessForbidden(error: unknown): undefined {
-  if (error instanceof KubeError && error.status === 403) return undefined;
-  throw error;
 }

@@ -10,28 +10,29 @@ export class ConfigInForce {
   fault: Cause | undefined;
   readonly #source: ConfigSource;
   readonly #tryOut: (edited: Config) => Promise<void>;
+  readonly #recall: () => Promise<Config | undefined>;
   /** It has no text while it is the one that an earlier process left. */
   #good: { text?: string; config: Config } | undefined;
   /** Parsing the same text again would give the same. A missing credential or right may turn up at any time, though. */
   #parsed: { text: string; result: Promise<Config> } | undefined;
 
-  /** `tryOut` rejects with a UsageError if no controller could start under a config that reads well. */
-  constructor(source: ConfigSource, tryOut: (edited: Config) => Promise<void>) {
+  /**
+   * `tryOut` rejects with a UsageError if no controller could start under a config that reads well. `recall` gives the
+   * config that an earlier process had in force: what the source says at the start counts as an edit of that.
+   */
+  constructor(
+    source: ConfigSource,
+    tryOut: (edited: Config) => Promise<void>,
+    recall: () => Promise<Config | undefined>,
+  ) {
     this.#source = source;
     this.#tryOut = tryOut;
-  }
-
-  get hasBeenGood(): boolean {
-    return this.#good !== undefined;
-  }
-
-  /** For the start: what the source says now is an edit of the config that an earlier process had in force. */
-  resumeFrom(config: Config | undefined): void {
-    this.#good = config && { config };
+    this.#recall = recall;
   }
 
   /** Reads the source again. Resolves to the same object until a good edit replaces it. Rejects only if none was ever good. */
   async refresh(): Promise<Config> {
+    this.#good ??= await this.#recall().then((config) => config && { config });
     try {
       const text = await this.#source.read();
       if (text !== this.#good?.text) this.#good = { text, config: await this.#check(text) };

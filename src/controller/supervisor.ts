@@ -51,6 +51,7 @@ class Supervisor {
   readonly #parts: SupervisorParts;
   readonly #metrics = new Metrics();
   readonly #config: ConfigInForce;
+  readonly #usesLastGood: boolean;
   readonly #sentOrders = new SentOrders();
   #controller: Controller | undefined;
   #hasReloaded = false;
@@ -60,7 +61,13 @@ class Supervisor {
 
   constructor(parts: SupervisorParts) {
     this.#parts = parts;
-    this.#config = new ConfigInForce(parts.source, (edited) => this.#tryOut(edited));
+    const { client, source, options } = parts;
+    // A single run or a trial is about the config as it is written.
+    this.#usesLastGood = !options.once && !options.dryRun;
+    // With no cluster to ask, a mistake in the config is the better news. The controller gives the other next.
+    const recall = async (): Promise<Config | undefined> =>
+      this.#usesLastGood ? findLastGood(client, source).catch(() => undefined) : undefined;
+    this.#config = new ConfigInForce(source, (edited) => this.#tryOut(edited), recall);
   }
 
   /** Resolves to the exit code. */
@@ -85,7 +92,7 @@ class Supervisor {
   /** Runs one controller under the config as it is now. Resolves to whether all went well. */
   async #runUntilConfigChanges(stop: AbortSignal): Promise<boolean> {
     const { client, options, log } = this.#parts;
-    const config = await this.#startingConfig();
+    const config = await this.#config.refresh();
     if (this.#lastError === undefined && this.#config.fault)
       log.error(`not acting on this edit: ${textOf(this.#config.fault)}`);
     const current = new AbortController();
@@ -109,28 +116,9 @@ class Supervisor {
     }
   }
 
-  /** A single run or a trial is about the config as it is written, so only a lasting controller goes by an earlier one. */
-  get #usesLastGood(): boolean {
-    const { options, source } = this.#parts;
-    return !options.once && !options.dryRun && !source.isImplied;
-  }
-
-  async #startingConfig(): Promise<Config> {
-    const { client, source } = this.#parts;
-    try {
-      // Only a read tells where a config that no flag names is installed.
-      if (source.isImplied) await source.read();
-      if (this.#usesLastGood && !this.#config.hasBeenGood)
-        this.#config.resumeFrom(await findLastGood(client(), source));
-    } catch {
-      // A mistake in the config is worth more than the news that there is no cluster, which the controller gives next.
-    }
-    return this.#config.refresh();
-  }
-
   async #keepAsLastGood(config: Config, signal: AbortSignal): Promise<void> {
     const { client, source, log } = this.#parts;
-    for (let tries = 1; this.#usesLastGood; tries++) {
+    for (let tries = 1; this.#usesLastGood && !source.isImplied; tries++) {
       try {
         await keepAsLastGood(client(), source, config);
         return;
