@@ -43,7 +43,7 @@ export function generateCase(seed: number) {
       kind: kind as PoolCase['kind'],
       ranges: index === 0 && random(3) === 0 ? undefined : pick([ipv4], [ipv4, ipv6], [ipv4, ipv6]),
       handWritten: kind === 'declared' ? [] : blocks,
-      spec: { serviceSelector, allowFirstLastIPs: kind === 'declared' ? undefined : pick('Yes', 'No') },
+      spec: { serviceSelector, ...(kind !== 'declared' && { allowFirstLastIPs: pick('Yes', 'No') }) },
       blockSize: pick(1, 2, 4),
       maxAddresses: pick(4, 64, 64, 64),
     };
@@ -109,3 +109,7 @@ export const annotationsFor = ({ kind, name, blockSize, maxAddresses }: PoolCase
         'poolsync.io/max-addresses': String(maxAddresses),
       }
     : undefined;
+
+export const isManaged = ({ pools }: Case, pool: string) =>
+  pools.find(({ name }) => name === pool)!.kind !== 'unmanaged';
+export const RELEASE_AT_ONCE = { 'poolsync.io/release-after': '0s' };

@@ -1,5 +1,6 @@
 // What must hold of a generated cluster on Cilium. It goes by the objects alone, and shares no code with poolsync.
 import {
+  endsIn0Or255,
   familyOf,
   formatAddress,
   parseAddress,
@@ -24,6 +25,11 @@ export interface State {
   pools: Json[];
   /** By pool: the CIDR of each block in the ledger. */
   blocks: Map<string, Span[]>;
+}
+
+export function blocksIn(records: Json[]) {
+  const cidrsOf = (blocks: Json[] = []): Span[] => blocks.flatMap(({ cidr = '' }) => parseCidr(cidr) ?? []);
+  return new Map<string, Span[]>(records.map(({ name, blocks }) => [name, cidrsOf(blocks)]));
 }
 
 export const heldBy = ({ status }: Json): bigint[] =>
@@ -54,6 +60,10 @@ export function outstanding({ pools }: Case, state: State, explained: Set<string
       const holders = state.services.filter((other) => isFixed && heldBy(other).includes(wanted));
       if (holders.some((holder) => !areCompatible(holder, service))) return false;
       return managed.some((pool) => {
+        // A fixed address stays out of a pool in which a Service that has no room would take it.
+        const isRival = (other: Json) =>
+          isResponsibleFor(other) && poolSelects(pool, other) && missingOf(other).includes(family);
+        if (isFixed && state.services.some(isRival)) return false;
         const ranges = pool.ranges?.map((text) => parseCidr(text)!);
         const ordered = orderedFor(state, pool, family);
         if (isFixed)
@@ -69,10 +79,11 @@ export function outstanding({ pools }: Case, state: State, explained: Set<string
 }
 
 export function overbought({ pools }: Case, state: State) {
-  const held = new Set(state.services.flatMap(heldBy));
+  const held = new Set(state.services.flatMap((service) => [...heldBy(service), ...requestedBy(service)]));
   return pools.flatMap((pool) =>
     ['IPv4', 'IPv6'].flatMap((family) => {
-      const spare = orderedFor(state, pool, family).filter((address) => !held.has(address)).length;
+      const usable = orderedFor(state, pool, family).filter((address) => !pool.ranges || !endsIn0Or255(address));
+      const spare = usable.filter((address) => !held.has(address)).length;
       return spare < pool.blockSize
         ? []
         : `${pool.name} has ${spare} spare of ${family}, with blockSize ${pool.blockSize}`;
@@ -80,9 +91,11 @@ export function overbought({ pools }: Case, state: State) {
   );
 }
 
-export function idleBlocks({ services, blocks }: State) {
+export function idleBlocks({ services, pools, blocks }: State) {
   const used = services.flatMap((service) => [...heldBy(service), ...requestedBy(service)]);
-  const idle = [...blocks.values()].flat().filter((block) => !used.some((address) => within([block], address)));
+  const idle = pools
+    .flatMap(({ metadata }) => blocks.get(metadata.name) ?? [])
+    .filter((block) => !used.some((address) => within([block], address)));
   return idle.map(({ first }) => `the idle block at ${formatAddress(first)} is kept`);
 }
 
@@ -97,7 +110,7 @@ export function badEdit(pool: Json, before: Json) {
 }
 
 /** Why Cilium may move this holder of its own accord. e2e/cilium.full.test.ts shows each of these without poolsync. */
-export function whyUnsettled(service: Json, { services, pools }: State, isRestart: boolean) {
+function whyUnsettled(service: Json, { services, pools }: State, isRestart: boolean) {
   const isStray = (holder: Json) =>
     heldBy(holder).some((address) =>
       pools.some((pool) => within(entriesOf(pool), address) && !poolSelects(pool, holder)),
@@ -121,11 +134,78 @@ export function summaryOf(services: Json[]) {
   return `${satisfied.length} satisfied, ${held.length} given, ${new Set(held).size} distinct`;
 }
 
-/** What the stand-in makes of this state when it starts, in many orders. */
-export function standInOutcomes({ services, pools }: State) {
-  const outcomes = Array.from({ length: 300 }, (_, seed) => {
+/** Whether the stand-in, started on this state, comes to this outcome in any of many orders. */
+export function standInCanReach({ services, pools }: State, outcome: string) {
+  return Array.from({ length: 500 }).some((_, seed) => {
     const patches = new Map(new LbIpam(seed).allocate(services, pools).map(({ service, patch }) => [service, patch]));
-    return summaryOf(services.map((service) => patched(service, patches.get(service) ?? {})));
+    return summaryOf(services.map((service) => patched(service, patches.get(service) ?? {}))) === outcome;
   });
-  return new Set(outcomes);
+}
+
+/** Follows every change of a Service's addresses. */
+export class Moves {
+  readonly faults: string[] = [];
+  /** What is no fault of poolsync's, but leaves an address behind, so that spare ones can no longer be counted. */
+  readonly excused: string[] = [];
+  #restart: { state: State; losses: [Json, bigint][] } | undefined;
+  readonly #holders = new Map<bigint, Set<string>>();
+
+  note(service: Json, before: Json, state: State) {
+    const [had, has] = [heldBy(before), heldBy(service)];
+    for (const address of had.filter((each) => !has.includes(each))) {
+      if (this.#restart) this.#restart.losses.push([before, address]);
+      else this.#judge(before, address, whyUnsettled(before, state, false));
+    }
+    for (const address of has.filter((each) => !had.includes(each)))
+      this.#holders.set(address, (this.#holders.get(address) ?? new Set<string>()).add(service.metadata.uid));
+  }
+
+  beginRestart(state: State) {
+    this.#restart = { state, losses: [] };
+    this.#holders.clear();
+  }
+
+  endRestart() {
+    const { state, losses } = this.#restart!;
+    this.#restart = undefined;
+    const excuseOf = ({ metadata }: Json) =>
+      whyUnsettled(
+        state.services.find((each) => each.metadata.uid === metadata.uid),
+        state,
+        true,
+      );
+    const hasCause = losses.some(([service]) => excuseOf(service));
+    for (const [service, address] of losses) {
+      const isDisplaced =
+        hasCause &&
+        losses.some(
+          ([other]) =>
+            other.metadata.uid !== service.metadata.uid && this.#holders.get(address)?.has(other.metadata.uid),
+        );
+      this.#judge(
+        service,
+        address,
+        excuseOf(service) ?? (isDisplaced ? 'displaced at a restart by one that Cilium moved' : undefined),
+      );
+    }
+  }
+
+  #judge({ metadata }: Json, address: bigint, excuse: string | undefined) {
+    if (excuse) this.excused.push(excuse);
+    else this.faults.push(`the settled ${metadata.name} lost ${formatAddress(address)}`);
+  }
+}
+
+/** Addresses that were ordered for a Service's request, and that one which came in that instant took. */
+export function snatched({ services, blocks }: State) {
+  const claimed = [...blocks.values()].flat().flatMap(({ first, last }) => (first === last ? first : []));
+  const isTakenByChance = (address: bigint, owner: Json) =>
+    services.some(
+      (other) => heldBy(other).includes(address) && requestedBy(other).length === 0 && !areCompatible(other, owner),
+    );
+  return claimed.filter((address) =>
+    services.some(
+      (owner) => isResponsibleFor(owner) && requestedBy(owner).includes(address) && isTakenByChance(address, owner),
+    ),
+  );
 }

@@ -1,47 +1,42 @@
 // Runs generated clusters through the built poolsync and Cilium's LB-IPAM, or its stand-in. docs/cilium.md gives the method.
-import { parseCidr, formatAddress, type Span } from '../support/allocators/addresses.ts';
+import { isResponsibleFor } from '../support/allocators/cilium-rules.ts';
 import type { Json } from '../support/api.ts';
 import { CILIUM_POOLS } from '../support/cilium-crds.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { startEquinixMetal } from '../support/providers/equinix-metal.ts';
 import { eventually, sleep } from '../support/wait.ts';
-import { annotationsFor, type Case, configFor, generateCase, NAMESPACES } from './cilium-case.ts';
+import {
+  annotationsFor,
+  type Case,
+  configFor,
+  generateCase,
+  isManaged,
+  NAMESPACES,
+  RELEASE_AT_ONCE,
+} from './cilium-case.ts';
 import * as oracle from './cilium-oracle.ts';
 
 /** Longer than poolsync holds a fixed address back from its rivals. */
 const SETTLE_MS = 30_000;
 const QUIET_MS = 300;
-/** A Service that got its address this recently may have landed in the instant of a withdrawal. */
-const INSTANT_MS = 1000;
 
 /** Mirrors the cluster, and notes whatever must never happen. */
-async function startRecorder({ api, namespace }: Cluster, note: (what: string) => void) {
+async function startRecorder({ api, namespace }: Cluster) {
   const faults: string[] = [];
   const explained = new Set<string>();
-  const changedAt = { any: 0, byService: new Map<string, number>() };
-  /** By UID: why Cilium may move it, as of the allocator's last stop. */
-  const excuses = new Map<string, string | undefined>();
-  let ownMoves = 0;
+  const moves = new oracle.Moves();
+  let changedAt = 0;
   const watch = (path: string, onChange: (current: Json, previous: Json) => unknown) =>
     api.watch(path, (current, previous) => {
-      changedAt.any = Date.now();
+      changedAt = Date.now();
       if (current) onChange(current, previous);
     });
 
-  function noteMoves(service: Json, before: Json = service) {
-    const { name, uid } = service.metadata;
-    const lost = oracle.heldBy(before).filter((address) => !oracle.heldBy(service).includes(address));
-    if (lost.length > 0) {
-      const excuse = excuses.get(uid) ?? oracle.whyUnsettled(before, state(), false);
-      const isNew = Date.now() - (changedAt.byService.get(uid) ?? 0) < INSTANT_MS;
-      if (excuse) note(`moved by Cilium: ${excuse}`);
-      else faults.push(`${isNew ? 'the new' : 'the settled'} ${name} lost ${lost.map(formatAddress)}`);
-      ownMoves++;
-    }
-    if (oracle.heldBy(service).length > oracle.heldBy(before).length) changedAt.byService.set(uid, Date.now());
-  }
   const watches = await Promise.all([
-    watch('/api/v1/services?fieldSelector=metadata.namespace!=default', noteMoves),
+    watch(
+      '/api/v1/services?fieldSelector=metadata.namespace!=default',
+      (service, before) => before && moves.note(service, before, state()),
+    ),
     watch(CILIUM_POOLS, (pool, before) => faults.push(...oracle.badEdit(pool, before))),
     watch(`/api/v1/namespaces/${namespace}/configmaps?fieldSelector=metadata.name=poolsync-ledger`, () => {}),
     watch('/api/v1/events?fieldSelector=source=poolsync,type=Warning', (event) =>
@@ -51,24 +46,22 @@ async function startRecorder({ api, namespace }: Cluster, note: (what: string) =
   function state(): oracle.State {
     const [services, pools, ledgers] = watches.map(({ objects }) => [...objects.values()]) as [Json[], Json[], Json[]];
     const records: Json[] = ledgers.flatMap(({ data }) => JSON.parse(data['ledger.json']).pools);
-    const cidrsOf = (blocks: Json[] = []): Span[] => blocks.flatMap(({ cidr = '' }) => parseCidr(cidr) ?? []);
-    return { services, pools, blocks: new Map(records.map(({ name, blocks }) => [name, cidrsOf(blocks)])) };
+    return { services, pools, blocks: oracle.blocksIn(records) };
   }
   return {
     faults,
     explained,
-    excuses,
+    moves,
     state,
-    hasMoves: () => ownMoves > 0,
-    quietMs: () => Date.now() - changedAt.any,
+    quietMs: () => Date.now() - changedAt,
     stop: () => watches.forEach((each) => each.stop()),
   };
 }
 
 /** Resolves to what went wrong. */
 async function play(generated: Case, cluster: Cluster, note: (what: string) => void) {
-  const [recorder, metal] = await Promise.all([startRecorder(cluster, note), startEquinixMetal()]);
-  const { faults, state } = recorder;
+  const [recorder, metal] = await Promise.all([startRecorder(cluster), startEquinixMetal()]);
+  const { faults, moves, state } = recorder;
   const { pools, waves, leaving } = generated;
   let expected = 0;
   async function arrive(wave: number) {
@@ -81,10 +74,17 @@ async function play(generated: Case, cluster: Cluster, note: (what: string) => v
     while (left().length > 0 && Date.now() < deadline) await sleep(40);
     if (Date.now() >= deadline) faults.push(...left());
   }
-  /** A Service that Cilium moves leaves an address behind, which is no fault of the order. */
+  const hasStarted = () =>
+    state().pools.length === 0 ||
+    state()
+      .services.filter(isResponsibleFor)
+      .every(({ status }) => status.conditions);
   function checkSpare() {
-    note(recorder.hasMoves() ? 'counts of spare addresses skipped after such a move' : 'counts of spare addresses');
-    if (!recorder.hasMoves()) faults.push(...oracle.overbought(generated, state()));
+    const overbought = oracle.overbought(generated, state());
+    if (overbought.length === 0) note('counts with less than a block to spare');
+    else if (moves.excused.length > 0) note('counts with more, after Cilium moved a Service');
+    else if (oracle.snatched(state()).length > 0) note('counts with more, after a newcomer took a fixed address');
+    else faults.push(...overbought);
   }
 
   for (const pool of pools.filter(({ kind }) => kind !== 'declared')) {
@@ -110,38 +110,30 @@ async function play(generated: Case, cluster: Cluster, note: (what: string) => v
     await sleep(100);
     await settle(() => []);
     const stopped = state();
-    for (const each of stopped.services)
-      recorder.excuses.set(each.metadata.uid, oracle.whyUnsettled(each, stopped, true));
-    const outcomes = oracle.standInOutcomes(stopped);
+    moves.beginRestart(stopped);
     await cluster.allocator.start();
+    const reachable = new Map<string, boolean>();
     await settle(() => {
       const outcome = oracle.summaryOf(state().services);
-      return outcomes.has(outcome)
-        ? []
-        : [`the allocator came to ${outcome}, and the stand-in to ${[...outcomes].join(' or ')}`];
+      if (!reachable.has(outcome)) reachable.set(outcome, oracle.standInCanReach(stopped, outcome));
+      if (!reachable.get(outcome)) return [`the stand-in never comes to ${outcome}`];
+      return hasStarted() ? [] : ['the allocator has not looked at the new Services'];
     });
     process.kill(poolsync.pid, 'SIGCONT');
     await settle();
-    recorder.excuses.clear();
+    moves.endRestart();
     checkSpare();
 
     for (const { namespace, name } of leaving) await cluster.deleteService(`${namespace}/${name}`);
     expected -= leaving.length;
     await settle();
-    for (const { metadata } of state().pools) {
-      if (pools.find(({ name }) => name === metadata.name)!.kind === 'unmanaged') continue;
-      await cluster.patchPool(metadata.name, { metadata: { annotations: { 'poolsync.io/release-after': '0s' } } });
-    }
-    await settle(() =>
-      oracle.idleBlocks({
-        ...state(),
-        blocks: new Map(
-          [...state().blocks].filter(([name]) => state().pools.some(({ metadata }) => metadata.name === name)),
-        ),
-      }),
-    );
+    for (const { metadata } of state().pools.filter(({ metadata }) => isManaged(generated, metadata.name)))
+      await cluster.patchPool(metadata.name, { metadata: { annotations: RELEASE_AT_ONCE } });
+    await settle(() => oracle.idleBlocks(state()));
     await arrive(3);
     await settle();
+    faults.push(...moves.faults);
+    for (const excuse of moves.excused) note(`moved by Cilium: ${excuse}`);
     return faults.length > 0 ? [...faults, ...poolsync.logs.map(({ msg }) => `  ${msg}`)] : [];
   } finally {
     await Promise.all([poolsync.kill(), metal.stop()]);
@@ -170,6 +162,8 @@ export async function runCases({ cases, seed }: { cases: number; seed: number })
         failed.push(each);
         console.error(`seed ${each}: ${faults.join('\n')}`);
       }
+      if ((each - seed + 1) % 10 === 0)
+        console.error(`${each - seed + 1} done, ${failed.length} failed: ${JSON.stringify(counts)}`);
       await clear(cluster);
     }
   } finally {

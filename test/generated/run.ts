@@ -1,7 +1,7 @@
 // npm run test:generated -- --target metallb [--cases 300] [--seed 1]
 import { parseArgs } from 'node:util';
 
-const TARGETS = ['metallb', 'metallb-in-memory', 'kube-vip', 'cilium'];
+const TARGETS = ['metallb', 'metallb-in-memory', 'kube-vip', 'cilium', 'cilium-in-memory'];
 
 const { values } = parseArgs({
   options: {

@@ -52,6 +52,12 @@ export abstract class Balanced extends Stage {
     return texts.filter(Boolean).map(parseAddress);
   }
 
+  /** Only Cilium's remembers what it has given. */
+  restartAllocator() {
+    this.#lbIpam = new LbIpam(this.random(1000));
+    this.allocateIn(1);
+  }
+
   allocateIn(ms: number) {
     if (this.clock.now + ms >= this.#allocationAt) return;
     this.#cancelAllocation?.();

@@ -20,7 +20,7 @@ const START_OF_LARGE = 256n;
  */
 export function editEntries(
   live: readonly Entry[],
-  { entries, written }: Pick<Publication, 'entries' | 'written'>,
+  { entries, written, last = [] }: Pick<Publication, 'entries' | 'written' | 'last'>,
   shown: () => RangeSet,
 ): Entry[] {
   const desired = new RangeSet(entries);
@@ -28,13 +28,18 @@ export function editEntries(
     ({ range }) => !range || !written.covers(range) || desired.covers(range) || shown().overlaps(range),
   );
   const present = new RangeSet([...usableIn(edited), ...edited.flatMap(({ ends }) => ends)]);
-  for (const missing of withoutRepeats(entries).flatMap((entry) => present.outside(entry))) {
+  const tail = new RangeSet(last);
+  const absent = withoutRepeats(entries).flatMap((entry) => present.outside(entry));
+  for (const missing of [
+    ...absent.flatMap((each) => tail.outside(each)),
+    ...absent.flatMap((each) => tail.inside(each)),
+  ]) {
     const cutUpTo = sizeOf(missing) > LARGEST_CUT_UP ? missing.first + START_OF_LARGE - 1n : missing.last;
     for (let first = missing.first; first <= missing.last;) {
       const end = first > cutUpTo ? missing.last : endOfEntry(first, edited.length);
-      const last = end === undefined || end > missing.last ? missing.last : end;
-      edited.push(entryFor({ first, last }));
-      first = last + 1n;
+      const range = { first, last: end === undefined || end > missing.last ? missing.last : end };
+      edited.push(entryFor(range));
+      first = range.last + 1n;
     }
   }
   return edited;

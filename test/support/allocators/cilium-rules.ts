@@ -130,7 +130,7 @@ export class LbIpam {
     const edited = pools.filter(({ metadata, spec }) => !isDeepStrictEqual(before.get(metadata.name)?.spec, spec));
     if (edited.length === 0 && before.size === pools.length) return;
     this.#entries = this.#entries.filter(({ pool }) => this.#pools.has(pool));
-    for (const { metadata, spec } of edited) {
+    for (const { metadata, spec } of shuffled(edited, this.#random)) {
       const spans: (Span | undefined)[] = (spec.blocks ?? []).map(parseBlock);
       const readable = spans.slice(0, spans.includes(undefined) ? spans.indexOf(undefined) : undefined) as Span[];
       if (readable.length < spans.length && before.has(metadata.name)) continue;
