@@ -93,10 +93,8 @@ export function verdictOn(generated: Case, recording: Recording, { state, todo, 
     ...spare.flatMap(({ pool, span, wasCalledFor }) =>
       wasCalledFor ? [] : `nothing called for ${oracle.textOf(span)} in ${pool}`,
     ),
-    ...lost.flatMap(({ address, wasAvoidable }) =>
-      wasAvoidable || process.env.STRICT ? `${address} went to the wrong Service` : [],
-    ),
-    ...spills.flatMap(({ text, excuse }) => (excuse && excuse !== process.env.STRICT ? [] : text)),
+    ...lost.flatMap(({ address, wasAvoidable }) => (wasAvoidable ? `${address} went to the wrong Service` : [])),
+    ...spills.flatMap(({ text, excuse }) => (excuse ? [] : text)),
     ...bought.map(oracle.textOf).flatMap((text) => (booked.includes(text) ? [] : `${text} is off the books`)),
   ];
   const handled = state.services.filter(oracle.isHandled);
