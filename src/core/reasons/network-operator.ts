@@ -24,7 +24,7 @@ export const NETWORK_OPERATOR = {
   NoAnnouncer: {
     severity: 'error',
     isOutage: true,
-    meaning: 'A Service has a floating IP and a ready endpoint, and for 20 s no node has said that it announces it.',
+    meaning: 'A Service has a floating IP and a ready endpoint, and for 20 s no ready node has announced it.',
   },
   NoServer: {
     severity: 'error',
