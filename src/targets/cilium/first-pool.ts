@@ -26,6 +26,6 @@ export function foreignAddresses(erased: readonly Served[]): Cause {
   return {
     reason: 'ForeignAddresses',
     message: `No pool is created, because a first pool would make Cilium erase the address that another load balancer gave to ${nameSome(erased)}.`,
-    fix: "To leave Services without a class to that one, set Cilium's default-lb-service-ipam to none. To move them to Cilium, list all their addresses in one pool that selects them.",
+    fix: "To leave Services without a class to that one, set Cilium's default-lb-service-ipam to none. To move them to Cilium, list all their addresses in one pool that selects them, or create several while Cilium's operator is stopped.",
   };
 }
