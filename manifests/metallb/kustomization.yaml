@@ -14,7 +14,13 @@ configMapGenerator:
     options:
       # poolsync reloads a changed config, and commands find it by this name.
       disableNameSuffixHash: true
-# Unlike a patch, a transformer comes after `namespace`.
+# One Role belongs in kube-system, and is bound to the ServiceAccount here. Unlike patches, these come after `namespace`.
+replacements:
+  - source: { kind: ServiceAccount, name: poolsync, fieldPath: metadata.namespace }
+    targets:
+      - select: { kind: RoleBinding, name: poolsync-kube-system }
+        fieldPaths: [subjects.0.namespace]
+        options: { create: true }
 transformers:
   - |
     apiVersion: builtin

@@ -62,11 +62,14 @@ describe.for(['metallb', 'kube-vip'] as const)('on %s', { timeout: 120_000 }, (t
       ...config,
       target: { type: 'metallb', namespace: 'metallb-edge', loadBalancerClass: 'example.com/edge' },
     };
+    // The real MetalLB's webhook would refuse a pool of another namespace.
+    await cluster.allocator.stop();
     await cluster.poolsync(second, { as: 'admin' });
     const path = '/apis/metallb.io/v1beta1/namespaces/metallb-edge/ipaddresspools/global';
     const theirs = async () => (await cluster.api.get(path)).spec.addresses;
     await eventually(async () => expect(await theirs()).toEqual(['172.17.0.196/30']));
 
+    await cluster.allocator.start();
     expect((await serve('abcdef')).filter((host) => host >= 196 && host < 200)).toEqual([]);
     expect([await theirs(), (await entriesOf(cluster)).join()]).toEqual([
       ['172.17.0.196/30'],

@@ -3,7 +3,7 @@
 
 /** What the API server keeps up for itself. */
 const SERVERS_OWN =
-  /^\/registry\/(masterleases|ranges|flowschemas|prioritylevelconfigurations|servicecidrs)\/|\/kube-system\/(extension-|kube-)?apiserver-|\/default\/kubernetes$|\/10\.96\.0\.1$/;
+  /^\/registry\/(masterleases|ranges|flowschemas|prioritylevelconfigurations|servicecidrs)\/|\/kube-system\/(extension-|kube-)?apiserver-|\/services\/specs\/default\/kubernetes$|\/10\.96\.0\.1$/;
 
 /** Keys and values are in base64, as etcd's JSON API has them. */
 interface Entry {
