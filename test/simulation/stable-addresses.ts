@@ -35,6 +35,8 @@ class StableWorld extends Balanced {
   /** The UIDs of the Services that asked for a reserved address before it entered the pool. */
   readonly #earlyRivals = new Set<string>();
   #holders = new Set<string>();
+  /** A Service that got an address as it left the pool may be given it again, since poolsync never evicts a holder. */
+  readonly #everHeld = new Set<string>();
 
   config(_api: ProviderApi) {
     const reservations = ['ingress', ...Object.keys(RESERVED)].map((name) => ({
@@ -92,7 +94,8 @@ class StableWorld extends Balanced {
     for (const [owner, address] of Object.entries(RESERVED)) {
       for (const { metadata } of this.services.filter((each) => this.addressOf(each.metadata.name) === address)) {
         holders.add(`${metadata.uid} ${address}`);
-        if (metadata.name === owner || this.#holders.has(`${metadata.uid} ${address}`)) continue;
+        if (metadata.name === owner || this.#everHeld.has(`${metadata.uid} ${address}`)) continue;
+        this.#everHeld.add(`${metadata.uid} ${address}`);
         const isOurDoing =
           this.#exposed.has(address) && (!metadata.labels?.asks || this.#earlyRivals.has(metadata.uid));
         // Cilium cannot close a pool to a Service that is created in the instant in which the address enters it.
@@ -146,7 +149,11 @@ class StableWorld extends Balanced {
         fail(`left a request on ${name}`);
       if (!labels?.asks && !this.addressOf(name) && !isCapped) fail(`${name} still waits`);
       if (!labels?.asks && !this.addressOf(name) && !idle.every(isReserved)) fail(`${name} waits because of a memory`);
-      if (RESERVED[name] && ![...held, ...asked].includes(RESERVED[name]))
+      // On Cilium, an address stays out of a full pool while others wait, who would take it.
+      const isBlocked =
+        this.target === 'cilium' &&
+        this.services.some((each) => each.metadata.name !== name && !this.addressOf(each.metadata.name));
+      if (RESERVED[name] && !isBlocked && ![...held, ...asked].includes(RESERVED[name]))
         fail(`${name} lacks its reserved address, which is free`);
     }
   }
@@ -245,6 +252,7 @@ export async function runStableHistory(seed: number) {
     for (const name of REGULARS) world.create(name);
     await advance(MINUTE);
     const before = REGULARS.map((name) => world.addressOf(name)).join();
+    const isInOrder = Object.entries(RESERVED).every(([name, address]) => world.addressOf(name) === address);
     for (const name of REGULARS) remove(world, name);
     await advance(15_000);
     for (const replica of world.replicas) world.crash(replica);
@@ -255,7 +263,7 @@ export async function runStableHistory(seed: number) {
     await advance(MINUTE);
     const after = REGULARS.map((name) => world.addressOf(name)).join();
     // At the cap, the strangers may be given what is only remembered.
-    if (after !== before && world.settings.maxAddresses > 8)
+    if (after !== before && isInOrder && world.settings.maxAddresses > 8)
       audit.fail(`the regulars had ${before}, and now have ${after}`);
     world.expectSettled();
     check();

@@ -10,7 +10,7 @@ import type { Change } from '../../targets/contract.ts';
 import type { Wish } from '../../targets/requests.ts';
 import { idOf, nameSome, refTo, type Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
-import type { LiveDemand } from '../demand/queue.ts';
+import { ALLOCATOR_WAIT_MS, type LiveDemand } from '../demand/queue.ts';
 import type { Attempt } from '../memory.ts';
 import { homeFinder, type Inventory, mapPools, type Pool, withRecord } from '../pool.ts';
 import { Attempts } from './attempts.ts';
@@ -190,7 +190,10 @@ function obstaclesTo(
   const usersOf = ({ service, missing }: Claim): Service[] =>
     gather(missing, ({ address }) => users.get(address) ?? []).filter((each) => each !== service);
 
-  const checkIn = cached((name: string) => poolCheck(context, inventory.pools.get(name) as Pool, live, wished));
+  const claimants = new Set(claims.map(({ service }) => service));
+  const checkIn = cached((name: string) =>
+    poolCheck(context, inventory.pools.get(name) as Pool, live, wished, claimants),
+  );
   for (const claim of claims) {
     const outsiders = usersOf(claim).filter((each) => !model.requests.serves(each));
     const obstacle =
@@ -201,7 +204,6 @@ function obstaclesTo(
   }
 
   // A Service that moves leaves its address to the next, so two can swap. One that is refused stays, and may block another.
-  const claimants = new Set(claims.map(({ service }) => service));
   for (let isSettled = false; !isSettled;) {
     const wishes = claims.filter((each) => !obstacles.has(each));
     const moving = new Set(wishes.map(({ service }) => service));
@@ -262,8 +264,9 @@ function poolCheck(
   pool: Pool,
   live: LiveDemand,
   wished: RangeSet,
+  claimants: ReadonlySet<Service>,
 ): (claim: Claim) => Obstacle | undefined {
-  const { model, unwritable, ledgerFailure } = context;
+  const { model, unwritable, ledgerFailure, now } = context;
   const { name, policy, object, closures } = pool;
   const offer = offerOf(context, { ...pool, asked: wished });
   // Where a request needs no pool, an address that the pool leaves out on purpose will do.
@@ -273,9 +276,10 @@ function poolCheck(
   const available = new RangeSet([...rangesOn(offer), ...leftOut]);
   const listed = new RangeSet(object.entries);
   const fault = model.frozenBy?.(name) ?? unwritable.get(name) ?? ledgerFailure;
-  const rivals = live.demand.anyAddress.filter(
-    ({ growable, heedsReserving }) => growable.includes(name) && !(policy.declared && heedsReserving),
-  );
+  const rivals = live.demand.anyAddress
+    .filter(({ growable, heedsReserving }) => growable.includes(name) && !(policy.declared && heedsReserving))
+    .map(({ service }) => service);
+  const starved = rivals.filter((each) => !claimants.has(each) && each.seenAt + ALLOCATOR_WAIT_MS <= now);
   const unmet = (message: string, fix: string, isFinal = false): Obstacle => ({
     reason: 'NotGivenBack',
     message,
@@ -295,8 +299,8 @@ function poolCheck(
     if (model.requests.areRecords || service.ourRequest?.length || missing.every(({ address }) => listed.has(address)))
       return undefined;
     if (fault) return unmet(fault.message, fault.fix);
-    const waiting =
-      service.held.length > 0 ? rivals.map((each) => each.service).filter((each) => each !== service) : [];
+    // The address enters the pool only once its rivals are served. A Service that holds another would be down until then.
+    const waiting = service.held.length > 0 ? rivals.filter((each) => each !== service) : starved;
     return waiting.length > 0
       ? unmet(`${nameSome(waiting)} would take it for want of any other.`, 'See why that Service waits.')
       : undefined;

@@ -26,19 +26,16 @@ export function remember(context: PlanContext, inventory: Inventory): Inventory 
     if (isAnyNoted || service.isRequested) services.set(idOf(service), service);
   if (!isAnyNoted && services.size === 0) return inventory;
 
-  const notes = new Notes(context, inventory);
+  const earlier = gather([...before.values()], (own) => own);
+  const notes = new Notes(context, inventory, earlier);
   const all: Remembered[] = [];
-  for (const [id, earlier] of before) all.push(...notes.next(id, earlier, services.get(id)));
+  for (const [id, own] of before) all.push(...notes.next(id, own, services.get(id)));
   for (const id of reservations.keys()) if (!before.has(id)) all.push(...notes.next(id, NONE, services.get(id)));
   for (const [id, service] of services)
     if (!before.has(id) && !reservations.has(id)) all.push(...notes.next(id, NONE, service));
 
   const byPool = new Map<string | undefined, Remembered[]>();
-  for (const each of withinBounds(
-    all,
-    gather([...before.values()], (own) => own),
-  ))
-    append(byPool, notes.poolOf(each)?.name, each);
+  for (const each of withinBounds(all, earlier)) append(byPool, notes.poolOf(each)?.name, each);
   return mapPools(inventory, (pool) => withRecord(pool, { remembered: byPool.get(pool.name) ?? [] }));
 }
 
@@ -52,8 +49,11 @@ class Notes {
   readonly #context: PlanContext;
   readonly #inventory: Inventory;
   readonly #homeOf: (address: Address) => Pool | undefined;
+  /** The addresses that wait for a Service which has gone. */
+  readonly #awaited: ReadonlySet<Address>;
 
-  constructor(context: PlanContext, inventory: Inventory) {
+  constructor(context: PlanContext, inventory: Inventory, earlier: readonly Remembered[]) {
+    this.#awaited = new Set(earlier.filter(({ by, since }) => by && since !== undefined).map(({ address }) => address));
     this.#context = context;
     this.#inventory = inventory;
     this.#homeOf = homeFinder(inventory);
@@ -95,7 +95,7 @@ class Notes {
   }
 
   #claimOn(note: Remembered, service: Service | undefined, isReserved: boolean): Remembered['by'] {
-    const { now, decide } = this.#context;
+    const { now, decide, memory } = this.#context;
     const isHeld = service?.held.includes(note.address) ?? false;
     const home = this.#homeOf(note.address);
     if (!home || (!isHeld && !note.by)) return undefined;
@@ -103,6 +103,9 @@ class Notes {
     const { remember } = home.policy;
     if (isHeld) return remember > 0 ? 'remember' : undefined;
 
+    // A newcomer may get such an address just as it leaves the pool, and is then renumbered. That gives it no claim.
+    const mayBeRenumbered = service && (!memory || service.moved?.from.includes(note.address));
+    if (note.since === undefined && mayBeRenumbered && this.#awaited.has(note.address)) return undefined;
     // A Service that has had other addresses for longer than that is settled, as one may be after a ledger is restored.
     const settledSince = service?.held.length ? service.heldSince : Infinity;
     const until = Math.min(note.since ?? now, settledSince) + remember;

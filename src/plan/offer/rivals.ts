@@ -20,6 +20,8 @@ export interface Contention {
   readonly last: RangeSet;
   /** An address enters although its rivals have no room, so the pool is to be closed to them. */
   readonly needsReserving: boolean;
+  /** It stays closed however long the allocator takes, as poolsync takes its own requests back in time. */
+  readonly staysReserved: boolean;
   /** By UID: why a Service's wait does not end by itself. */
   readonly causes: ReadonlyMap<string, Cause>;
 }
@@ -70,7 +72,7 @@ export function contentionIn(
 
   const [contested, last]: [Address[], Address[]] = [[], []];
   const causes = new Map<string, Cause>();
-  let needsReserving = false;
+  let [needsReserving, staysReserved] = [false, false];
   const newest = record.blocks.reduce(
     (latest, { since, cidr }) => (cidr && owed.overlaps(cidr) ? Math.max(latest, since) : latest),
     0,
@@ -102,8 +104,9 @@ export function contentionIn(
       const isExposed = (each: Address): boolean =>
         promised.has(each) && (hasNoneBehind || roomIn(familyOf(each)) === 0);
       needsReserving ||= unsettled.length > 0 || entering.some(isExposed);
+      staysReserved ||= !!service.ourRequest && addresses.some((each) => isExposed(each) && !context.held.has(each));
       if (mayWait) last.push(...entering.filter((each, index) => closed.has(each) || rivals[index]?.all.length !== 0));
     }
   }
-  return { contested: RangeSet.of(contested), last: RangeSet.of(last), needsReserving, causes };
+  return { contested: RangeSet.of(contested), last: RangeSet.of(last), needsReserving, staysReserved, causes };
 }

@@ -56,8 +56,9 @@ export function lingeringEntries(
  * When the allocator can no longer be about to serve a Service from this pool. Until then it may give out 192.0.2.1 in the
  * very instant in which that address leaves.
  */
-function quietAt({ name }: Pool, { demand, queue }: LiveDemand): number {
-  return demand.anyAddress.reduce((latest, { service, tiers }) => {
+function quietAt({ name, record }: Pool, { demand, queue }: LiveDemand): number {
+  return demand.anyAddress.reduce((latest, { service, tiers, heedsReserving }) => {
+    if (heedsReserving && record.reservedSince !== undefined) return latest;
     const since = queue.readySince.get(service.uid);
     if (since === undefined || !tiers.some((tier) => tier.includes(name))) return latest;
     return Math.max(latest, Math.max(since, queue.progressAt) + ALLOCATOR_WAIT_MS);

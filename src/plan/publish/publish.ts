@@ -12,7 +12,7 @@ import type { Growth } from '../grow/grow.ts';
 import type { Memory } from '../memory.ts';
 import { awaitsConfirmation } from '../inventory/confirmation.ts';
 import { type Addition, offerOf, type PoolOffer, rangesOn, withClosure, type Withheld } from '../offer/offer.ts';
-import { contentionIn } from '../offer/rivals.ts';
+import { type Contention, contentionIn } from '../offer/rivals.ts';
 import { ownRanges } from '../own-addresses.ts';
 import { type Inventory, type Pool, poolCondition, withRecord } from '../pool.ts';
 import { lingeringEntries } from './leaving.ts';
@@ -81,11 +81,10 @@ function publishPool(context: PlanContext, start: Pool, live: LiveDemand, growth
   );
   const { entries, addresses } = nextEntries(pool, offer, owed);
   const created = entries.length + addresses.length > 0 && (record.created || !object.exists || before.own.length > 0);
-  const since = record.reservedSince ?? (contention?.needsReserving && policy.declared ? context.now : undefined);
-  const reserved = contention && since !== undefined && context.decide.waitUntil(since + ALLOCATOR_WAIT_MS);
+  const reservedSince = policy.declared ? reservingSince(context, pool, contention, lingering) : undefined;
 
   return {
-    pool: withRecord(pool, { entries, addresses, created, reservedSince: reserved ? since : undefined }),
+    pool: withRecord(pool, { entries, addresses, created, reservedSince }),
     publication: {
       policy,
       // A removed pool's object is made again only if it was ours.
@@ -97,12 +96,28 @@ function publishPool(context: PlanContext, start: Pool, live: LiveDemand, growth
       last: [...(pool.goingLast ?? []), ...(contention?.last.ranges ?? [])],
       note: noteOf(pool, addresses),
       created,
-      reserved: reserved === true,
+      reserved: reservedSince !== undefined,
       onlyFor: pool.onlyFor,
     },
     withheld: offer.withheld,
     contested: contention?.causes ?? new Map(),
   };
+}
+
+/** Since when the pool has been closed to Services that would take any address, if it is to stay so. */
+function reservingSince(
+  { now, decide, held }: PlanContext,
+  { record, closures }: Pool,
+  contention: Contention | undefined,
+  lingering: readonly Range[],
+): number | undefined {
+  const since = record.reservedSince ?? (contention?.needsReserving || contention?.staysReserved ? now : undefined);
+  if (since === undefined || contention?.staysReserved) return since;
+  // A reserved address whose request was taken back leaves before the pool opens.
+  const reserved = closures.find(({ reason }) => reason === 'reserved')?.addresses;
+  const isLeaving = lingering.some((range) => reserved?.inside(range).some((each) => !held.covers(each)));
+  const longestMs = isLeaving ? 3 * ALLOCATOR_WAIT_MS : contention ? ALLOCATOR_WAIT_MS : 0;
+  return decide.waitUntil(since + longestMs) ? since : undefined;
 }
 
 /** What the record is to say. An entry that is leaving stays there until it is seen to be gone, or it would pass for hand-written. */
