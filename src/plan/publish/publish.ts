@@ -170,7 +170,7 @@ const WHY_TAKEN_OUT: Partial<Record<Withheld['reason'], string>> = {
   lost: 'its block is lost',
   excluded: 'it is excluded',
   draining: 'it is draining',
-  cluster: 'the cluster uses it',
+  cluster: 'the cluster or its network uses it',
   kept: 'it is kept',
   reserved: 'it is reserved',
   remembered: 'it is remembered',
@@ -198,10 +198,11 @@ function describe({ unwritable, memory }: PlanContext, { pool, publication, with
   ];
 }
 
-/** A change writes its pools' entries in its first step. */
+/** A change writes its pools' entries in its first step that is not about a Service. */
 function withEntryActions(change: Change, actions: readonly Action[]): Change {
   const own = actions.filter(({ pool }) => change.pools.includes(pool));
-  const steps = change.steps.map((step, index) => (index > 0 ? step : { ...step, actions: [...own, ...step.actions] }));
+  const at = change.steps.findIndex(({ write }) => write.kind.kind !== 'Service');
+  const steps = change.steps.map((step, index) => (index !== at ? step : { ...step, actions: [...own, ...step.actions] }));
   return { ...change, steps };
 }
 
