@@ -3,6 +3,7 @@
 import * as z from 'zod';
 import { formatRange, parseRange, type Range } from '../addresses/range.ts';
 import { RangeSet } from '../addresses/range-set.ts';
+import type { JsonPatchStep } from '../kube/cluster.ts';
 
 export const ENTRY_NOTES = 'applied.poolsync.io/entries';
 
@@ -80,4 +81,20 @@ export function writeNotes(before: EntryNotes, writes: readonly NotedWrite[]): s
     return [pool, { carved: texts(note.carved), granted: texts(note.granted), own: texts(note.own) }];
   });
   return JSON.stringify(Object.fromEntries(pools));
+}
+
+/** A JSON patch cannot add a key to a map that is missing. The test keeps it from replacing one that has just been made. */
+export function annotating(hasAnnotations: boolean, annotations: Record<string, string>): JsonPatchStep[] {
+  const path = '/metadata/annotations';
+  if (!hasAnnotations) {
+    return [
+      { op: 'test', path, value: null },
+      { op: 'add', path, value: annotations },
+    ];
+  }
+  return Object.entries(annotations).map(([key, value]) => ({
+    op: 'add',
+    path: `${path}/${key.replace('/', '~1')}`,
+    value,
+  }));
 }

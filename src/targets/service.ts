@@ -1,4 +1,5 @@
 import type { V1Service } from '@kubernetes/client-node';
+import { isDeepStrictEqual } from 'node:util';
 import type { Address, Family } from '../addresses/address.ts';
 import { gather } from '../core/collections.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
@@ -137,6 +138,20 @@ export function readService(
     excess:
       what === undefined ? undefined : { what, occupied: [...new Set([...gather(lists, roomTakenBy), ...requested])] },
   };
+}
+
+/** A load balancer moves a Service just after the edit that calls for it. */
+const FOLLOWS_EDIT_MS = 60_000;
+
+/** When the owner last changed what the Service asks for. Its labels are left out, since every deployment may change them. */
+export function followEdits(
+  previous: { readonly request: object | undefined; readonly editedAt?: number } | undefined,
+  request: object | undefined,
+  now: number,
+): { editedAt: number | undefined; asksToMove: boolean } {
+  const wishOf = (each: object | undefined): unknown => each && { ...each, labels: undefined };
+  const editedAt = previous && !isDeepStrictEqual(wishOf(previous.request), wishOf(request)) ? now : previous?.editedAt;
+  return { editedAt, asksToMove: now - (editedAt ?? -Infinity) < FOLLOWS_EDIT_MS };
 }
 
 function lastMove(previous: Service, held: readonly Address[], isAsked: boolean, now: number): Service['moved'] {

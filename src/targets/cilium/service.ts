@@ -1,10 +1,9 @@
 // Reads a Service exactly as Cilium's LB-IPAM does.
 import type { V1Service } from '@kubernetes/client-node';
-import { isDeepStrictEqual } from 'node:util';
 import { type Address, parseAddress } from '../../addresses/address.ts';
 import { type Resource, SERVICE } from '../../kube/cluster.ts';
 import { readRequests } from '../requests.ts';
-import { readService, type Service } from '../service.ts';
+import { followEdits, readService, type Service } from '../service.ts';
 import { MOST_ADDRESSES, MOST_LABELS, MOST_PORTS, shortened } from '../service-limits.ts';
 
 export const IPS = 'lbipam.cilium.io/ips';
@@ -19,8 +18,6 @@ export const NAME_LABEL = 'io.kubernetes.service.name';
 /** Cilium grants any number of fixed addresses, and an entry must not go while a Service shows it. */
 const MOST_HELD = 1024;
 const MOST_NAMESPACES = 256;
-/** Cilium moves a Service just after the edit that calls for it. */
-const FOLLOWS_EDIT_MS = 60_000;
 
 export interface Request {
   /** As a pool's selector sees them, with the Service's namespace and name. */
@@ -60,8 +57,7 @@ export function serviceResource(addressAnnotations: readonly string[]): Resource
     ...SERVICE,
     read: (object: V1Service, previous, now) => {
       const { request, excess } = object.spec?.type === 'LoadBalancer' ? readRequest(object) : {};
-      const isEdited = previous && !isDeepStrictEqual(wishOf(previous.request), wishOf(request));
-      const editedAt = isEdited ? now : previous?.editedAt;
+      const { editedAt, asksToMove } = followEdits(previous, request, now);
       const ingress = object.status?.loadBalancer?.ingress?.slice(0, MOST_HELD) ?? [];
       const addresses = [...new Set(ingress.flatMap(({ ip = '' }) => parseAddress(ip) ?? []))];
       const reading = {
@@ -69,7 +65,7 @@ export function serviceResource(addressAnnotations: readonly string[]): Resource
         requested: request?.fixed,
         excess,
         ...readRequests(object, IPS, [IPS_ALIAS]),
-        asksToMove: now - (editedAt ?? -Infinity) < FOLLOWS_EDIT_MS,
+        asksToMove,
       };
       const hostname = ingress.find(({ ip, hostname }) => hostname && !ip)?.hostname;
       return Object.assign(readService(object, reading, addressAnnotations, previous, now), {
@@ -80,11 +76,6 @@ export function serviceResource(addressAnnotations: readonly string[]): Resource
       });
     },
   };
-}
-
-/** Labels are left out, since every deployment may change them. */
-function wishOf(request: Request | undefined): unknown {
-  return request && { ...request, labels: undefined };
 }
 
 function wasRefused({ status }: V1Service): boolean {

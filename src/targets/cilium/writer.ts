@@ -4,11 +4,11 @@ import type { RangeSet } from '../../addresses/range-set.ts';
 import type { Action } from '../../core/action.ts';
 import { type JsonPatchStep, OUR_LABEL } from '../../kube/cluster.ts';
 import type { Publication, Step } from '../contract.ts';
-import { ENTRY_NOTES, writeNotes } from '../entry-notes.ts';
+import { annotating, ENTRY_NOTES, writeNotes } from '../entry-notes.ts';
 import { takenOver } from '../gitops.ts';
 import type { PoolShape } from './eligibility.ts';
 import { editEntries } from './entries.ts';
-import { INSTALL, POOL, type PoolRecord, usableIn } from './pools.ts';
+import { INSTALL, POOL, usableIn } from './pools.ts';
 
 export function poolSteps(
   install: string,
@@ -48,7 +48,7 @@ export function poolSteps(
   const patch: JsonPatchStep[] = [];
   const actions: Action[] = [];
   if (entries.length !== live.entries.length || entries.some((entry, index) => entry !== live.entries[index])) {
-    patch.push({ op: 'add', path: '/spec/blocks', value: blocks }, ...annotationSteps(live, annotations()));
+    patch.push({ op: 'add', path: '/spec/blocks', value: blocks }, ...annotating(live.hasAnnotations, annotations()));
   }
   if (!isDeepStrictEqual(serviceSelector, live.serviceSelector)) {
     patch.push({ op: serviceSelector ? 'add' : 'remove', path: '/spec/serviceSelector', value: serviceSelector });
@@ -66,20 +66,4 @@ export function poolSteps(
     steps.push({ write: { ...at, verb: 'merge', body: { metadata } }, actions: [takenOver(name, subject)] });
   }
   return steps;
-}
-
-/** A JSON patch cannot add a key to a map that is missing. The test keeps it from replacing one that has just been made. */
-function annotationSteps({ hasAnnotations }: PoolRecord, annotations: Record<string, string>): JsonPatchStep[] {
-  const path = '/metadata/annotations';
-  if (!hasAnnotations) {
-    return [
-      { op: 'test', path, value: null },
-      { op: 'add', path, value: annotations },
-    ];
-  }
-  return Object.entries(annotations).map(([key, value]) => ({
-    op: 'add',
-    path: `${path}/${key.replace('/', '~1')}`,
-    value,
-  }));
 }

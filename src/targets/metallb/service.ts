@@ -1,12 +1,11 @@
 // Reads a Service exactly as MetalLB does.
 import type { V1Service } from '@kubernetes/client-node';
-import { isDeepStrictEqual } from 'node:util';
 import { type Address, type Family, familyOf, parseAddress } from '../../addresses/address.ts';
 import type { Cause } from '../../core/condition.ts';
 import { quote } from '../../core/quote.ts';
 import { type Resource, SERVICE } from '../../kube/cluster.ts';
 import { readRequests } from '../requests.ts';
-import { readService, type Service } from '../service.ts';
+import { followEdits, readService, type Service } from '../service.ts';
 import { MOST_LABELS, MOST_PORTS, shortened } from '../service-limits.ts';
 
 export const IPS = 'metallb.io/loadBalancerIPs';
@@ -36,9 +35,6 @@ export interface MetalLbService extends Service {
   readonly editedAt?: number;
 }
 
-/** MetalLB moves a Service just after the edit that calls for it. */
-const FOLLOWS_EDIT_MS = 60_000;
-
 export function serviceResource(
   loadBalancerClass: string | undefined,
   addressAnnotations: readonly string[],
@@ -48,9 +44,7 @@ export function serviceResource(
     read: (object: V1Service, previous, now) => {
       const isHandled = object.spec?.type === 'LoadBalancer' && object.spec.loadBalancerClass === loadBalancerClass;
       const { request, excess } = isHandled ? readRequest(object) : {};
-      const editedAt =
-        previous && !isDeepStrictEqual(wishOf(previous.request), wishOf(request)) ? now : previous?.editedAt;
-      const asksToMove = now - (editedAt ?? -Infinity) < FOLLOWS_EDIT_MS;
+      const { editedAt, asksToMove } = followEdits(previous, request, now);
       const reading = { excess, asksToMove, ...readRequests(object, IPS, ['metallb.universe.tf/loadBalancerIPs']) };
       return Object.assign(readService(object, reading, addressAnnotations, previous, now), {
         request,
@@ -58,11 +52,6 @@ export function serviceResource(
       });
     },
   };
-}
-
-/** Labels are left out, since every deployment may change them. */
-function wishOf(request: Request | undefined): unknown {
-  return request && { ...request, labels: undefined };
 }
 
 function readRequest({ metadata = {}, spec = {} }: V1Service): { request: Request; excess: string | undefined } {

@@ -6,7 +6,7 @@ import type { Change, Publication, Step } from '../contract.ts';
 import { takenOver } from '../gitops.ts';
 import type { Action } from '../../core/action.ts';
 import { editEntries, type Entry, sameEntries } from '../entry-list.ts';
-import { ENTRY_NOTES, writeNotes } from '../entry-notes.ts';
+import { annotating, ENTRY_NOTES, writeNotes } from '../entry-notes.ts';
 import { type Condition, conditionOn } from '../../core/condition.ts';
 import type { ObjectRef } from '../../core/object-ref.ts';
 import { type Advertising, isSame, refusalOf } from './advertisement.ts';
@@ -177,15 +177,9 @@ function updateSteps(
   return steps;
 }
 
-/** A JSON patch cannot add a key to a map that is missing. The test keeps it from replacing one that has just been made. */
 function noteSteps(live: PoolRecord, publication: Publication): JsonPatchStep[] {
   if (!publication.note && live.notes.size === 0) return [];
-  const [path, value] = ['/metadata/annotations', writeNotes(live.notes, [publication])];
-  if (live.hasAnnotations) return [{ op: 'add', path: `${path}/${ENTRY_NOTES.replace('/', '~1')}`, value }];
-  return [
-    { op: 'test', path, value: null },
-    { op: 'add', path, value: { [ENTRY_NOTES]: value } },
-  ];
+  return annotating(live.hasAnnotations, { [ENTRY_NOTES]: writeNotes(live.notes, [publication]) });
 }
 
 function annotationSteps(
