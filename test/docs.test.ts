@@ -1,50 +1,43 @@
-// Keeps the manual complete.
+// Keeps the manual current and connected.
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
-import { reasonsPage } from '../scripts/reasons-page.ts';
-import { ALLOW_GITOPS, annotationFor } from '../src/config/annotations.ts';
-import { ANNOTATABLE } from '../src/config/pool.ts';
+import { referencePages } from '../scripts/reference-pages.ts';
 
 const ROOT = join(import.meta.dirname, '..');
-const read = (path: string) => readFileSync(join(ROOT, path), 'utf8');
-const filesIn = (folder: string, ending: string) =>
-  readdirSync(join(ROOT, folder), { recursive: true, encoding: 'utf8' })
-    .filter((name) => name.endsWith(ending))
-    .map((name) => join(folder, name));
-const missingFrom = (page: string, words: string[]) => words.filter((word) => !read(page).includes(`\`${word}\``));
-
-function keysOf(schema: unknown): string[] {
-  if (typeof schema !== 'object' || schema === null) return [];
-  return [...Object.keys(schema['properties'] ?? {}), ...Object.values(schema).flatMap(keysOf)];
-}
-const { providers, ...rest } = JSON.parse(read('docs/config.schema.json')).properties;
-
-test('every config key and annotation is described', () => {
-  const annotations = [...Object.keys(ANNOTATABLE).map(annotationFor), ALLOW_GITOPS];
-  const keys = keysOf({ properties: rest });
-  expect(keys).toContain('aggregationLength');
-  expect(missingFrom('docs/configuration.md', [...keys, ...annotations])).toEqual([]);
-});
-
-test.for(providers.additionalProperties.allOf.map(({ then }) => [then.properties.type.enum[0], then]))(
-  'every key of the provider %s is on its page',
-  ([type, schema]) => {
-    // docs/configuration.md has the keys that all providers share.
-    const keys = keysOf(schema).filter((key) => !['type', 'maxAddresses', 'allowCleartextToken'].includes(key));
-    expect(missingFrom(`docs/providers/${type}.md`, keys)).toEqual([]);
-  },
+const read = (path: string) => readFileSync(resolve(ROOT, path), 'utf8');
+const MANUAL = readdirSync(join(ROOT, 'docs'), { recursive: true, encoding: 'utf8' }).filter((name) =>
+  name.endsWith('.md'),
 );
 
-test('the list of reasons is current: if not, `npm run schema`', async () => {
-  expect({ [join(ROOT, 'docs/reasons.md')]: read('docs/reasons.md') }).toEqual(await reasonsPage());
+const anchorsOf = (page: string) =>
+  [...read(page).matchAll(/^#+ (.+)/gm)].map(([, heading]) =>
+    heading!
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  );
+
+test('the lists of keys, reasons, metrics and rights are current: if not, `npm run schema`', async () => {
+  for (const [path, text] of Object.entries(await referencePages())) {
+    expect(read(path), path).toBe(text);
+    expect(text, 'an entry lacks its description').not.toContain(': undefined');
+  }
 });
 
-test('every link within the project leads somewhere', () => {
-  const broken = ['README.md', 'SECURITY.md', 'examples/README.md', ...filesIn('docs', '.md')].flatMap((page) =>
-    [...read(page).matchAll(/\]\((?!https?:|#)([^)#]+)/g)]
-      .filter(([, link]) => !existsSync(join(ROOT, dirname(page), link!)))
-      .map(([, link]) => `${page}: ${link}`),
+test('the index has every page', () => {
+  expect(MANUAL.filter((page) => page !== 'README.md' && !read('docs/README.md').includes(`(${page})`))).toEqual([]);
+});
+
+test('every link within the project leads to a file, and to its heading', () => {
+  const others = ['README.md', 'SECURITY.md', 'CHANGELOG.md', 'examples/README.md', 'test/README.md'];
+  const broken = [...others, ...MANUAL.map((page) => join('docs', page))].flatMap((page) =>
+    [...read(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)]
+      .filter(([, file, anchor]) => {
+        const path = file ? join(dirname(page), file) : page;
+        return !existsSync(join(ROOT, path)) || (anchor && !anchorsOf(path).includes(anchor));
+      })
+      .map(([link]) => `${page}: ${link}`),
   );
   expect(broken).toEqual([]);
 });

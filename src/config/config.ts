@@ -71,15 +71,19 @@ export function configSection(
       .default({})
       .describe('Where addresses come from, by name'),
     pools: listOf(poolSection).default([]).describe('The pools that poolsync creates and owns'),
-    releaseGrace: duration.prefault('2m').describe('Between leaving the pool and going back to the provider'),
+    releaseGrace: duration
+      .prefault('2m')
+      .describe('Between a block leaving its pool and its release; the load balancer must load the change by then'),
     orderWindow: duration
       .refine((ms) => ms > 0, 'must be longer than 0, or an order whose reply is lost would be placed twice')
       .prefault('2m')
-      .describe('How long an order with an unclear outcome is looked for'),
+      .describe('How long an unclear order is looked for; keep it above the time a provider takes to list a block'),
     resync: parsed((typed) => (isSchedule(typed) ? typed : undefined), 'a cron schedule, such as "*/5 * * * *"')
       .prefault('*/5 * * * *')
-      .describe('When providers are listed, as a cron schedule'),
-    leaderElection: flag.default(true).describe('Whether to act only while holding the Lease'),
+      .describe('When providers are listed: cron in UTC, with seconds if it has six fields'),
+    leaderElection: flag
+      .default(true)
+      .describe('Whether to act only while holding the Lease; turn it off only for a single process'),
     listen: parsed(readListen, 'an address such as ":9150" or "127.0.0.1:9150"')
       .prefault(':9150')
       .describe('Serves /healthz, /readyz and /metrics; port 0 picks a free one'),
@@ -178,15 +182,6 @@ function create<Type extends { type: string; settings: z.ZodType }, Built>(
   if (meant && meant !== found) {
     const message = `\`type\` is missing, and the default is ${name}: for these keys, add type: ${meant.type}`;
     return { problems: [{ path, message }] };
-  }
-  if (given.type == null && problems.some(({ unknownKey }) => unknownKey !== undefined)) {
-    const knowsKeys = ({ type, settings: schema }: Type): boolean =>
-      check(schema, { ...given, type }).problems.every((each) => each.unknownKey === undefined || each.path.length > 0);
-    const meant = types.filter(knowsKeys).map(({ type }) => type);
-    if (meant.length > 0) {
-      const message = `is missing, and these are not the keys of ${name}: add type: ${meant.join(' or ')}`;
-      return { problems: [{ path: [...path, 'type'], message }] };
-    }
   }
   try {
     return problems.length > 0 ? { problems } : { value: build(found, settings), problems };

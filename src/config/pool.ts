@@ -51,7 +51,7 @@ export const ANNOTATABLE = {
   minFree: minFree
     .optional()
     .describe('Spare addresses kept ready: a number, or a share of those in use such as 25%; default 0'),
-  blockSize: powerOfTwo.optional().describe('Orders are rounded up to a multiple of this; default 4'),
+  blockSize: powerOfTwo.optional().describe('Orders are rounded up to a multiple of this power of two; default 4'),
   maxBlockSize: powerOfTwo.optional().describe("The largest block; default the provider's largest"),
   maxAddresses: wholeNumber(0, 2 ** 32)
     .optional()
@@ -63,7 +63,9 @@ export const ANNOTATABLE = {
     .optional()
     .describe('How long a block must be idle, or never; default 1h'),
   ...targetKeys('annotatable'),
-  keep: listOf(address).optional().describe('Addresses claimed at start and never released'),
+  keep: listOf(address)
+    .optional()
+    .describe('Addresses claimed at start, never released, and given only to a Service that asks'),
   remember: duration.optional().describe("How long a deleted Service's addresses wait for one of its name; default 0"),
   reservations: reservations.optional().describe('Addresses held for Services by name, whether or not they exist'),
   paused: flag.optional().describe('No orders, withdrawals or releases'),

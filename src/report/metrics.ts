@@ -23,11 +23,11 @@ export class Metrics implements Reporter {
     'Failed writes, and passes stopped by an unreadable ledger',
     ['reason'],
   );
-  readonly #providerErrors = this.#counter('provider_errors_total', 'Failed provider calls', [
-    'provider',
-    'operation',
-    'fault',
-  ]);
+  readonly #providerErrors = this.#counter(
+    'provider_errors_total',
+    'Failed provider calls: unavailable, unclear, credentials, exhausted or refused',
+    ['provider', 'operation', 'fault'],
+  );
   readonly #lastSync = this.#gauge(
     'last_sync_timestamp_seconds',
     'When the last pass was planned on a current view',
@@ -40,13 +40,13 @@ export class Metrics implements Reporter {
   );
   readonly #providerLatency = this.#histogram(
     'provider_call_duration_seconds',
-    'Provider calls',
+    'Histogram of provider calls',
     ['provider', 'operation'],
     [0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30],
   );
   readonly #passDuration = this.#histogram(
     'pass_duration_seconds',
-    'Planning passes',
+    'Histogram of planning passes',
     [],
     [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1],
   );

@@ -44,7 +44,6 @@ test.each([
   ['pools: [{name: a, addresses: 192.0.2.16/28}]', undefined],
   ['pools: [{name: a}]', "pools[0].provider: is missing: add it, or list the pool's own `addresses`"],
   ['pools: [{name: a, addresses: 192.0.2.16/28, minFree: 2}]', 'pools[0].minFree: needs a provider'],
-  ['providers: {ipam: {url: "https://a.example", parents: 10.0.0.0/24}}', /ipam\.type: is missing.*type: netbox \(/],
   ['providers: {lan: {ranges: 192.0.2.16/28, exlude: 192.0.2.17}}', 'unknown key "exlude"'],
 ])('%s: %s', (text, mistake) => {
   const read = () => readConfigFile(text, 'test', {});

@@ -147,7 +147,7 @@ test('/metrics tells the state, and has all that the alerts, the dashboard and t
     expect(known, use).toEqual(expect.arrayContaining(named));
   }
 
-  const manual = readFileSync(repositoryPath('docs/monitoring.md'), 'utf8');
-  expect(manual.match(/(?<=^\| `)poolsync_\w+/gm)!.sort()).toEqual(healthy.match(/(?<=^# TYPE )\w+/gm)!.sort());
-  expect(manual.match(/(?<=^\| `)Poolsync\w+/gm)).toEqual(alerts.map(({ alert }) => alert));
+  const namesIn = (page: string, name: RegExp) => readFileSync(repositoryPath(page), 'utf8').match(name)!;
+  expect(namesIn('docs/metrics.md', /poolsync_\w+/g).sort()).toEqual(healthy.match(/(?<=^# TYPE )\w+/gm)!.sort());
+  expect(namesIn('docs/monitoring.md', /Poolsync\w+/g)).toEqual(alerts.map(({ alert }) => alert));
 });

@@ -36,7 +36,9 @@ const advertisement = section({
 
 export const POOL_KEYS = {
   annotatable: {
-    advertise: choice('l2', 'bgp', 'none').optional().describe('The advertisement to keep for the pool (MetalLB)'),
+    advertise: choice('l2', 'bgp', 'none')
+      .optional()
+      .describe('l2, bgp or none (MetalLB); default l2, or none for an annotated pool'),
     advertisement: advertisement.optional().describe('Passed to that advertisement'),
   },
   configOnly: {
