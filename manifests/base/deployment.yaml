@@ -26,7 +26,7 @@ spec:
               app.kubernetes.io/name: poolsync
       containers:
         - name: poolsync
-          image: poolsync:0.2.0
+          image: poolsync:0.3.0
           args: [run]
           env:
             - name: POOLSYNC_CONFIG

@@ -2,5 +2,5 @@ apiVersion: v2
 name: poolsync
 description: Keeps MetalLB, kube-vip or Cilium supplied with addresses
 type: application
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0

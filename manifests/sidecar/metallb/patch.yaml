@@ -14,7 +14,7 @@ spec:
       containers:
         # No probes, no memory limit, no volume and nothing that must exist: each could make the whole pod unready.
         - name: poolsync
-          image: registry.example.com/poolsync:0.2.0
+          image: registry.example.com/poolsync:0.3.0
           args: [run, --sidecar]
           env:
             - name: POOLSYNC_CONFIG
