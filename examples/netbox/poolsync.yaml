@@ -4,7 +4,7 @@ providers:
     type: netbox # the token comes from NETBOX_TOKEN
     url: https://netbox.example.com
     # It must exist in NetBox. Prefixes, addresses and ranges that are recorded inside it are left alone.
-    parents: [192.0.3.0/24]
+    parents: [192.0.2.0/24]
 
 pools:
   - name: services

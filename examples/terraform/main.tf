@@ -12,7 +12,7 @@ terraform {
 provider "netbox" {}
 
 data "netbox_prefix" "parent" {
-  prefix = "192.0.3.0/24"
+  prefix = "192.0.2.0/24"
 }
 
 resource "netbox_tag" "load_balancer" {

@@ -3,7 +3,7 @@ providers:
   ipam:
     type: netbox # the token comes from NETBOX_TOKEN
     url: https://netbox.example.com
-    parents: [192.0.3.0/24]
+    parents: [192.0.2.0/24]
 
 pools:
   - name: services

@@ -5,7 +5,7 @@ target:
 providers:
   lan:
     type: static
-    ranges: [192.0.3.0/24] # replace with addresses that are yours to use
+    ranges: [192.0.2.0/24] # replace with addresses that are yours to use
 # Without a pool, poolsync does nothing. Set the ranges first, then uncomment:
 # pools:
 #   - name: lan

@@ -15,7 +15,7 @@ commonLabels: {}
 # poolsync's config, as in a file. Its `target` decides which rights are granted, and where.
 config: {}
 #   providers:
-#     lan: { type: static, ranges: [192.0.3.0/24] }
+#     lan: { type: static, ranges: [192.0.2.0/24] }
 #   pools:
 #     - { name: lan, provider: lan }
 
