@@ -25,10 +25,13 @@ async function fill(count: number, settings: Json = {}) {
 
 describe('blocks release', () => {
   test('hands back what a removed pool left, beside a running controller, and only after a yes', async () => {
-    const [first, second] = await fill(2, { autoAssign: false, advertise: 'bgp' });
-    await pin('user', first.cidr.split('/')[0]);
+    const [first, second] = await fill(2, { autoAssign: false, advertise: 'bgp', releaseAfter: 'never' });
+    const address = first.cidr.split('/')[0];
+    await it.cluster.createService('user', { spec: { loadBalancerIP: address } });
+    await it.cluster.waitForAddresses('user');
     const config = it.config();
     await it.start(config);
+    await eventually(async () => expect(await entries()).toEqual([`${address}/32`]));
 
     const listed = await it.json(['blocks', 'list'], config);
     expect(listed.blocks).toContainEqual(
@@ -37,11 +40,11 @@ describe('blocks release', () => {
     const unasked = await it.json(['blocks', 'release', '--leftover'], config);
     expect(unasked).toMatchObject({ code: 2, stderr: expect.stringContaining('--yes') });
     expect(results(unasked).sort()).toEqual(['planned', 'refused']);
-    expect(await entries()).toEqual([first.cidr, second.cidr]);
+    expect(it.metal.blocks()).toHaveLength(2);
 
     expect((await release(['--leftover'], config)).code).toBe(1);
     expect(it.metal.blocks()).toEqual([first]);
-    expect((await it.cluster.pool('public')).spec).toMatchObject({ addresses: [first.cidr], autoAssign: false });
+    expect((await it.cluster.pool('public')).spec).toMatchObject({ addresses: [`${address}/32`], autoAssign: false });
     expect(await it.cluster.advertisements('bgp')).toHaveLength(1);
 
     await it.cluster.deleteService('user');

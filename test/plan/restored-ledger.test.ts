@@ -86,11 +86,19 @@ describe('a block that is in the ledger and not in its pool', () => {
   ])('%s', ([, state, expected]) => expect(planFor({ ledger, ...state })).toMatchObject(expected));
 });
 
-test('a release that was called off after the backup evicts nobody', () => {
-  const ledger = [record('paid', paidRecord({ state: 'releasing' }))];
-  const state = { ledger, pools: [pool('paid', [CIDR])], services: [FULL[0]], paid: { listing: undefined } };
-  expect(planFor(state).poolWrites).toBe(0);
-});
+test.for(['releasing', 'unattached', 'pending'])(
+  'a block that was %s at the time of the backup evicts nobody',
+  (state) => {
+    const ledger = [record('paid', paidRecord({ state }))];
+    const { writes } = planFor({
+      ledger,
+      pools: [pool('paid', [CIDR])],
+      services: [FULL[0]],
+      paid: { listing: undefined },
+    });
+    expect(writes).toContain('"value":["198.51.100.0/32"]');
+  },
+);
 
 // The pool `lan` has moved to static ranges since.
 test.for(['paid', 'lan'])(

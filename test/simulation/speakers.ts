@@ -168,9 +168,8 @@ export class Speakers {
   }
 
   #followed(): Block[] {
-    const { vendor, adoptable, edits } = this.#world;
-    // A pool on static ranges has no adoptTags, so that block is no longer poolsync's to move.
-    const adopted = edits.provider === 'office' ? undefined : vendor.blocks.get(adoptable ?? '');
+    const { vendor, adoptable } = this.#world;
+    const adopted = vendor.blocks.get(adoptable ?? '');
     const blocks = [...this.#world.ourBlocks(), adopted];
     return blocks.filter((block) => block !== undefined).filter(({ cidr }) => this.#announcers.has(cidr!.first));
   }

@@ -1,7 +1,6 @@
 // Decides when the addresses that no longer belong in a pool leave it. MetalLB renumbers whoever holds one at that moment.
 import { type Range, single } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import type { BlockState } from '../../ledger/lifecycle.ts';
 import { describeRanges } from '../../targets/entry-list.ts';
 import type { PlanContext } from '../context.ts';
 import { ALLOCATOR_WAIT_MS, type LiveDemand } from '../demand/queue.ts';
@@ -21,12 +20,14 @@ export function lingeringEntries(
   live: LiveDemand,
 ): Range[] {
   const { decide, model } = context;
-  const outgoing = [...liveEntriesOf(pool, 'withdrawn', 'releasing'), ...offer.rejected];
-  // A ledger from a backup may show a release that was called off since. Its holders stay until the provider has answered.
+  // Of blocks that do not serve. A ledger from a backup may say that of one which does, so holders stay all the same.
+  const outgoing = pool.entries.live.without(wanted.with(offer.withheld.map(({ range }) => range)));
   const withdrawn =
-    outgoing.length > 0 && decide.requireFreshList()
-      ? liveEntriesOf(pool, 'releasing').filter((range) => context.held.overlaps(range))
-      : outgoing;
+    outgoing.ranges.length > 0 && decide.requireFreshList()
+      ? outgoing
+          .without(new RangeSet(offer.rejected))
+          .ranges.flatMap((range) => narrow(context, pool, range, context.held))
+      : [...outgoing.ranges];
   if (offer.withheld.length === 0) return withdrawn;
 
   const ours = pool.entries.live.with(pool.entries.own);
@@ -63,10 +64,4 @@ function quietAt({ name, record }: Pool, { demand, queue }: LiveDemand): number 
     if (since === undefined || !tiers.some((tier) => tier.includes(name))) return latest;
     return Math.max(latest, Math.max(since, queue.progressAt) + ALLOCATOR_WAIT_MS);
   }, 0);
-}
-
-function liveEntriesOf({ record, entries }: Pool, ...states: BlockState[]): Range[] {
-  return record.blocks
-    .filter(({ state }) => states.includes(state))
-    .flatMap(({ usable }) => usable.flatMap((range) => entries.live.inside(range)));
 }
