@@ -136,6 +136,10 @@ const CASES: RareCase[] = [
 /** Each draws other pauses between the Services and between MetalLB's writes, and another order of serving them. */
 const TIMINGS = [1, 2, 3, 4, 5, 6];
 
+/** MetalLB heeds the order of entries only within a family. */
+const byFamily = (entries: Entries) =>
+  Object.entries(entries).map(([pool, list]) => [pool, list.toSorted((a, b) => +a.includes(':') - +b.includes(':'))]);
+
 describe.for(CASES)('$name', ({ pools, services, addedAtOnce, addedInTheEnd, holders = {} }) => {
   const waiting = Object.entries(services).map(([name, service]) => ({ name, namespace: 'shop', ...service }));
   const withTiming = (seed: number): Case => ({ seed, pools, waves: [{ afterSettling: false, services: waiting }] });
@@ -152,7 +156,7 @@ describe.for(CASES)('$name', ({ pools, services, addedAtOnce, addedInTheEnd, hol
     for (const timing of TIMINGS) {
       const { counts, report, beforeMetalLb, atEnd } = await runWithHeadStart(withTiming(timing));
       expect(addedIn(beforeMetalLb), report).toEqual(addedAtOnce);
-      if (addedInTheEnd) expect(addedIn(atEnd), report).toEqual(addedInTheEnd);
+      if (addedInTheEnd) expect(byFamily(addedIn(atEnd)), report).toEqual(byFamily(addedInTheEnd));
       const held = atEnd.services.map((service) => [service.metadata.name, shownBy(service).sort()]);
       expect(Object.fromEntries(held), report).toMatchObject(holders);
       expect(counts.failed, report).toBe(0);

@@ -3,7 +3,7 @@
 import { type Address, type Family, familyOf, formatAddress } from '../../addresses/address.ts';
 import type { Range } from '../../addresses/range.ts';
 import { EVERYTHING, RangeSet } from '../../addresses/range-set.ts';
-import { cached } from '../../core/collections.ts';
+import { cached, once } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import type { AnyAddressRequest, ReadyFixedRequest } from '../../targets/contract.ts';
 import { nameSome } from '../../targets/service.ts';
@@ -12,6 +12,9 @@ import { ALLOCATOR_WAIT_MS } from '../demand/queue.ts';
 import type { Growth } from '../grow/grow.ts';
 import type { Pool } from '../pool.ts';
 import { closedIn } from './offer.ts';
+
+/** One Service that takes any address is a sign of more, for this long. */
+const ARRIVING_MS = 1000;
 
 export interface Contention {
   /** They wait for a later pass. */
@@ -70,6 +73,13 @@ export function contentionIn(
   const promised = new Set(record.remembered.flatMap(({ by, address }) => (by ? address : [])));
   const hasNoneBehind = !context.model.ranking?.behind(name).length;
 
+  const areArriving = once(
+    () =>
+      context.observation.services.some(
+        ({ seenAt, held, isRequested }) => seenAt > context.now - ARRIVING_MS && held.length > 0 && !isRequested,
+      ) || demand.anyAddress.some(({ service }) => service.seenAt > context.now - ARRIVING_MS),
+  );
+
   const [contested, last]: [Address[], Address[]] = [[], []];
   const causes = new Map<string, Cause>();
   let [needsReserving, staysReserved] = [false, false];
@@ -103,7 +113,9 @@ export function contentionIn(
       // An address that is promised to a name is kept even from a Service that is created this instant, unless that would spill.
       const isExposed = (each: Address): boolean =>
         promised.has(each) && (hasNoneBehind || roomIn(familyOf(each)) === 0);
-      needsReserving ||= unsettled.length > 0 || entering.some(isExposed);
+      // So is another with no free address before it, if it was closed or Services are arriving.
+      const isNext = (each: Address): boolean => roomIn(familyOf(each)) === 0 && (closed.has(each) || areArriving());
+      needsReserving ||= unsettled.length > 0 || entering.some((each) => isExposed(each) || isNext(each));
       staysReserved ||= !!service.ourRequest && addresses.some((each) => isExposed(each) && !context.held.has(each));
       if (mayWait) last.push(...entering.filter((each, index) => closed.has(each) || rivals[index]?.all.length !== 0));
     }
