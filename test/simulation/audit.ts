@@ -5,6 +5,7 @@ import { RangeSet } from '../../src/addresses/range-set.ts';
 import type { Write } from '../../src/kube/cluster.ts';
 import type { Block, Order } from '../../src/providers/contract.ts';
 import type { Json } from '../support/api.ts';
+import { POOL_PLURALS } from './balanced.ts';
 import { OFFICE } from './edits.ts';
 import type { Replica } from './replica.ts';
 import { CLUSTER_ID } from './stage.ts';
@@ -71,7 +72,7 @@ export class Audit {
       else if (state === 'active' && this.#leavingUntil.get(order) === Infinity)
         this.#leavingUntil.set(order, world.clock.now);
     }
-    if (write.kind.plural !== 'ipaddresspools' && write.name !== 'kubevip') return;
+    if (!POOL_PLURALS.includes(write.kind.plural) && write.name !== 'kubevip') return;
     const after = world.entries();
 
     if (after.some((a, index) => after.slice(index + 1).some((b) => overlaps(a, b)))) this.fail('wrote an overlap');
@@ -88,7 +89,7 @@ export class Audit {
     const listed = new RangeSet(before);
     world.drains.published(after.flatMap((entry) => listed.outside(entry)));
     // kube-vip evicts nobody, and poolsync leaves out of its entries what kube-vip does not see.
-    if (world.target !== 'metallb') return;
+    if (world.target === 'kube-vip') return;
     for (const service of world.store.list('services')) {
       for (const address of world.heldBy(service).filter((each) => has(before, each) && !has(after, each))) {
         const key = keyOf(service, 'holds', address);

@@ -57,7 +57,7 @@ export class DrainAudit {
   poolsChanged() {
     const listed = new RangeSet(this.#world.entries());
     for (const [address, holding] of [...this.#holdings.values()].flatMap((each) => [...each]))
-      holding.isForfeit ||= this.#world.target === 'metallb' && !listed.has(address);
+      holding.isForfeit ||= this.#world.target !== 'kube-vip' && !listed.has(address);
   }
 
   /** Under faults a draining address may be slow to leave, but none is offered anew unless a Service has asked for it. */

@@ -19,7 +19,8 @@ function addService(world: World, { isPaid = world.random(4) > 0, fixed = undefi
   const isDual = !isPaid && !fixed && world.random(4) === 0;
   const annotations: Json = {};
   if (isPaid && !fixed) annotations['metallb.io/address-pool'] = world.paidPool;
-  if (world.random(5) === 0) annotations['metallb.io/allow-shared-ip'] = 'shared';
+  if (world.random(5) === 0)
+    annotations[world.target === 'cilium' ? 'lbipam.cilium.io/sharing-key' : 'metallb.io/allow-shared-ip'] = 'shared';
   world.store.put('services', {
     metadata: { name: `service-${++serviceCount}`, namespace: isPaid ? 'paid' : 'default', annotations },
     spec: {
@@ -106,7 +107,7 @@ const EVENTS: Record<string, [weight: number, happen: (world: World) => unknown]
   ],
   'a watch hangs': [
     3,
-    (world) => hangWatch(world, world.pick(['services', 'services', 'ipaddresspools', 'configmaps'])),
+    (world) => hangWatch(world, world.pick(['services', 'services', world.poolPlural, 'configmaps'])),
   ],
   'the watches break': [1, (world) => world.replicas.forEach((replica) => replica.breakWatches(world.random(20_000)))],
   'a process is killed': [1, (world) => world.replicas.forEach((replica) => world.crash(replica))],
@@ -188,7 +189,8 @@ const NODE_EVENTS: Record<string, (speakers: Speakers, world: World) => unknown>
   'other nodes take over': (speakers) => speakers.handOver(),
   'the announcers flap': (speakers) => speakers.flap(),
   'an address is assigned by hand': (speakers) => speakers.assignByHand(),
-  'the watch of announcers hangs': (_, world) => hangWatch(world, 'servicel2statuses'),
+  'the watch of announcers hangs': (_, world) =>
+    hangWatch(world, world.target === 'cilium' ? 'leases' : 'servicel2statuses'),
 };
 
 /**

@@ -95,7 +95,7 @@ export class Replica implements Cluster {
     transcript.add(world.clock.now, 'write', write);
     await this.#travel();
     await this.#mayCrash();
-    const isPool = write.kind.plural === 'ipaddresspools';
+    const isPool = write.kind.plural.endsWith('pools');
     if (world.chance('kubernetes error') || (isPool && world.isOn('webhook down'))) throw new KubeError('failed', 500);
     world.audit.write(write, this);
     await this.#mayCrash();

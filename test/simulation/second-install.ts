@@ -50,7 +50,11 @@ export class SecondInstall extends Balanced {
   config(api: ProviderApi) {
     const { paidPool, orderWindow } = this.#world;
     const document = {
-      target: { type: this.target, namespace: 'second', loadBalancerClass: 'second' },
+      target: {
+        type: this.target,
+        namespace: 'second',
+        ...(this.target !== 'cilium' && { loadBalancerClass: 'second' }),
+      },
       providers: { vendor: { ranges: '10.9.0.0/24' } },
       pools: [{ name: paidPool, provider: 'vendor', minFree: this.#minFree, releaseAfter: '5s' }],
       releaseGrace: '1s',

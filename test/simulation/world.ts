@@ -17,6 +17,12 @@ import { Vendor } from './vendor.ts';
 export const ORDER_WINDOW_MS = 20_000;
 const HAND_WRITTEN = '192.0.2.10-192.0.2.11';
 
+const selecting = (namespace: string) => ({
+  serviceSelector: { matchLabels: { 'io.kubernetes.service.namespace': namespace } },
+});
+/** What keeps other Services out of the paid pool. */
+const ONLY_FOR_PAID = { metallb: { autoAssign: false }, cilium: selecting('paid') };
+
 export class World extends Balanced {
   readonly audit = new Audit(this);
   readonly drains = new DrainAudit(this);
@@ -43,7 +49,8 @@ export class World extends Balanced {
   constructor(seed: number) {
     super(seed);
     const { random } = this;
-    this.target = this.pick(['metallb', 'metallb', 'kube-vip']);
+    const drawn = this.pick(['metallb', 'metallb', 'kube-vip']);
+    this.target = drawn === 'metallb' && seed % 3 === 2 ? 'cilium' : drawn;
     this.speakers = seed % 5 === 0 ? new Speakers(this) : undefined;
     const isPlugIn = seed % 5 === 1;
     const attaches = !isPlugIn && random(4) === 0;
@@ -64,6 +71,10 @@ export class World extends Balanced {
       this.adoptable = this.vendor.create(this.vendor.offer.smallestBlock, undefined, ['lb']).id;
     this.clock.now += ORDER_WINDOW_MS;
     if (this.isAnnotated) this.resetPool();
+  }
+
+  get poolPlural() {
+    return this.target === 'cilium' ? 'ciliumloadbalancerippools' : 'ipaddresspools';
   }
 
   servicesChanged() {
@@ -100,10 +111,15 @@ export class World extends Balanced {
 
   config(honest: ProviderApi, replica: Replica) {
     const api = this.blindSpots.watching(this.liar?.inFrontOf(honest) ?? honest, replica);
-    const isMetalLb = this.target === 'metallb';
+    const isCilium = this.target === 'cilium';
     const { provider, retire, removed } = this.edits;
     const paid = { name: this.paidPool, provider, retire: retire.paid, ...this.settings, adoptTags: [] };
-    const lan = { name: isMetalLb ? 'lan' : 'global', provider: 'lan', releaseAfter: '10s', retire: retire.lan };
+    const lan = {
+      name: this.target === 'kube-vip' ? 'global' : 'lan',
+      provider: 'lan',
+      releaseAfter: '10s',
+      retire: retire.lan,
+    };
     const config = (this.#config ??= readConfig(
       {
         target: { type: this.target },
@@ -112,9 +128,10 @@ export class World extends Balanced {
           office: { ranges: OFFICE },
           vendor: { ranges: '10.9.0.0/24' },
         },
-        pools: [isMetalLb && !this.isAnnotated ? { ...paid, autoAssign: false } : paid, lan].filter(
-          (pool) => !removed.has(pool.name === this.paidPool ? 'paid' : 'lan'),
-        ),
+        pools: [
+          { ...paid, ...(!this.isAnnotated && ONLY_FOR_PAID[this.target]) },
+          { ...lan, ...(isCilium && selecting('default')) },
+        ].filter((pool) => !removed.has(pool.name === this.paidPool ? 'paid' : 'lan')),
         releaseGrace: '10s',
         orderWindow: this.orderWindow,
       },
@@ -144,17 +161,19 @@ export class World extends Balanced {
 
   /** What a GitOps tool does: back to what the user wrote, or to nothing. */
   resetPool() {
-    const { store } = this;
+    const { store, poolPlural } = this;
     if (this.target === 'kube-vip') {
       store.delete('configmaps', 'kubevip');
       if (this.isAnnotated)
         store.put('configmaps', { metadata: { name: 'kubevip' }, data: { 'range-paid': HAND_WRITTEN } });
     } else if (this.isAnnotated) {
       const metadata = { name: this.paidPool, annotations: { 'poolsync.io/provider': 'vendor' } };
-      const spec = { addresses: [HAND_WRITTEN], autoAssign: false };
-      store.put('ipaddresspools', { metadata: store.get('ipaddresspools', this.paidPool)?.metadata ?? metadata, spec });
+      const [start, stop] = HAND_WRITTEN.split('-');
+      const entries = this.target === 'cilium' ? { blocks: [{ start, stop }] } : { addresses: [HAND_WRITTEN] };
+      const spec = { ...entries, ...ONLY_FOR_PAID[this.target] };
+      store.put(poolPlural, { metadata: store.get(poolPlural, this.paidPool)?.metadata ?? metadata, spec });
     } else {
-      store.delete('ipaddresspools', this.paidPool);
+      store.delete(poolPlural, this.paidPool);
     }
   }
 }
