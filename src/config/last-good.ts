@@ -39,7 +39,7 @@ async function likelyNamespaces(source: ConfigSource, text: string): Promise<Set
   const targetSection = text.split(/\btarget\W?:/)[1]?.split(/\b(?:providers|pools)\W?:/)[0] ?? '';
   const namespaces = [
     (await readFile(`${SERVICE_ACCOUNT}/namespace`, 'utf8').catch(() => '')).trim(),
-    /^configmap:([^/]+)/.exec(source.origin)?.[1],
+    source.namespace,
     /\bnamespace\W+([a-z0-9-]+)/.exec(targetSection)?.[1],
     ...usualNamespaces().keys(),
   ];

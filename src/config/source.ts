@@ -28,6 +28,11 @@ export class ConfigSource {
     return nameOfFile(this.#location ?? 'the environment (no --config)');
   }
 
+  /** Of its ConfigMap, if it is one. */
+  get namespace(): string | undefined {
+    return /^configmap:([^/]+)/.exec(this.origin)?.[1];
+  }
+
   get isImplied(): boolean {
     return this.#location === undefined;
   }

@@ -69,7 +69,7 @@ export async function diagnose(setup: Setup, account: ServiceAccount | undefined
     ...groups.flat().map((each) => (isStandIn || !inspection ? unlessBlind(each, isStandIn) : each)),
     ...(assessment
       ? [
-          controllerFinding(assessment, poolsyncIn(found, config.target.namespace)),
+          controllerFinding(assessment, poolsyncIn(found, config.target.namespace, source.namespace)),
           ...poolFindings(assessment),
           ...waitingFindings(assessment.problems.waiting),
         ]

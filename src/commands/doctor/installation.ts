@@ -19,10 +19,12 @@ export async function checkInstallation(
   pools: Config['pools'] | undefined,
 ): Promise<Finding[]> {
   const { target } = config;
-  const { namespace } = target;
   // The controller may have the installed config mounted, and then needs no right to read it.
   const permissions = requiredPermissions(config, source.isInstalled ? '' : source.origin, pools);
-  const installed = { namespace, name: poolsyncIn(found, namespace)[0]?.serviceAccount ?? 'poolsync' };
+  // The chart may put poolsync, with its config, in a namespace of its own.
+  const [own] = poolsyncIn(found, target.namespace, source.namespace);
+  const namespace = own?.namespace ?? (source.isInstalled ? source.namespace : undefined) ?? target.namespace;
+  const installed = { namespace, name: own?.serviceAccount ?? 'poolsync' };
   const [crds, granted] = await Promise.all([
     checkCrds(client, target),
     checkPermissions(client, permissions, account, installed, isRunning),

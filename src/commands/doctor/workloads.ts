@@ -42,8 +42,8 @@ function readLonePod(pod: V1Pod): Workload | undefined {
 }
 
 /** poolsync's own, also as a sidecar. Every way of installing it gives its container that name. */
-export function poolsyncIn({ workloads }: Workloads, namespace: string): Workload[] {
+export function poolsyncIn({ workloads }: Workloads, ...namespaces: (string | undefined)[]): Workload[] {
   const isOurs = ({ app, containers }: Workload): boolean =>
     app === 'poolsync' || containers.some(({ name }) => name === 'poolsync');
-  return workloads.filter((each) => each.namespace === namespace && isOurs(each));
+  return workloads.filter((each) => namespaces.includes(each.namespace) && isOurs(each));
 }
