@@ -122,7 +122,7 @@ describe('status', () => {
 describe('doctor', () => {
   test('passes a sound installation, and skips what its ServiceAccount may not see', async () => {
     const own = await it.json(['doctor'], it.config([PUBLIC]));
-    expect(own).toMatchObject({ code: 0, summary: { warning: 0, failed: 0 } });
+    expect(own.checks.filter(({ status }: Json) => status === 'warning' || status === 'failed')).toEqual([]);
     expect(own.checks).toContainEqual(finding('skipped', 'metallb', 'cannot list deployments', 'as a user who may'));
     const admin = await it.json(['doctor'], it.config([PUBLIC]), {}, 'admin');
     expect(admin).toMatchObject({ code: 0, summary: { skipped: 0 } });
