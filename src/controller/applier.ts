@@ -3,7 +3,7 @@
 import type { Action } from '../core/action.ts';
 import { type Condition, conditionOn } from '../core/condition.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
-import { type Cluster, KubeError, type Write } from '../kube/cluster.ts';
+import { type Cluster, KubeError, SERVICE, type Write } from '../kube/cluster.ts';
 import { isOutcomeOf, ledgerWrite, namespaceMissing, type StoredLedger } from '../ledger/store.ts';
 import type { Ledger } from '../ledger/types.ts';
 import { isRead, type ProviderCall } from '../providers/state.ts';
@@ -194,8 +194,8 @@ export class Applier {
 
   async #reread({ kind, name }: Write): Promise<void> {
     const resource = this.#scope.resources.find((each) => each.plural === kind.plural && (each.name ?? name) === name);
-    // If this fails too, so will the retry, which is then reported.
-    if (resource?.namespace !== undefined) await this.#cluster.refresh(resource).catch(() => undefined);
+    // Services are too many to list for one write. If this fails too, so will the retry, which is then reported.
+    if (resource && kind.plural !== SERVICE.plural) await this.#cluster.refresh(resource).catch(() => undefined);
   }
 
   #refOf(write: Write | undefined): ObjectRef {

@@ -1,6 +1,7 @@
 // The Cluster that a real API server backs.
 import { messageOf } from '../core/errors.ts';
 import type { KubeClient } from './client.ts';
+import { describeRef } from '../core/object-ref.ts';
 import { KubeError, type Cluster, type Resource, type Write } from './cluster.ts';
 import { Watch, WATCH_TIMINGS, type WatchListener } from './watch.ts';
 
@@ -60,7 +61,7 @@ export class Cache implements Cluster {
     if (write.verb === 'delete') {
       // The answer to a delete has no version to order events by, and a finalizer may keep the object.
       await Promise.all(watches.map((watch) => watch.refresh())).catch((error: unknown) => {
-        throw new KubeError(`deleted ${write.kind.kind} ${write.namespace}/${write.name}, but ${messageOf(error)}`);
+        throw new KubeError(`deleted ${describeRef({ ...write, ...write.kind })}, but ${messageOf(error)}`);
       });
     } else if (watches.filter((watch) => watch.store.written(object)).length > 0) {
       this.#options.onChange();

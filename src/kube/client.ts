@@ -2,6 +2,7 @@
 import { json } from 'node:stream/consumers';
 import { StringDecoder } from 'node:string_decoder';
 import { monotonicNow } from '../core/clock.ts';
+import { describeRef } from '../core/object-ref.ts';
 import { FIELD_MANAGER, KubeError, type Kind, type KubeObject, type Resource, type Write } from './cluster.ts';
 import { Credentials } from './credentials.ts';
 import type { ClusterChoice } from './kubeconfig.ts';
@@ -145,7 +146,7 @@ export class KubeClient {
   /** Never sent again after an unclear outcome: then the KubeError has no status, or one of 500 and above. */
   async write(write: Write, signal?: AbortSignal): Promise<KubeObject> {
     const { verb, kind, namespace, name } = write;
-    const what = `${verb === 'merge' ? 'patch' : verb} ${kind.kind} ${namespace}/${name}`;
+    const what = `${verb === 'merge' ? 'patch' : verb} ${describeRef({ ...kind, namespace, name })}`;
     const target = pathOf(kind, namespace, verb === 'create' ? undefined : name);
     if (write.verb === 'delete') {
       const body = {

@@ -151,7 +151,7 @@ function whyMayBeReset(name: string, object: PoolObject, target: string, isGuard
   const which = needsInvitation ? 'a pool of another name' : 'the pool';
   return {
     reason: 'ManagedByGitOps',
-    message: `Pool ${name} is not grown, because ${tool} manages its ${ref.kind} and may reset the addresses in it (spec.addresses, or the ConfigMap's key).`,
+    message: `Pool ${name} is not grown, because ${tool} manages its ${ref.kind} and may reset the addresses in it.`,
     fix: `Declare ${which} in poolsync's config instead, or make that tool ignore the field and add the annotation ${ALLOW_GITOPS}: "true".`,
   };
 }

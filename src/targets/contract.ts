@@ -50,7 +50,7 @@ export interface PoolObjects {
 
 /** How `poolsync expose` writes a Service for one load balancer. */
 export interface Dialect {
-  /** Whether a Service names its pool. If not, it names no sharing key either. */
+  /** Whether a Service names its pool. */
   readonly namesPool: boolean;
   /** `addresses` are joined by commas. An annotation whose value is undefined is left out. */
   annotations(request: { pool?: string; sharingKey?: string; addresses?: string }): Record<string, string | undefined>;

@@ -115,6 +115,70 @@ test('an applied pool grows only under the guard, which refuses to take our entr
   }
 });
 
+test('remembered and reserved addresses come back, and the Services are left as their owners wrote them', async () => {
+  const rules = [{ apiGroups: [''], resources: ['services'], verbs: ['patch'] }];
+  const apiGroup = 'rbac.authorization.k8s.io';
+  const at = { apiVersion: `${apiGroup}/v1`, metadata: { name: 'stable-addresses' } };
+  await cluster.api.apply(
+    { ...at, kind: 'ClusterRole', rules },
+    {
+      ...at,
+      kind: 'ClusterRoleBinding',
+      roleRef: { apiGroup, kind: 'ClusterRole', name: 'stable-addresses' },
+      subjects: [{ kind: 'ServiceAccount', name: 'poolsync', namespace: cluster.namespace }],
+    },
+  );
+  await usePool({ blockSize: 4, remember: '1h', reservations: [{ service: 'default/dns', address: '192.0.2.100' }] });
+  await cluster.createService('web', { policy: 'RequireDualStack' });
+  const before = (await cluster.waitForAddresses('web', { count: 2 })).sort();
+  await eventually(async () =>
+    expect(JSON.stringify(await cluster.configMap('poolsync-ledger'))).toContain('default/web'),
+  );
+  await cluster.deleteService('web');
+  await eventually(async () => expect(await listed()).not.toContain(before[0]));
+  expect(before).not.toContain((await serve('newcomer'))[0]);
+
+  await cluster.createService('web', { policy: 'RequireDualStack' });
+  await cluster.createService('dns');
+  await eventually(
+    async () => {
+      expect((await statuses(['web', 'dns'])).map((each) => each.sort())).toEqual([before, ['192.0.2.100']]);
+      for (const name of ['web', 'dns']) expect((await cluster.service(name)).metadata.annotations ?? {}).toEqual({});
+    },
+    { timeoutMs: 30_000 },
+  );
+  await restartAllocator();
+  expect((await statuses(['web', 'dns'])).map((each) => each.sort())).toEqual([before, ['192.0.2.100']]);
+});
+
+test("init's config takes the pools over as they are spelt, and map shows who holds what", async () => {
+  const serviceSelector = { matchLabels: { 'io.kubernetes.service.namespace': 'default' } };
+  await cluster.createPool('main', ['198.51.100.0/29', '198.51.100.20-198.51.100.21'], {
+    spec: { allowFirstLastIPs: 'No', serviceSelector },
+  });
+  const [address] = await serve('web');
+  const { spec } = await cluster.pool('main');
+  const { stdout, stderr } = await cluster.cli(['init'], { config: undefined, as: 'admin' });
+  expect(stdout, stderr).toContain('type: cilium');
+  const poolsync = await cluster.poolsync(`${stdout}\nlisten: 127.0.0.1:0\n`);
+  await eventually(async () =>
+    expect((await cluster.pool('main')).metadata.labels).toEqual({ 'app.kubernetes.io/managed-by': 'poolsync' }),
+  );
+  await aMoment();
+  expect([(await cluster.pool('main')).spec, await cluster.addressesOf('web')]).toEqual([spec, [address]]);
+  expect((await cluster.events()).filter(({ type }) => type === 'Warning')).toEqual([]);
+
+  await poolsync.stop();
+  const config = lanConfig([{ serviceSelector, addresses: address, minFree: 0 }], SMALL_LAN);
+  await cluster.createService('fixed', ciliumService({ ips: '192.0.2.70' }));
+  await cluster.poolsync(config);
+  await served('fixed');
+  const { runs } = JSON.parse((await cluster.cli(['map', '-o', 'json'], { config })).stdout);
+  expect(runs).toContainEqual(
+    expect.objectContaining({ first: '192.0.2.70', use: 'held', services: ['default/fixed'] }),
+  );
+});
+
 test('a pool of 1,100 addresses is loaded whole, in single addresses and then chunks', async () => {
   await cluster.poolsync(lanConfig([{ addresses: '10.0.0.0-10.0.4.75' }], SMALL_LAN));
   expect(await serve('web')).toEqual(['10.0.0.0']);

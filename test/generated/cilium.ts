@@ -1,5 +1,4 @@
-// Runs generated clusters through the built poolsync and Cilium's LB-IPAM, or its stand-in. docs/cilium.md gives the method.
-import { isResponsibleFor } from '../support/allocators/cilium-rules.ts';
+// Runs generated clusters through the built poolsync and Cilium's LB-IPAM, or its stand-in.
 import type { Json } from '../support/api.ts';
 import { CILIUM_POOLS } from '../support/cilium-crds.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
@@ -74,11 +73,6 @@ async function play(generated: Case, cluster: Cluster, note: (what: string) => v
     while (left().length > 0 && Date.now() < deadline) await sleep(40);
     if (Date.now() >= deadline) faults.push(...left());
   }
-  const hasStarted = () =>
-    state().pools.length === 0 ||
-    state()
-      .services.filter(isResponsibleFor)
-      .every(({ status }) => status.conditions);
   function checkSpare() {
     const overbought = oracle.overbought(generated, state());
     if (overbought.length === 0) note('counts with less than a block to spare');
@@ -112,12 +106,12 @@ async function play(generated: Case, cluster: Cluster, note: (what: string) => v
     const stopped = state();
     moves.beginRestart(stopped);
     await cluster.allocator.start();
+    await sleep(QUIET_MS);
     const reachable = new Map<string, boolean>();
     await settle(() => {
       const outcome = oracle.summaryOf(state().services);
       if (!reachable.has(outcome)) reachable.set(outcome, oracle.standInCanReach(stopped, outcome));
-      if (!reachable.get(outcome)) return [`the stand-in never comes to ${outcome}`];
-      return hasStarted() ? [] : ['the allocator has not looked at the new Services'];
+      return reachable.get(outcome) ? [] : [`the stand-in never comes to ${outcome}`];
     });
     process.kill(poolsync.pid, 'SIGCONT');
     await settle();

@@ -4,6 +4,7 @@ import { copyFileSync, mkdirSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { ignoring } from '../api.ts';
+import { CILIUM_POOLS } from '../cilium-crds.ts';
 import { scratchDir, startProcess, type Process } from '../processes.ts';
 import { eventually, freePort } from '../wait.ts';
 import { defineAllocator, type AllocatorOptions } from './allocator.ts';
@@ -151,6 +152,8 @@ export const realCilium = (binary: string, { controlPlane }: AllocatorOptions) =
       const program = start(binary, [`--k8s-kubeconfig-path=${controlPlane.kubeconfig}`, ...limits], {
         env: { HOME: home },
       });
-      await printing(program, /LB-IPAM initializing|Assigning Ingress IP/);
+      // It looks at Services only once there is a pool.
+      const isAwake = (await controlPlane.api.list(CILIUM_POOLS)).length > 0;
+      await printing(program, isAwake ? /LB-IPAM done initializing/ : /LB-IPAM initializing/);
     }),
   );
