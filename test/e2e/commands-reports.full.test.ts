@@ -4,7 +4,6 @@ import { describe, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import packageJson from '../../package.json' with { type: 'json' };
 import type { Json } from '../support/api.ts';
-import { POOLSYNC_USER } from '../support/audit.ts';
 import { runPoolsync } from '../support/poolsync.ts';
 import { useCommands } from './commands-fixture.ts';
 
@@ -130,7 +129,7 @@ describe('doctor', () => {
       'ServiceAccount metallb-system/poolsync has every right that `run` needs.',
     );
     const requests = await it.cluster.requests();
-    expect(requests.filter(({ resource, user }) => resource === 'nodes' && user !== POOLSYNC_USER)).toEqual([]);
+    expect(requests.filter(({ resource, code }) => resource === 'statefulsets' && code === 403)).toEqual([]);
     expect((await it.cluster.writes()).filter(({ resource }) => resource !== 'subjectaccessreviews')).toEqual([]);
   });
 
