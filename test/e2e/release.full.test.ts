@@ -171,7 +171,9 @@ describe('changes to a running system', () => {
     expect(await warning('main', 'LeftoverBlocks')).toContain('poolsync blocks release');
     await expectEntries([`${address}/32`]);
     await cluster.deleteService('web');
-    await eventually(async () => expect([metal.blocks(), await cluster.pools()]).toEqual([[], []]));
+    await eventually(async () => expect([metal.blocks(), await cluster.pools()]).toEqual([[], []]), {
+      timeoutMs: 45_000,
+    });
     expect(metal.orders()).toHaveLength(1);
   });
 

@@ -10,10 +10,15 @@ export function nextLedger(context: PlanContext, inventory: Inventory): Ledger {
   const records = recordsIn(inventory).map((record) => {
     const leftover = isLeftover(policies, record.name);
     const pool = inventory.pools.get(record.name);
-    if (pool) return { ...record, leftover, settings: settingsOf(pool.policy, record.settings) };
-    // A mistyped annotation may have been meant to keep something, so a disabled pool's settings are not known either.
-    // The own addresses of a pool that stays as it is count as hand-written.
-    return { ...record, leftover, settings: undefined, ...(leftover && { addresses: [], remembered: [] }) };
+    return {
+      ...record,
+      leftover,
+      // A mistyped annotation may have been meant to keep something, so a disabled pool's settings are not known.
+      settings: pool && settingsOf(pool.policy, record.settings),
+      ...(leftover && { remembered: [] }),
+      // The own addresses of a removed pool that does not drain count as hand-written.
+      ...(leftover && !pool && { addresses: [] }),
+    };
   });
   return inStoredOrder(context, records).filter(holdsAnything);
 }
