@@ -141,7 +141,7 @@ export function contestedIn(generated: Case, state: State): bigint[] {
   const taken = [others, ...askers.map((asker) => [...others, { ...asker }])].flatMap((services, index) => {
     const { addressesOf } = replay(services, layout);
     const own = index > 0 ? namedBy(services.at(-1)) : [];
-    const isHidden = index > 0 && services.at(-1).metadata.annotations['metallb.io/loadBalancerIPs'] === '';
+    const isHidden = index > 0 && services.at(-1).metadata.annotations?.['metallb.io/loadBalancerIPs'] === '';
     return services
       .flatMap(addressesOf)
       .map((text) => parseAddress(text)!)
