@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { kubectl } from '../demo/kubectl.ts';
 import { seededRandom, shuffled } from '../support/allocators/random.ts';
 import { type Cluster, startCluster } from '../support/cluster.ts';
+import { allowGivingBack } from '../support/stable-addresses.ts';
 import { eventually, sleep } from '../support/wait.ts';
 import { type BenchOptions, compare, inBulk, median, memoryOf, names, timeUntilServed } from './measure.ts';
 
@@ -54,6 +55,7 @@ export const returning =
   (target: Cluster['target']) =>
   async ({ runs }: BenchOptions) => {
     const cluster = await startCluster({ target });
+    await allowGivingBack(cluster);
     const random = seededRandom(1);
     /** Each run begins with these Services served, and ends with an empty cluster. */
     const withServices =
@@ -134,6 +136,7 @@ export async function manyReservations({ runs }: BenchOptions) {
   }));
   const config = configWith({ remember: '24h', blockSize: 64, reservations });
   const cluster = await startCluster();
+  await allowGivingBack(cluster);
   try {
     let poolsync = await cluster.poolsync(config);
     await timeUntilServed(cluster, services);

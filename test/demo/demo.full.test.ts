@@ -16,6 +16,7 @@ function expectWholeStory(output: string) {
   expect(output).toMatch(/^Stand-ins: .*Equinix Metal's API/m);
   expect(output).toMatch(/\+ 192\.168\.1\.224\/30 +192\.168\.1\.224 +web\n/);
   expect(output).toMatch(/\+ 192\.168\.1\.228\/30 +192\.168\.1\.228 +mail\n/);
+  expect(output).toMatch(/192\.168\.1\.229 +chat\n.*gave back 192\.168\.1\.228 for default\/mail/);
   expect(output).toMatch(/\+ 172\.17\.0\.202\/32 +172\.17\.0\.202 +glance-internal, keystone-internal\n/);
   expect(output).toMatch(/\+ 198\.18\.0\.0\/30 .* shop\n.*: 1\n[^]*- 198\.18\.0\.0\/30\n.*: 0\n/);
 }

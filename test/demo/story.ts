@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import type { Cluster } from '../support/cluster.ts';
 import type { EquinixMetalSimulator } from '../support/providers/equinix-metal.ts';
+import { allowGivingBack } from '../support/stable-addresses.ts';
 import { eventually } from '../support/wait.ts';
 import { createBoard } from './board.ts';
 import { exampleConfig, examplePath, exampleText } from './examples.ts';
@@ -26,6 +27,7 @@ export function configFor(target: string, metal: EquinixMetalSimulator) {
     'kube-vip': [forNamespace('default', lan), forNamespace('openstack', internal), forNamespace('global', paid)],
     cilium: [selecting('default', lan), selecting('openstack', internal), selecting('shop', paid)],
   }[target]!;
+  pools[0].remember = '24h';
   pools[2].releaseAfter = '2s';
   return { providers, pools, releaseGrace: '1s' };
 }
@@ -58,6 +60,16 @@ export async function play(cluster: Cluster, config: Record<string, unknown>, me
     await cluster.waitForAddresses(name);
   }
   await showOnceServed();
+
+  board.step('The last is deleted, another comes, and the last is installed again. Its address has waited.');
+  await allowGivingBack(cluster);
+  await cluster.deleteService('mail');
+  await eventually(async () => assert((await cluster.events()).some(({ reason }) => reason === 'Narrowed')));
+  await cluster.createService('chat');
+  await showOnceServed('chat');
+  await cluster.createService('mail');
+  const isReturned = ({ reason }: { reason: string }) => reason === 'AddressReturned';
+  board.note(await eventually(async () => (await cluster.events('mail')).find(isReturned).message));
 
   board.step('Two Services share a fixed address, on ports 5000 and 9292. That one address is all they take.');
   await cluster.createNamespace('openstack');

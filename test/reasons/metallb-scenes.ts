@@ -1,11 +1,12 @@
 // The reasons that come from Services, pools and MetalLB itself.
-import { expect } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { parseRange } from '../../src/addresses/range.ts';
 import { encodeLedger } from '../../src/ledger/codec.ts';
 import { emptyRecord, LEDGER_CAPACITY } from '../../src/ledger/types.ts';
 import { asking } from '../e2e/metallb-fixture.ts';
 import type { Cluster } from '../support/cluster.ts';
 import { speakerSet } from '../support/speakers.ts';
+import { allowGivingBack } from '../support/stable-addresses.ts';
 import { eventually } from '../support/wait.ts';
 import { applyForNow, createAll, LAN, type Scene, serve, withPools } from './scene.ts';
 
@@ -25,7 +26,21 @@ async function fillLedger(cluster: Cluster, room: number) {
   await cluster.setConfigMap({ 'ledger.json': encodeLedger([{ ...emptyRecord('old'), blocks }]) }, LEDGER);
 }
 
+const reserving = (...names: string[]) =>
+  withPools({
+    main: { reservations: names.map((name, n) => ({ service: `default/${name}`, address: `192.0.2.${100 + n}` })) },
+  });
+
 export const METALLB_SCENES: Scene[] = [
+  {
+    reasons: ['AddressReserved', 'NotGivenBack', 'RequestRefused'],
+    async provoke(cluster) {
+      const poolsync = await cluster.poolsync(reserving('absent', 'dns', 'web'));
+      const asks = (loadBalancerIP: string) => ({ spec: { loadBalancerIP } });
+      await createAll(cluster, { rival: asks('192.0.2.100'), dns: asks('192.0.2.120'), web: {} });
+      return poolsync;
+    },
+  },
   {
     reasons: ['RivalLoadBalancer'],
     async provoke(cluster) {
@@ -257,6 +272,21 @@ export const METALLB_SCENES: Scene[] = [
 ];
 
 export const SINGLE_STACK_SCENES: Scene[] = [
+  {
+    // No allocator runs here, so the tool is always the quicker.
+    reasons: ['RequestUndone'],
+    async provoke(cluster) {
+      onTestFinished(await allowGivingBack(cluster));
+      const annotations = { 'poolsync.io/requested': null, 'metallb.io/loadBalancerIPs': null };
+      const tool = await cluster.api.watch('/api/v1/services', (service) => {
+        if (service?.metadata.annotations?.['poolsync.io/requested'])
+          cluster.patchService('web', { metadata: { annotations } }).catch(() => {});
+      });
+      onTestFinished(tool.stop);
+      await cluster.createService('web');
+      return cluster.poolsync(reserving('web'));
+    },
+  },
   {
     reasons: ['SingleStack'],
     provoke: (cluster) => cluster.poolsync(withPools({ main: { keep: ['fd00:17::1'] } }, BOTH_FAMILIES)),
