@@ -78,8 +78,8 @@ describe('a plug-in that gets the owner wrong', () => {
     shop.liar.told.set(shop.vendor.blocks.get('block-1')!.owner!.order, { lie: 'stores no owner' });
     await shop.pass(70);
     expect([await shop.serve('next'), shop.listed, shop.bill]).toEqual([undefined, [`${address}/32`], 4]);
-    await shop.remove('web');
-    expect(shop.records).toMatchObject([{ id: 'block-1', dispute: 'owner' }]);
+    await shop.remove('next', 'web');
+    expect([await shop.serve('next'), shop.records]).toMatchObject([undefined, [{ id: 'block-1', dispute: 'owner' }]]);
 
     shop.vendor.remove('block-1');
     await shop.pass(70);

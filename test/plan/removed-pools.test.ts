@@ -9,8 +9,9 @@ const billOf = (site: Site) => [...site.vendor.blocks.keys()];
 describe.for(['metallb', 'kube-vip'] as const)('on %s', (target) => {
   test('holders and kept addresses stay, newcomers go elsewhere, and the rest goes back, across restarts', async () => {
     const site = new Site(target);
-    await site.configure({ ...PAID, minFree: 12, maxBlockSize: 4, keep: ['198.18.3.17'], maxAddresses: 12 });
+    await site.configure(PAID);
     const address = await site.serve('holder');
+    await site.configure({ ...PAID, minFree: 11, maxBlockSize: 4, keep: ['198.18.3.17'], maxAddresses: 12 });
     await site.configure([]);
     expect([await site.serve('newcomer'), billOf(site)]).toEqual([undefined, ['block-1', 'block-2', 'block-3']]);
     expect(site.problems).toContainEqual(expect.stringMatching(/^LeftoverBlocks: .* drain/));
