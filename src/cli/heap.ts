@@ -13,3 +13,8 @@ export function keepHeapSmall(): void {
   // axios looks at this when it loads, and the mere look makes Node load all of its fetch. Nothing here sends a form.
   Reflect.deleteProperty(globalThis, 'FormData');
 }
+
+/** A command ends before optimized code has paid for its compiling. */
+export function skipOptimizing(): void {
+  setFlagsFromString('--no-opt');
+}

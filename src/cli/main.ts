@@ -6,7 +6,7 @@ import type { ExposeFlags } from '../commands/expose/expose.ts';
 import type { InitRequest } from '../commands/init/init.ts';
 import type { CommonOptions } from '../commands/inspection.ts';
 import { messageOf, UsageError } from '../core/errors.ts';
-import { keepHeapSmall } from './heap.ts';
+import { keepHeapSmall, skipOptimizing } from './heap.ts';
 import type {
   DoctorOptions,
   ListOptions,
@@ -67,6 +67,7 @@ function collect(value: string, earlier: string[]): string[] {
 // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- ties the options to what the command declares
 function perform<Options>(load: () => Promise<(options: Options, operands: string[]) => Promise<number>>) {
   return async function (this: Command): Promise<void> {
+    if (this.name() !== 'run') skipOptimizing();
     process.exitCode = await (await load())(this.optsWithGlobals() as Options, this.args);
   };
 }

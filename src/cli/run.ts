@@ -17,5 +17,5 @@ export function run(options: RunFlags): Promise<number> {
     if (!options.sidecar) throw new UsageError(message);
     log.warn(message);
   }
-  return supervise({ ...setUp(options), options, log });
+  return supervise({ ...setUp(options, true), options, log });
 }

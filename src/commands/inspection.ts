@@ -25,9 +25,11 @@ export interface Setup {
   readonly client: () => KubeClient;
 }
 
-export function setUp({ config, kubeconfig, context }: CommonOptions): Setup {
+/** A command lists in large pages, which saves CPU. The controller keeps to small ones, which save memory. */
+export function setUp({ config, kubeconfig, context }: CommonOptions, isController = false): Setup {
   let connected: KubeClient | undefined;
-  const client = (): KubeClient => (connected ??= connect({ kubeconfig, context }));
+  const client = (): KubeClient =>
+    (connected ??= connect({ kubeconfig, context, pageSize: isController ? undefined : 500 }));
   return { source: new ConfigSource(config, client), client };
 }
 

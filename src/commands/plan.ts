@@ -5,6 +5,7 @@ import { Loop } from '../controller/loop.ts';
 import type { Action } from '../core/action.ts';
 import type { Cause } from '../core/condition.ts';
 import { outlineOf } from '../report/outline.ts';
+import type { Plan } from '../plan/plan.ts';
 import { ACTION_WORDS } from '../report/wording.ts';
 import { type DrainingService, drainingServices } from './draining.ts';
 import { type HeldBack, heldBackIn } from './held-back.ts';
@@ -27,7 +28,8 @@ export async function previewPlan({ source, client }: Setup): Promise<{ report: 
   const { scope, cache } = await inspect(client(), config);
   const loop = new Loop();
   const runtime = { ...commandRuntime(true), wake: () => loop.wake() };
-  const dryRun = new DryRun(scope, cache, runtime, SILENT_REPORTER);
+  let last = undefined as Plan | undefined;
+  const dryRun = new DryRun(scope, cache, runtime, { ...SILENT_REPORTER, planned: (plan) => (last = plan) });
   const { observer } = dryRun;
   await loop.run(() => dryRun.pass(), NEVER_ABORTED, true);
 
@@ -42,7 +44,8 @@ export async function previewPlan({ source, client }: Setup): Promise<{ report: 
       .finally(() => following.stop());
   }
 
-  const plan = observer.plan();
+  // Planned again to take in what following found, or to throw why there is no plan.
+  const plan = (!following.isOn && last) || observer.plan();
   const actions = [...actionsOf(plan), ...moves].map(({ type, pool, subject, reason }) => ({
     action: ACTION_WORDS[type].planned,
     pool,

@@ -1,5 +1,6 @@
 // Each of poolsync's main jobs once, through the built program, on each target. The variations are in *.full.test.ts.
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { parse } from 'yaml';
 import { announce } from '../support/announcers.ts';
 import type { Json } from '../support/api.ts';
 import { objectsIn } from '../support/manifests.ts';
@@ -90,6 +91,23 @@ describe.for(['metallb', 'kube-vip', 'cilium'] as const)('on %s', (target) => {
     expect((await it.json(['blocks', 'list'], it.config())).blocks).toMatchObject([{ ...block, leftover: true }]);
     expect(await it.json(['blocks', 'release', '--leftover', '--yes'], it.config())).toMatchObject({ code: 0 });
     expect([it.metal.blocks(), await entriesOf(it.cluster)]).toEqual([[theirs], []]);
+  });
+
+  test("init's config takes a pool over, moves nobody and remembers, as the map shows", async () => {
+    const { cluster } = it;
+    const range = '192.0.2.65-192.0.2.68';
+    await (target === 'kube-vip'
+      ? cluster.setConfigMap({ 'range-global': range })
+      : cluster.createPool('global', [range]));
+    expect([await serve('old'), await serve('gone')]).toEqual(['192.0.2.65', '192.0.2.66']);
+    const { stdout, stderr } = await cluster.cli(['init'], { config: undefined, as: 'admin' });
+    expect([stderr, await cluster.writes()]).toEqual(['', []]);
+    const config = parse(stdout);
+    await cluster.poolsync(config, { as: 'admin' });
+    await waitForEvent(cluster, 'TakenOver');
+    expect([await cluster.addressesOf('old'), await serve('new')]).toEqual([['192.0.2.65'], '192.0.2.67']);
+    await cluster.deleteService('gone');
+    await eventually(async () => expect((await it.cli(['map'], config)).stdout).toMatch(/#m#o\n[^]*default\/old/));
   });
 
   test('a floating IP follows the node that announces it', async () => {

@@ -64,8 +64,9 @@ function poolLines({ name, settings, comments = {}, reservations }: DraftPool, i
     setting('remember', REMEMBER, remember),
     ...(reservations.length > 0 ? ['reservations:'] : []),
     ...reservations.map(({ service, addresses }) => {
-      const address = addresses.length > 1 ? addresses : addresses[0];
-      return `  - ${inOneLine({ service, address })}`;
+      // There may be thousands. A Service's name and an IPv4 address never need quotes.
+      const isPlain = addresses.length === 1 && !addresses[0]?.includes(':');
+      return `  - { service: ${service}, address: ${isPlain ? addresses.join() : inOneLine(addresses)} }`;
     }),
   ];
   return [`- ${setting('name', name)}`, ...lines.map(indented)];
