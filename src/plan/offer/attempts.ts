@@ -1,18 +1,18 @@
 // Writes poolsync's requests on Services, and paces them. Each try may cost a Service its address for a moment, so a tool
 // that keeps removing the request is not fought.
-import { formatAddress } from '../../addresses/address.ts';
+import { type Address, formatAddress } from '../../addresses/address.ts';
+import { single } from '../../addresses/range.ts';
 import type { Action } from '../../core/action.ts';
 import { backoffMs } from '../../core/backoff.ts';
 import { type Cause, conditionOn } from '../../core/condition.ts';
 import { REASONS } from '../../core/reasons.ts';
-import type { Write } from '../../kube/cluster.ts';
-import type { Remembered } from '../../ledger/types.ts';
 import type { Change } from '../../targets/contract.ts';
 import type { Wish } from '../../targets/requests.ts';
 import { idOf, refTo, type Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
 import { ALLOCATOR_WAIT_MS } from '../demand/queue.ts';
 import type { Attempt } from '../memory.ts';
+import { reservationsIn } from './reservations.ts';
 
 /** A write may lose to the load balancer's own first writes on a new Service, so a few tries are no sign of trouble. */
 const QUICK_TRIES = 4;
@@ -72,23 +72,27 @@ export class Attempts {
     return dueAt <= now ? undefined : attempt.isUnserved ? UNSERVED : UNDONE;
   }
 
-  ask({ service, addresses, pool, missing }: Wish & { readonly missing: readonly Remembered[] }): void {
+  ask({ service, addresses, pool }: Wish): void {
     const { now, model, refusals } = this.#context;
     if (addresses.join() === service.ourRequest?.join()) return;
     const { since, tries, version } = this.#of(service);
     const isRetry = version === service.resourceVersion || refusals?.has(keyOf(service, version));
     this.#all.set(service.uid, { since, at: now, tries: tries + Number(!isRetry), version: service.resourceVersion });
-    const asked: Action = { type: 'ask', pool, subject: subjectOf(service, missing), reason: reasonFor(missing) };
-    this.#write(
-      service,
-      model.requests.write(service, addresses),
-      model.requests.areRecords ? givenBack(service, pool, missing) : [asked],
-    );
+    const action = this.#action(model.requests.areRecords ? 'return' : 'ask', { service, addresses, pool });
+    this.#write(service, addresses, [action]);
   }
 
-  /** `served` is what the Service has got back by the request. */
-  takeOff(service: Service, pool: string, served: readonly Remembered[]): void {
-    this.#write(service, this.#context.model.requests.write(service, []), givenBack(service, pool, served));
+  takeOff(service: Service): void {
+    const { ourRequest: addresses = [], held, hasOwnRequest } = service;
+    const isServed = !hasOwnRequest && addresses.every((each) => held.includes(each));
+    const pool = addresses.flatMap((each) => this.#context.listingsNear(single(each)))[0]?.pool;
+    this.#write(service, [], isServed && pool ? [this.#action('return', { service, addresses, pool })] : []);
+  }
+
+  #action(type: Action['type'], { service, addresses, pool }: Wish): Action {
+    const subject = `${addresses.map(formatAddress).join()} for ${idOf(service)}`;
+    const reason = reservationsIn(this.#context.policies).has(idOf(service)) ? 'it is reserved' : 'it was remembered';
+    return { type, pool, subject, reason, scope: refTo(service) };
   }
 
   #of({ uid }: Service): Attempt {
@@ -98,11 +102,11 @@ export class Attempts {
     return attempt;
   }
 
-  #write(service: Service, write: Write, actions: readonly Action[]): void {
+  #write(service: Service, addresses: readonly Address[], actions: readonly Action[]): void {
     this.changes.push({
       key: keyOf(service, service.resourceVersion),
       pools: [],
-      steps: [{ write, actions }],
+      steps: [{ write: this.#context.model.requests.write(service, addresses), actions }],
       whenRefused: (words) =>
         conditionOn(refTo(service), {
           reason: 'RequestRefused',
@@ -116,19 +120,4 @@ export class Attempts {
 /** A write that lost to an edit of the Service need not back off once that edit is seen. */
 function keyOf(service: Service, version = ''): string {
   return `Service ${idOf(service)} at version ${version}`;
-}
-
-function givenBack(service: Service, pool: string, notes: readonly Remembered[]): Action[] {
-  if (notes.length === 0) return [];
-  return [
-    { type: 'return', pool, subject: subjectOf(service, notes), reason: reasonFor(notes), scope: refTo(service) },
-  ];
-}
-
-function subjectOf(service: Service, notes: readonly Remembered[]): string {
-  return `${notes.map(({ address }) => formatAddress(address)).join()} for ${idOf(service)}`;
-}
-
-function reasonFor(notes: readonly Remembered[]): string {
-  return notes.some(({ by }) => by === 'reservation') ? 'it is reserved' : 'it was remembered';
 }

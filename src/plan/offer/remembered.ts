@@ -15,34 +15,31 @@ const NONE: readonly never[] = [];
 export function remember(context: PlanContext, inventory: Inventory): Inventory {
   const { observation, policies, memory } = context;
   const pools = [...inventory.pools.values()];
-  const before = byService(gather(pools, ({ record }) => record.remembered));
+  const before = new Map<string, Remembered[]>();
+  for (const each of gather(pools, ({ record }) => record.remembered)) append(before, each.service, each);
   // What did not fit in the ledger lasts as long as the process.
   for (const each of memory?.unstored ?? NONE)
     if (!before.get(each.service)?.some(({ address }) => address === each.address)) append(before, each.service, each);
   const reservations = reservationsIn(policies);
-  const isAnyNoted = before.size + reservations.size > 0 || pools.some(({ policy }) => policy.remember > 0);
+  const notesAll = pools.some(({ policy }) => policy.remember > 0);
+  const isAnyNamed = before.size + reservations.size > 0;
   const services = new Map<string, Service>();
-  for (const service of observation.services)
-    if (isAnyNoted || service.isRequested) services.set(idOf(service), service);
-  if (!isAnyNoted && services.size === 0) return inventory;
+  for (const service of observation.services) {
+    if (!notesAll && !isAnyNamed && !service.isRequested) continue;
+    const id = idOf(service);
+    if (notesAll || service.isRequested || before.has(id) || reservations.has(id)) services.set(id, service);
+  }
+  if (!isAnyNamed && services.size === 0) return inventory;
 
   const earlier = gather([...before.values()], (own) => own);
   const notes = new Notes(context, inventory, earlier);
   const all: Remembered[] = [];
-  for (const [id, own] of before) all.push(...notes.next(id, own, services.get(id)));
-  for (const id of reservations.keys()) if (!before.has(id)) all.push(...notes.next(id, NONE, services.get(id)));
-  for (const [id, service] of services)
-    if (!before.has(id) && !reservations.has(id)) all.push(...notes.next(id, NONE, service));
+  for (const id of new Set([...before.keys(), ...reservations.keys(), ...services.keys()]))
+    all.push(...notes.next(id, before.get(id) ?? NONE, services.get(id)));
 
   const byPool = new Map<string | undefined, Remembered[]>();
   for (const each of withinBounds(all, earlier)) append(byPool, notes.poolOf(each)?.name, each);
   return mapPools(inventory, (pool) => withRecord(pool, { remembered: byPool.get(pool.name) ?? [] }));
-}
-
-export function byService(all: readonly Remembered[]): Map<string, Remembered[]> {
-  const groups = new Map<string, Remembered[]>();
-  for (const each of all) append(groups, each.service, each);
-  return groups;
 }
 
 class Notes {
@@ -73,21 +70,14 @@ class Notes {
   /** What is to be remembered for this name from now on. `service` is the one that has the name now. */
   next(id: string, earlier: readonly Remembered[], service: Service | undefined): Remembered[] {
     const reservation = reservationsIn(this.#context.policies).get(id);
-    const fresh = [...(reservation?.addresses ?? NONE), ...(service?.held ?? NONE)]
-      .filter(
-        (address, index, all) => all.indexOf(address) === index && !earlier.some((each) => each.address === address),
-      )
-      .map((address): Remembered => ({ address, service: id }));
+    const addresses = new Set([...(reservation?.addresses ?? NONE), ...(service?.held ?? NONE)]);
+    for (const { address } of earlier) addresses.delete(address);
+    const fresh = [...addresses].map((address): Remembered => ({ address, service: id }));
     // A name gets one address of each family back: that of its reservation, or else the one that it had first.
     const claimed = new Set(reservation?.addresses.map(familyOf));
     const claims = [...earlier, ...fresh].map((note) => {
-      const isNamed = reservation?.addresses.includes(note.address);
-      const isOpen = !claimed.has(familyOf(note.address));
-      const by = isNamed
-        ? 'reservation'
-        : isOpen
-          ? this.#claimOn(note, service, reservation?.addresses.length === 0)
-          : undefined;
+      let by: Remembered['by'] = reservation?.addresses.includes(note.address) ? 'reservation' : undefined;
+      if (!claimed.has(familyOf(note.address))) by = this.#claimOn(note, service, reservation?.addresses.length === 0);
       if (by) claimed.add(familyOf(note.address));
       return this.#updated(note, service, by);
     });
@@ -149,13 +139,8 @@ export function forgettable({ mentioned, model }: PlanContext, pool: Pool): Addr
   const active = gather(record.blocks, ({ state, usable }) => (state === 'active' ? usable : []));
   const ours = new RangeSet([...policy.addresses, ...gather(active, (range) => entries.barred.outside(range))]);
   // An address of several sharers is as old as the last of them to go.
-  return [
-    ...new Set(
-      oldestFirst(record.remembered)
-        .map(({ address }) => address)
-        .reverse(),
-    ),
-  ]
+  const newestFirst = oldestFirst(record.remembered).reverse();
+  return [...new Set(newestFirst.map(({ address }) => address))]
     .reverse()
     .filter(
       (address) => ours.has(address) && !mentioned.has(address) && model.capacity(name, RangeSet.of([address])) > 0,
