@@ -25,4 +25,7 @@ for (const { moduleId } of files) {
   else if (left > 0) console.log(`  ${relative('.', moduleId)} (${left} of ${tests.length} cases)`);
 }
 // Vitest counts a run that was cut short as failed.
-process.exitCode = unhandledErrors.length > 0 || testModules.some((each) => each.state() === 'failed') ? 1 : 0;
+const hasFailed = testModules.some(
+  (each) => each.state() === 'failed' || [...each.children.allTests('failed')].length > 0,
+);
+process.exitCode = hasFailed || unhandledErrors.length > 0 ? 1 : 0;

@@ -92,13 +92,13 @@ describe.for(['metallb', 'kube-vip'] as const)('on %s', { timeout: 180_000 }, (t
   });
 
   test.for([['apply'], TERRAFORM, ['create']])(
-    'without the guard, a pool made by %s does not grow until the command in its message has been run',
+    'without the guard, a pool made by %j does not grow until the command in its message has been run',
     async (command) => {
       await write(command);
       await cluster.poolsync(CONFIG);
       await serve(['a', 'b']);
       await cluster.createService('c');
-      const { fix } = await eventually(
+      const { message } = await eventually(
         async () => {
           const { waiting } = JSON.parse((await cluster.cli(['status', '-o', 'json'], { config: CONFIG })).stdout);
           expect(waiting).toMatchObject([{ service: 'default/c', cause: 'Unguarded' }]);
@@ -108,7 +108,7 @@ describe.for(['metallb', 'kube-vip'] as const)('on %s', { timeout: 180_000 }, (t
       );
       expect(await entriesOf(cluster)).toEqual([OWN]);
 
-      const args = /poolsync (guard .*) \| kubectl apply -f -$/.exec(fix)![1]!.split(' ');
+      const args = /poolsync (guard .*) \| kubectl apply -f -$/.exec(message)![1]!.split(' ');
       await write(['apply'], (await cluster.cli(args, { config: undefined })).stdout);
       expect(await cluster.waitForAddresses('c', { timeoutMs: 45_000 })).toEqual(['172.17.0.192']);
       await expectGuard();
