@@ -2,6 +2,9 @@
 import assert from 'node:assert/strict';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { parseAddress } from '../../src/addresses/address.ts';
+import { parseRange } from '../../src/addresses/range.ts';
+import { RangeSet } from '../../src/addresses/range-set.ts';
 import { kubectl } from '../demo/kubectl.ts';
 import { seededRandom, shuffled } from '../support/allocators/random.ts';
 import { type Cluster, startCluster } from '../support/cluster.ts';
@@ -10,7 +13,7 @@ import { eventually, sleep } from '../support/wait.ts';
 import { type BenchOptions, compare, inBulk, median, memoryOf, names, timeUntilServed } from './measure.ts';
 
 const SINGLES_PER_RUN = 5;
-/** Between deleting Services and creating them again. */
+/** Lets poolsync and the allocator come to rest. */
 const PAUSE_MS = 3000;
 const GIVE_UP_MS = 180_000;
 
@@ -44,11 +47,26 @@ async function follow(cluster: Cluster) {
   return { moved, snapshot, waitForAll, stop: watch.stop };
 }
 
+/** Resolves to how long after the last had gone their addresses were out of the pool, which is the pause that they need. */
 async function remove(cluster: Cluster, services: string[]) {
+  const addresses = (await Promise.all(services.map((name) => cluster.addressesOf(name)))).flat().map(parseAddress);
   await inBulk(services, cluster.deleteService);
   for (const name of services)
     await eventually(async () => assert(!(await cluster.service(name))), { timeoutMs: GIVE_UP_MS });
+  const goneAt = performance.now();
+  await eventually(
+    async () => {
+      const [{ entries, remembered }] = JSON.parse(
+        (await cluster.configMap('poolsync-ledger')).data['ledger.json'],
+      ).pools;
+      const listed = new RangeSet(entries.map(parseRange));
+      assert(remembered && !addresses.some((each) => listed.has(each!)));
+    },
+    { timeoutMs: GIVE_UP_MS },
+  );
+  const pauseMs = performance.now() - goneAt;
   await sleep(PAUSE_MS);
+  return pauseMs;
 }
 
 export const returning =
@@ -91,7 +109,7 @@ export const returning =
       await compare(`100 Services are deleted and created again, on ${cluster.allocator.name}`, runs, {
         'in random order, among 50 new ones': withServices([...bystanders, ...old], async (seen) => {
           const before = seen.snapshot(old);
-          await remove(cluster, old);
+          const pauseMs = await remove(cluster, old);
           const startedAt = performance.now();
           await inBulk(shuffled([...old, ...fresh], random), (name) => cluster.createService(name));
           const times = await seen.waitForAll(before, GIVE_UP_MS);
@@ -100,6 +118,7 @@ export const returning =
             back: times.length,
             'ms to the last': Math.max(...times) - startedAt,
             'others moved': othersMoved(seen),
+            'ms until held back': pauseMs,
           };
         }),
         'kubectl replace --force': withServices([...bystanders, ...old], async (seen) => {

@@ -21,6 +21,8 @@ const BACKOFF = { firstMs: 30_000, longestMs: 3_600_000 };
 const PATIENCE_MS = 2000;
 /** An address may be kept from its pool for ALLOCATOR_WAIT_MS while other Services are served. */
 const UNSERVED_MS = ALLOCATOR_WAIT_MS + 5000;
+/** An allocator that is serving other Services is given this much longer. */
+const LONGEST_QUEUE_MS = 30_000;
 
 const UNDONE: Cause = {
   reason: 'RequestUndone',
@@ -37,10 +39,13 @@ const UNSERVED: Cause = {
 export class Attempts {
   readonly changes: Change[] = [];
   readonly #context: PlanContext;
+  readonly #progressAt: number;
   /** By UID. */
   readonly #all: Map<string, Attempt>;
 
-  constructor(context: PlanContext) {
+  /** `progressAt` is when the allocator last served anybody. */
+  constructor(context: PlanContext, progressAt: number) {
+    this.#progressAt = progressAt;
     this.#context = context;
     this.#all = new Map(context.memory?.attempts);
   }
@@ -60,7 +65,8 @@ export class Attempts {
     const { now, decide } = this.#context;
     const attempt = this.#of(service);
     if (service.ourRequest?.length) {
-      if (decide.waitUntil(attempt.at + UNSERVED_MS)) return undefined;
+      const idleSince = Math.min(Math.max(attempt.at, this.#progressAt), attempt.at + LONGEST_QUEUE_MS);
+      if (decide.waitUntil(idleSince + UNSERVED_MS)) return undefined;
       if (!attempt.isUnserved)
         this.#all.set(service.uid, { ...attempt, tries: Math.max(attempt.tries, QUICK_TRIES), isUnserved: true });
       return UNSERVED;

@@ -27,7 +27,7 @@ export interface GivenBack {
 }
 
 export function giveBack(context: PlanContext, inventory: Inventory, live: LiveDemand): GivenBack {
-  const attempts = new Attempts(context);
+  const attempts = new Attempts(context, live.queue.progressAt);
   const claims = claimsIn(context, inventory);
   const obstacles = obstaclesTo(context, inventory, live, claims, attempts);
   const [wanted, returning, forgone] = [new Set<Service>(), new Set<Service>(), new Set<Remembered>()];
