@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { parseAddress } from '../../../src/addresses/address.ts';
 import { parseRange } from '../../../src/addresses/range.ts';
 import { keyOf, planRelease, takeSnapshot } from '../../../src/plan/on-request.ts';
 import { findBlock, listBlocks } from '../../../src/commands/blocks/listed-blocks.ts';
@@ -16,7 +17,7 @@ const [A, B] = ['192.0.2.0/30', '192.0.2.4/30'];
 const NOW = 10_000;
 
 /** The pool `old` has carved A and B; `record` changes B's record. */
-function world(objects: Json[], { document = {}, record = {} }: Json = {}) {
+function world(objects: Json[], { document = {}, record = {}, settings }: Json = {}) {
   const { config, observation } = contextOf(document, objects);
   const provider = initialState('lan', config.providers.get('lan')!);
   const [first, second] = [A, B].map((cidr) => carvedRecord(parseRange(cidr)!, provider, 0));
@@ -31,6 +32,7 @@ function world(objects: Json[], { document = {}, record = {} }: Json = {}) {
         blocks: [first, { ...second, ...record }],
         entries: [A, B].map((cidr) => parseRange(cidr)!),
         created: true,
+        settings,
       },
     ],
     ledgerRef: ledgerRef('any', undefined),
@@ -102,6 +104,30 @@ describe('a pass of a release', () => {
     const { outcomes, ledger } = world(out, withdrawn).step();
     expect(outcomes).toMatchObject([{ result: 'released' }]);
     expect(ledger).toMatchObject([{ blocks: [{ id: A }], entries: [parseRange(A)] }]);
+  });
+
+  test('takes a block that has lost its owner off the books, and deletes nothing', () => {
+    const record = { kind: 'ordered', state: 'gone', dispute: 'owner' };
+    const { ledger, calls } = world([pool('old', [A], OURS)], { record }).step();
+    expect([ledger[0]!.blocks.map(({ id }) => id), calls]).toEqual([[A], []]);
+  });
+
+  test("lifts a removed pool's keep for the block that is asked for, and for no other", () => {
+    const keep = ['192.0.2.1', '192.0.2.5'].map(parseAddress);
+    const settings = {
+      provider: 'lan',
+      releaseAfter: 0,
+      keep,
+      adoptTags: [],
+      paused: false,
+      declared: true,
+      target: {},
+    };
+    const removed = world([ours], { settings });
+    expect(removed.refusals()).toEqual([undefined, undefined]);
+    expect(removed.step().ledger).toMatchObject([
+      { blocks: [{}, { state: 'withdrawn' }], settings: { keep: [keep[0]] } },
+    ]);
   });
 
   test('gives way to a controller that has put the block back', () => {
