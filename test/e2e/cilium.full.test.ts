@@ -179,11 +179,11 @@ test("init's config takes the pools over as they are spelt, and map shows who ho
   );
 });
 
-test('a pool of 1,100 addresses is loaded whole, in single addresses and then chunks', async () => {
-  await cluster.poolsync(lanConfig([{ addresses: '10.0.0.0-10.0.4.75' }], SMALL_LAN));
+test('a pool of 200 addresses is loaded whole, in single addresses and then chunks', async () => {
+  await cluster.poolsync(lanConfig([{ addresses: '10.0.0.0-10.0.0.199' }], SMALL_LAN));
   expect(await serve('web')).toEqual(['10.0.0.0']);
-  expect(await serve('last', ciliumService({ ips: '10.0.4.75' }))).toEqual(['10.0.4.75']);
-  expect(await listed()).toHaveLength(1007);
+  expect(await serve('last', ciliumService({ ips: '10.0.0.199' }))).toEqual(['10.0.0.199']);
+  expect(await listed()).toHaveLength(133);
 });
 
 describe('doctor', () => {

@@ -1,14 +1,17 @@
 // How our addresses are listed in a pool. Cilium knows an entry by its first and last address, and its holders must win
 // their addresses back if either changes. So no entry is ever recut under a holder, and each address is an entry of its own.
-import { formatAddress } from '../../addresses/address.ts';
+import { familyOf, formatAddress } from '../../addresses/address.ts';
 import { blockAround, type Range, sizeOf } from '../../addresses/range.ts';
 import { areApart, RangeSet } from '../../addresses/range-set.ts';
 import type { Publication } from '../contract.ts';
 import { type Entry, usableIn } from './pools.ts';
 
-/** Cilium compares all entries at each edit, which costs it 20 ms at 1,000 entries and 1.4 s at 8,000. */
-const MOST_SINGLES = 1000;
-const MOST_CHUNKS = 1000;
+/**
+ * Of each family. Cilium writes the pool's status for every Service that it serves, and the API server goes through all
+ * entries each time: that costs it 6 ms with one entry, 11 ms with 128 and 58 ms with 1,000.
+ */
+const MOST_SINGLES = 128;
+const MOST_CHUNKS = 512;
 const CHUNK = 16n;
 /** A range that is larger, such as an IPv6 /64, is cut up only at its start, which Cilium hands out first. */
 const LARGEST_CUT_UP = 4096n;
@@ -28,17 +31,21 @@ export function editEntries(
     ({ range }) => !range || !written.covers(range) || desired.covers(range) || shown().overlaps(range),
   );
   const present = new RangeSet([...usableIn(edited), ...edited.flatMap(({ ends }) => ends)]);
+  const counts = { 4: 0, 6: 0 };
+  for (const { first } of usableIn(edited)) counts[familyOf(first)]++;
   const tail = new RangeSet(last);
   const absent = withoutRepeats(entries).flatMap((entry) => present.outside(entry));
   for (const missing of [
     ...absent.flatMap((each) => tail.outside(each)),
     ...absent.flatMap((each) => tail.inside(each)),
   ]) {
+    const family = familyOf(missing.first);
     const cutUpTo = sizeOf(missing) > LARGEST_CUT_UP ? missing.first + START_OF_LARGE - 1n : missing.last;
     for (let first = missing.first; first <= missing.last;) {
-      const end = first > cutUpTo ? missing.last : endOfEntry(first, edited.length);
+      const end = first > cutUpTo ? missing.last : endOfEntry(first, counts[family]);
       const range = { first, last: end === undefined || end > missing.last ? missing.last : end };
       edited.push(entryFor(range));
+      counts[family]++;
       first = range.last + 1n;
     }
   }

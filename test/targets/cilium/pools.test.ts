@@ -17,14 +17,14 @@ describe('entries', () => {
     );
   };
 
-  test('are single addresses up to 1,000, and then chunks of 16', () => {
-    const sizes = listed('10.0.0.0/21');
-    expect(sizes.slice(0, 1000)).toEqual(Array(1000).fill(1n));
-    expect(sizes.slice(1000)).toEqual([8n, ...Array(65).fill(16n)]);
+  test('are single addresses up to 128 of each family, and then chunks of 16', () => {
+    const sizes = listed('10.0.0.8-10.0.0.255', 'fd00::/127');
+    expect(sizes.slice(0, 128)).toEqual(Array(128).fill(1n));
+    expect(sizes.slice(128)).toEqual([8n, ...Array(7).fill(16n), 1n, 1n]);
   });
 
   test('a huge range is cut up only at its start', () => {
-    expect(listed('fd00::/64')).toEqual([...Array(256).fill(1n), 2n ** 64n - 256n]);
+    expect(listed('fd00::/64')).toEqual([...Array(128).fill(1n), ...Array(8).fill(16n), 2n ** 64n - 256n]);
   });
 
   test('an edit never overlaps, never drops what is shown, and lists all that is wanted', () => {
