@@ -5,6 +5,7 @@ import { configMap, contextOf, deployed, KUBE_VIP, NONE, problemsIn, service } f
 
 const IMAGE = 'ghcr.io/kube-vip/kube-vip-cloud-provider:v0.0.12';
 const OWN_NAMESPACE = { fieldRef: { fieldPath: 'metadata.namespace' } };
+const UNSEEN = /^skipped: Not checked: the ConfigMap[^\n]*$/;
 const env = (name: string, value: string) => ({ env: [{ name, value }] });
 test.each([
   [IMAGE, {}, NONE],
@@ -13,8 +14,8 @@ test.each([
   [IMAGE, env('KUBEVIP_ENABLE_LOADBALANCERCLASS', 'true'), /failed: .* to kube-vip.io\/kube-vip-class/],
   [IMAGE, env('KUBEVIP_CUSTOM_LOADBALANCERCLASS_NAME', 'idle'), NONE],
   [IMAGE, { command: ['/it', '--concurrent-service-syncs=4'] }, /several workers/],
-  [IMAGE, { env: [{ name: 'KUBEVIP_CONFIG_MAP', valueFrom: { configMapKeyRef: {} } }] }, NONE],
-  [IMAGE, env('KUBEVIP_CONFIG_MAP', '$(OTHER)'), NONE],
+  [IMAGE, { env: [{ name: 'KUBEVIP_CONFIG_MAP', valueFrom: { configMapKeyRef: {} } }] }, UNSEEN],
+  [IMAGE, env('KUBEVIP_CONFIG_MAP', '$(OTHER)'), UNSEEN],
   [IMAGE, { env: [{ name: 'KUBEVIP_NAMESPACE', valueFrom: OWN_NAMESPACE }] }, /failed: .*ConfigMap vip\/kubevip/],
   [IMAGE, { env: [{ name: 'POD', valueFrom: OWN_NAMESPACE }, ...env('KUBEVIP_CONFIG_MAP', 'b').env] }, /failed/],
   ['mirror/lb:v0.0.12', { command: ['/kube-vip-cloud-provider'] }, NONE],
