@@ -100,15 +100,16 @@ async function measure(cluster: Cluster, cloud: HetznerCloud, { runs }: BenchOpt
   await compare('The same for a dead node', runs, { [`${SERVICES.length} addresses`]: deadNode });
 
   const oneAddress = () => counted([SERVICES[next++ % SERVICES.length]!]);
-  let standby: typeof leader;
+  async function startStandby() {
+    const standby = cluster.spawn(['run'], { config, env: cloud.env });
+    await standby.waitForLog('standing by');
+    await sleep(2000);
+    return standby;
+  }
   await compare('With two replicas', runs, {
-    'both alive': async () => {
-      standby = cluster.spawn(['run'], { config, env: cloud.env });
-      await standby.waitForLog('standing by');
-      await sleep(2000);
-      return oneAddress();
-    },
+    'both alive': () => startStandby().then((standby) => oneAddress().finally(standby.stop)),
     'the leader killed at that moment': async () => {
+      const standby = await startStandby();
       await leader.kill();
       leader = standby;
       const sample = await oneAddress();

@@ -17,6 +17,7 @@ import {
   startElastic,
   timeUntilServed,
 } from './measure.ts';
+import { createNodes, NODES } from './nodes.ts';
 
 const SERVICES = 10_000;
 const REST_MS = 10_000;
@@ -84,13 +85,14 @@ export async function idle({ runs }: BenchOptions) {
 export async function large({ runs, minutes }: BenchOptions) {
   const cluster = await startCluster();
   try {
+    await createNodes(cluster);
     const {
       metal,
       poolsync: first,
       config,
     } = await startElastic(cluster, { releaseAfter: '10s' }, { releaseGrace: '5s' });
     await timeUntilServed(cluster, names(SERVICES));
-    await compare(`While ${SERVICES} Services were created and served`, 1, {
+    await compare(`While ${SERVICES} Services were created and served, beside ${NODES} Nodes`, 1, {
       poolsync: async () => memoryOf(first.pid),
     });
     let poolsync = first;
@@ -102,6 +104,8 @@ export async function large({ runs, minutes }: BenchOptions) {
         return memoryOf(poolsync.pid);
       },
     });
+
+    if (minutes === 0) return await metal.stop();
 
     // Each round outlasts the timers, so blocks are ordered, withdrawn and released, with a fresh list for each.
     const samples: { at: number; MB: number }[] = [];

@@ -6,10 +6,12 @@ import {
   compare,
   median,
   names,
+  ofEachBuild,
   onCluster,
   PROVIDER_LATENCY_MS,
   type Sample,
   startElastic,
+  startStatic,
   timeUntilServed,
 } from './measure.ts';
 
@@ -20,23 +22,26 @@ export const single =
   ({ runs }: BenchOptions) =>
     onCluster(target, (cluster) => {
       /** Far enough apart for kube-vip's rate limit, and for each to find things at rest. */
-      async function oneByOne(): Promise<Sample> {
+      async function oneByOne(providerMs = 0): Promise<Sample> {
         const times: number[] = [];
         for (const name of names(SINGLES_PER_RUN + 1)) {
-          await sleep(target === 'metallb' ? 1000 : 2500);
+          await sleep(target === 'metallb' ? 500 : 2500);
           times.push(await timeUntilServed(cluster, [name]));
         }
         await cluster.reset();
-        return { ms: median(times.slice(1)) };
+        return { 'ms less the provider': median(times.slice(1)) - providerMs };
       }
-      const elastic = (pool: object) => async () => {
-        const { metal } = await startElastic(cluster, pool);
-        return oneByOne().finally(metal.stop);
+      const billed = (build?: string) => async () => {
+        const { metal } = await startElastic(cluster, { blockSize: 1 }, {}, build);
+        return oneByOne(PROVIDER_LATENCY_MS).finally(metal.stop);
       };
+      const carved = (pool: object) => (build?: string) => () =>
+        startStatic(cluster, pool, build).then(() => oneByOne());
       return compare(`One Service, on ${cluster.allocator.name}; the provider takes ${PROVIDER_LATENCY_MS} ms`, runs, {
-        'bought in advance': () => buyInAdvance(cluster).then(oneByOne),
-        'poolsync, full pool': elastic({ blockSize: 1 }),
-        ...(target === 'metallb' && { 'poolsync, minFree 1': elastic({ minFree: 1 }) }),
+        'bought in advance': () => buyInAdvance(cluster).then(() => oneByOne()),
+        ...ofEachBuild('billed, full pool', billed),
+        ...ofEachBuild('static, full pool', carved({ blockSize: 1 })),
+        'static, minFree 1': carved({ minFree: 1 })(),
       });
     });
 

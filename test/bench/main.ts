@@ -11,6 +11,7 @@ import { manyPools, neighbours } from './neighbours.ts';
 import { nodes } from './nodes.ts';
 import { planning } from './planning.ts';
 import { recovery } from './recovery.ts';
+import { scale } from './scale.ts';
 import { manyReservations, returning } from './stable-addresses.ts';
 
 const BENCHMARKS = {
@@ -31,6 +32,7 @@ const BENCHMARKS = {
   reservations: manyReservations,
   neighbours,
   'many-pools': manyPools,
+  scale,
   idle,
   large,
   nodes,

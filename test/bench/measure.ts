@@ -1,4 +1,4 @@
-// What the benchmarks share: alternating runs, medians with their spread, and making Services in bulk.
+// What the benchmarks share: paired rounds, medians with their spread, and making Services in bulk.
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { type Cluster, startCluster } from '../support/cluster.ts';
@@ -16,27 +16,53 @@ export interface BenchOptions {
 
 export type Sample = Record<string, number>;
 
-export const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1]!;
+/** Another build, which is measured in the same run, since a machine's speed drifts between runs. */
+export const OTHER_BUILD = process.env.BENCH_AGAINST;
+/** A pattern for the contenders to measure. The baseline always is. */
+const ONLY = new RegExp(process.env.BENCH_ONLY ?? '');
 
-/** Runs each contender in turn, `runs` times over, and prints each figure as its median (least to most). A later contender's first figure is also given as a multiple of the first contender's. */
+export function median(values: number[]) {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[(values.length - 1) >> 1]! + sorted[values.length >> 1]!) / 2;
+}
+
+function spreadOf(values: number[], show: (value: number) => string) {
+  const middle = show(median(values));
+  return values.length > 1 ? `${middle} (${show(Math.min(...values))} to ${show(Math.max(...values))})` : middle;
+}
+
+/**
+ * Each round measures every contender once, and begins with the next. A figure that the first contender has too is also
+ * given as a multiple of that one's in the same round, which cancels most of the machine's drift.
+ */
 export async function compare(title: string, runs: number, contenders: Record<string, () => Promise<Sample>>) {
-  const samples = Object.fromEntries(Object.keys(contenders).map((name) => [name, [] as Sample[]]));
-  for (let run = 0; run < runs; run++) {
-    for (const [name, measure] of Object.entries(contenders)) samples[name]!.push(await measure());
+  const arms = Object.entries(contenders)
+    .filter(([name], index) => index === 0 || ONLY.test(name))
+    .map(([name, measure]) => ({ name, measure, samples: [] as Sample[] }));
+  for (let round = 0; round < runs; round++) {
+    for (const turn of arms.keys()) {
+      const { name, measure, samples } = arms[(round + turn) % arms.length]!;
+      samples.push(await measure());
+      if (process.env.BENCH_LOGS) console.log(name, JSON.stringify(samples.at(-1)));
+    }
   }
-  console.log(`\n${title}; ${runs} ${runs === 1 ? 'run' : 'runs'}`);
+  console.log(`\n${title}; ${runs} ${runs === 1 ? 'round' : 'rounds'}`);
   const show = (value: number) => (value < 100 ? String(Math.round(value * 10) / 10) : value.toFixed(0));
-  const [baseline] = Object.values(samples);
-  const [headline] = Object.keys(baseline![0]!);
-  const headlineOf = (own: Sample[]) => median(own.map((sample) => sample[headline!]!));
-  for (const [name, own] of Object.entries(samples)) {
-    const figures = Object.keys(own[0]!).map((key) => {
-      const values = own.map((sample) => sample[key]!);
-      return `${key} ${show(median(values))} (${show(Math.min(...values))} to ${show(Math.max(...values))})`;
+  const baseline = arms[0]!.samples;
+  for (const { name, samples } of arms) {
+    const figures = Object.keys(samples[0]!).map((key) => {
+      const values = samples.map((sample) => sample[key]!);
+      const ratios = values.map((value, round) => value / baseline[round]![key]!);
+      const isPaired = samples !== baseline && ratios.every(Number.isFinite);
+      return `${key} ${spreadOf(values, show)}${isPaired ? ` = ${spreadOf(ratios, (ratio) => ratio.toFixed(2))} times` : ''}`;
     });
-    const ratio = own === baseline ? '' : `; ${headline} ${(headlineOf(own) / headlineOf(baseline!)).toFixed(2)} times`;
-    console.log(`  ${name}: ${figures.join(', ')}${ratio}`);
+    console.log(`  ${name}: ${figures.join(', ')}`);
   }
+}
+
+/** This build as the contender `name`, and the other one if there is any. */
+export function ofEachBuild(name: string, contender: (build?: string) => () => Promise<Sample>) {
+  return { [name]: contender(), ...(OTHER_BUILD && { [`${name}, other build`]: contender(OTHER_BUILD) }) };
 }
 
 export const names = (count: number, prefix = 'web') => Array.from({ length: count }, (_, n) => `${prefix}-${n}`);
@@ -51,29 +77,22 @@ export async function inBulk<T>(items: T[], work: (item: T) => Promise<unknown>)
 
 /** Milliseconds from the first create until a watch has shown an address on every one of them. */
 export async function timeUntilServed(cluster: Cluster, services: string[], options = {}) {
-  return (await timesUntilServed(cluster, services, options)).at(-1)!;
-}
-
-/** The same for each of them, in the order in which they were served. */
-export async function timesUntilServed(cluster: Cluster, services: string[], options = {}) {
   const waiting = new Set(services);
-  const servedAt: number[] = [];
   let onServed = () => {};
   const watch = await cluster.api.watch('/api/v1/services', (service) => {
     if (service && cluster.addressesIn(service).length > 0 && waiting.delete(service.metadata.name)) onServed();
   });
   let deadline: NodeJS.Timeout | undefined;
-  const served = new Promise<void>((resolve, reject) => {
+  const served = new Promise<number>((resolve, reject) => {
     onServed = () => {
-      servedAt.push(performance.now());
-      if (waiting.size === 0) resolve();
+      if (waiting.size === 0) resolve(performance.now());
     };
     deadline = setTimeout(() => reject(new Error(`${waiting.size} Services got no address`)), 900_000);
   });
   const startedAt = performance.now();
   try {
-    await Promise.all([served, inBulk(services, (name) => cluster.createService(name, options))]);
-    return servedAt.map((at) => at - startedAt);
+    const [servedAt] = await Promise.all([served, inBulk(services, (name) => cluster.createService(name, options))]);
+    return servedAt - startedAt;
   } finally {
     clearTimeout(deadline);
     watch.stop();
@@ -96,6 +115,13 @@ export async function startElastic(cluster: Cluster, pool: object = {}, more: ob
     await new Promise((resolve) => setTimeout(resolve, 50));
   }
   return { metal, poolsync, config };
+}
+
+/** The same on a static range. */
+export function startStatic(cluster: Cluster, pool: object = {}, build?: string) {
+  const name = cluster.target !== 'kube-vip' ? 'main' : 'global';
+  const providers = { lan: { type: 'static', ranges: ['198.18.0.0/16'] } };
+  return cluster.poolsync({ providers, pools: [{ name, provider: 'lan', maxAddresses: 20_000, ...pool }] }, { build });
 }
 
 export async function buyInAdvance(cluster: Cluster) {
@@ -125,6 +151,12 @@ export function memoryOf(pid: number) {
 export function cpuMsOf(pid: number) {
   const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1]!.split(' ');
   return (Number(fields[11]) + Number(fields[12])) * 10;
+}
+
+export async function cpuMsDuring(pid: number, work: () => Promise<unknown>) {
+  const before = cpuMsOf(pid);
+  await work();
+  return cpuMsOf(pid) - before;
 }
 
 /** The first series of that name, less its prefix. */

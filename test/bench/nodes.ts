@@ -1,10 +1,10 @@
 // What it costs to watch the Nodes of a large cluster.
-import { startCluster } from '../support/cluster.ts';
+import { type Cluster, startCluster } from '../support/cluster.ts';
 import { poolConfig } from '../support/supply.ts';
 import { sleep } from '../support/wait.ts';
 import { type BenchOptions, compare, inBulk, memoryOf, metricOf, names } from './measure.ts';
 
-const NODES = 5000;
+export const NODES = 5000;
 const UPDATES = 500;
 const REST_MS = 10_000;
 const CONFIG = poolConfig({ type: 'static', ranges: ['10.0.0.0/16'] }, { minFree: 4 });
@@ -28,9 +28,15 @@ function statusOf(index: number) {
   };
 }
 
+const indices = (count: number) => [...Array(count).keys()];
+
+export const createNodes = ({ api }: Cluster) =>
+  inBulk(indices(NODES), (index) =>
+    api.create('/api/v1/nodes', { metadata: { name: `node-${index}` }, status: statusOf(index) }),
+  );
+
 export async function nodes({ runs }: BenchOptions) {
   const cluster = await startCluster();
-  const indices = (count: number) => [...Array(count).keys()];
   async function measure(updates: number) {
     const poolsync = await cluster.poolsync(CONFIG);
     await sleep(REST_MS);
@@ -45,9 +51,7 @@ export async function nodes({ runs }: BenchOptions) {
   }
   try {
     await compare(`${REST_MS / 1000} s after starting with no Node`, runs, { poolsync: () => measure(0) });
-    await inBulk(indices(NODES), (index) =>
-      cluster.api.create('/api/v1/nodes', { metadata: { name: `node-${index}` }, status: statusOf(index) }),
-    );
+    await createNodes(cluster);
     await compare(`With ${NODES} Nodes`, runs, { poolsync: () => measure(UPDATES) });
   } finally {
     await cluster.stop();

@@ -28,19 +28,18 @@ export interface PlanningCase {
 }
 
 const FIRST = parseAddress('10.0.0.0')!;
-const ip = (offset: number) => formatAddress(FIRST + BigInt(offset));
-const blockAt = (offset: number, size: number) => ({
-  first: FIRST + BigInt(offset),
-  last: FIRST + BigInt(offset + size - 1),
-});
+/** Only the middle half of each /24. Were .0 or .255 in a pool, the pass would be the one that takes them out. */
+const addressAt = (offset: number) => FIRST + BigInt(256 * (offset >> 7) + 64 + (offset % 128));
+const ip = (offset: number) => formatAddress(addressAt(offset));
+const blockAt = (offset: number, size: number) => ({ first: addressAt(offset), last: addressAt(offset + size - 1) });
 const times = <T>(count: number, make: (index: number) => T) => Array.from({ length: count }, (_, n) => make(n));
 const waitingFor = ({ waiting }: Plan, reason: string) => waiting.filter((each) => each.reason === reason).length;
 const blocksIn = ({ ledger }: Plan) => ledger.flatMap(({ blocks }) => blocks).length;
 
-function service(index: number, { namespace = 'default', annotations, labels, port = 80, held, clusterIP }: Json = {}) {
+function service(index: number, { namespace = 'default', annotations, labels, port = 80, held, spec }: Json = {}) {
   return {
     metadata: { namespace, name: `web-${index}`, uid: `uid-${index}`, annotations, labels: labels ?? { app: 'web' } },
-    spec: { type: 'LoadBalancer', clusterIPs: [clusterIP ?? '10.96.0.9'], ports: [{ port, protocol: 'TCP' }] },
+    spec: { type: 'LoadBalancer', clusterIPs: ['10.96.0.9'], ports: [{ port, protocol: 'TCP' }], ...spec },
     status: { loadBalancer: { ingress: held ? [{ ip: held }] : [] } },
   };
 }
@@ -105,6 +104,7 @@ export const PLANNING_CASES: Record<string, PlanningCase> = {
           annotations,
           labels: { implementation: 'kube-vip' },
           held,
+          spec: { loadBalancerIP: held },
         });
       }),
     }),
@@ -143,7 +143,7 @@ export const PLANNING_CASES: Record<string, PlanningCase> = {
       pools: [{ name: 'main' }],
       services: times(count, (n) => {
         const annotations = { 'metallb.io/loadBalancerIPs': `2001:db8::${((n * 7919) % 65_521).toString(16)}:1` };
-        return service(n, { annotations, clusterIP: 'fd00::9' });
+        return service(n, { annotations, spec: { clusterIPs: ['fd00::9'] } });
       }),
     }),
     outcome: (plan, count) => [blocksIn(plan) + waitingFor(plan, 'TooManyClaims'), count],
@@ -169,15 +169,16 @@ export function preparePass({ target, ranges = ['10.0.0.0/8'], pools, services }
   const lan = initialState('lan', config.providers.get('lan')!);
   const existing = pools.filter(({ blocks }) => blocks);
   const labels = { 'app.kubernetes.io/managed-by': 'poolsync' };
+  const { namespace } = config.target;
   const objects = {
     services,
-    ipaddresspools: existing.map(({ name, blocks, serviceAllocation }) => ({
-      metadata: { name, labels },
+    ipaddresspools: (target ? [] : existing).map(({ name, blocks, serviceAllocation }) => ({
+      metadata: { namespace, name, labels },
       spec: { addresses: blocks.map(formatRange), serviceAllocation },
     })),
-    configmaps: [
+    configmaps: target && [
       {
-        metadata: { uid: 'kubevip', labels },
+        metadata: { namespace, name: 'kubevip', uid: 'kubevip', labels },
         data: Object.fromEntries(existing.map(({ name, blocks }) => [`range-${name}`, blocks.map(formatSpan).join()])),
       },
     ],

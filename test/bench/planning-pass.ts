@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { keepHeapSmall } from '../../src/cli/heap.ts';
 import { PLANNING_CASES, preparePass } from './planning-cases.ts';
 
-const SAMPLES = 9;
+const SAMPLES = 5;
 const LEAST_WARM_UP_PASSES = 5;
 /** Until then the compiler is still at work, which would flatter the ratio by slowing the small size most. */
 const WARM_UP_MS = 1500;
