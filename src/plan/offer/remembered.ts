@@ -22,14 +22,12 @@ export function remember(context: PlanContext, inventory: Inventory): Inventory 
     if (!before.get(each.service)?.some(({ address }) => address === each.address)) append(before, each.service, each);
   const reservations = reservationsIn(policies);
   const notesAll = pools.some(({ policy }) => policy.remember > 0);
-  const isAnyNamed = before.size + reservations.size > 0;
+  // By name alone, so that a few notes do not cost an id for each of the other Services.
+  const names = new Set([...before.keys(), ...reservations.keys()].map((id) => id.slice(id.indexOf('/') + 1)));
   const services = new Map<string, Service>();
-  for (const service of observation.services) {
-    if (!notesAll && !isAnyNamed && !service.isRequested) continue;
-    const id = idOf(service);
-    if (notesAll || service.isRequested || before.has(id) || reservations.has(id)) services.set(id, service);
-  }
-  if (!isAnyNamed && services.size === 0) return inventory;
+  for (const service of observation.services)
+    if (notesAll || service.isRequested || names.has(service.name)) services.set(idOf(service), service);
+  if (names.size + services.size === 0) return inventory;
 
   const earlier = gather([...before.values()], (own) => own);
   const notes = new Notes(context, inventory, earlier);
