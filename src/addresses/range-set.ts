@@ -76,6 +76,10 @@ export class RangeSet {
     return new RangeSet(this.ranges.flatMap((range) => other.outside(range)));
   }
 
+  intersection(other: RangeSet): RangeSet {
+    return new RangeSet(this.ranges.flatMap((range) => other.inside(range)));
+  }
+
   only(family: Family): RangeSet {
     return new RangeSet(this.ranges.filter((range) => familyOf(range.first) === family));
   }

@@ -72,7 +72,7 @@ export function toCidrs(range: Range): Range[] {
   return blocks;
 }
 
-export function prefixLength(cidr: Range): number {
+function prefixLength(cidr: Range): number {
   return bitsOf(familyOf(cidr.first)) - (sizeOf(cidr).toString(2).length - 1);
 }
 

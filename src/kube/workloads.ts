@@ -4,6 +4,8 @@ import type { Kind } from './cluster.ts';
 
 export const DEPLOYMENT: Kind = { apiVersion: 'apps/v1', kind: 'Deployment', plural: 'deployments' };
 export const DAEMON_SET: Kind = { apiVersion: 'apps/v1', kind: 'DaemonSet', plural: 'daemonsets' };
+const STATEFUL_SET: Kind = { apiVersion: 'apps/v1', kind: 'StatefulSet', plural: 'statefulsets' };
+export const WORKLOAD_KINDS: readonly Kind[] = [DEPLOYMENT, STATEFUL_SET, DAEMON_SET];
 export const POD: Kind = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
 
 /** A Deployment, StatefulSet or DaemonSet, or a Pod that none of them runs. */

@@ -3,7 +3,7 @@
 import { extended } from '../core/collections.ts';
 
 /** From each state, where a block may go. `removed` takes it out of the ledger. */
-export const TRANSITIONS = {
+const TRANSITIONS = {
   /** Ordered, and waiting for a person at the provider to approve it. */
   pending: ['denied', 'unattached', 'active', 'releasing', 'gone'],
   /** The provider has turned the order down. */

@@ -10,7 +10,7 @@ import type { RequestsOn, Service } from './service.ts';
 import { firstOfEachFamily, readAddressList } from './service-limits.ts';
 
 /** Has the value of the load balancer's annotation, for as long as that is poolsync's. */
-export const REQUEST_MARK = 'poolsync.io/requested';
+const REQUEST_MARK = 'poolsync.io/requested';
 
 /** A request that poolsync would like to make. */
 export interface Wish {

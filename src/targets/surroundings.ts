@@ -64,7 +64,7 @@ function yielded(others: readonly OtherPool[], namespace: string, { listings }: 
   const listed = new RangeSet(listings.map(({ range }) => range));
   return new RangeSet(
     gather(others, (other) => {
-      const kept = namespace < other.namespace ? other.carved.without(other.carved.without(listed)) : undefined;
+      const kept = namespace < other.namespace ? other.carved.intersection(listed) : undefined;
       return gather(other.entries, (entry) => kept?.outside(entry) ?? [entry]);
     }),
   );

@@ -2,7 +2,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import type { KubeClient } from '../../kube/client.ts';
 import type { Resource } from '../../kube/cluster.ts';
-import { readPod, readWorkload, type Workload } from '../../kube/workloads.ts';
+import { POD, readPod, readWorkload, type Workload, WORKLOAD_KINDS } from '../../kube/workloads.ts';
 import { listIfAllowed, Unavailable } from './probes.ts';
 
 export interface Workloads {
@@ -11,7 +11,6 @@ export interface Workloads {
   readonly gaps: readonly (Unavailable & Pick<Resource, 'kind' | 'namespace'>)[];
 }
 
-const KINDS = ['Deployment', 'StatefulSet', 'DaemonSet'];
 const HAS_OWN_KIND = ['ReplicaSet', 'StatefulSet', 'DaemonSet', 'Job'];
 
 /** Pods are many, so they are looked for only in `namespace` and kube-system. So is a kind that may not be listed everywhere. */
@@ -27,12 +26,12 @@ export async function findWorkloads(client: KubeClient, namespace: string): Prom
     }
     return found;
   };
-  for (const kind of KINDS) {
-    const resource = { apiVersion: 'apps/v1', kind, plural: `${kind.toLowerCase()}s`, read: readWorkload };
+  for (const kind of WORKLOAD_KINDS) {
+    const resource = { ...kind, read: readWorkload };
     const all = await listIfAllowed(client, resource);
     for (const each of all instanceof Unavailable ? await nearby(resource) : all) if (each) workloads.push(each);
   }
-  const pods = await nearby({ apiVersion: 'v1', kind: 'Pod', plural: 'pods', read: readLonePod });
+  const pods = await nearby({ ...POD, read: readLonePod });
   return { workloads: [...workloads, ...pods.filter((each) => each !== undefined)], gaps };
 }
 

@@ -9,7 +9,7 @@ import { append } from '../../core/collections.ts';
 import { textOf } from '../../core/condition.ts';
 import { UsageError } from '../../core/errors.ts';
 import { type ClusterView, KubeError, type Resource } from '../../kube/cluster.ts';
-import { DAEMON_SET, DEPLOYMENT, readWorkload } from '../../kube/workloads.ts';
+import { readWorkload, WORKLOAD_KINDS } from '../../kube/workloads.ts';
 import { ledgerResource } from '../../ledger/store.ts';
 import type { Ledger } from '../../ledger/types.ts';
 import { resolvePolicies } from '../../plan/policies.ts';
@@ -116,10 +116,8 @@ function typesMeant({ target }: InitRequest): readonly TargetType[] {
 
 /** The one that has pools. Throws a UsageError if several have. */
 async function findLoadBalancer(list: Survey['list'], request: InitRequest): Promise<Found | undefined> {
-  const kinds = [DEPLOYMENT, DAEMON_SET, { ...DEPLOYMENT, kind: 'StatefulSet', plural: 'statefulsets' }];
-  const workloads = (await Promise.all(kinds.map((kind) => list({ ...kind, read: readWorkload })))).flatMap(
-    (each) => each ?? [],
-  );
+  const lists = await Promise.all(WORKLOAD_KINDS.map((kind) => list({ ...kind, read: readWorkload })));
+  const workloads = lists.flatMap((each) => each ?? []);
   const survey: Survey = { workloads, list, isForNewCluster: request.reserve ?? false };
   const all = await Promise.all(
     typesMeant(request).map(async (type) =>

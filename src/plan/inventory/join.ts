@@ -1,5 +1,6 @@
 // Joins the ledger with what the providers show. It only finds out; outcomes.ts says what follows from each finding.
 import { isDeepStrictEqual } from 'node:util';
+import { overlaps } from '../../addresses/range.ts';
 import { perObject } from '../../core/collections.ts';
 import { isIn } from '../../ledger/lifecycle.ts';
 import { type BlockRecord, isBilled } from '../../ledger/types.ts';
@@ -119,7 +120,7 @@ function isStillAdopted({ adoptedBy }: BlockRecord, block: Block, adoptTags: rea
 /** Once nobody holds its former addresses, a block that we pay for may serve with its new ones. */
 function isVacated({ held }: PlanContext, { record: { entries } }: TrackedPool, record: BlockRecord): boolean {
   const isLeft = record.usable.every(
-    (range) => !held.overlaps(range) && !entries.some(({ first, last }) => first <= range.last && range.first <= last),
+    (range) => !held.overlaps(range) && !entries.some((each) => overlaps(each, range)),
   );
   return record.kind === 'ordered' && isIn(record, 'gone') && isLeft;
 }
@@ -137,7 +138,7 @@ const ordersIn = perObject(
 );
 
 /** Every block that a provider has shown under one id: nearly always one. */
-export function versionsOf({ block, listed = [] }: ObservedBlock): readonly Block[] {
+function versionsOf({ block, listed = [] }: ObservedBlock): readonly Block[] {
   if (!block) return listed;
   return listed.length > 1 ? [block, ...listed.filter(({ owner }) => owner?.order !== block.owner?.order)] : [block];
 }

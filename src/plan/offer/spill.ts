@@ -1,6 +1,7 @@
 // Growing on demand must not show. An allocator that finds the pool `inner` full tries `public` next, although `inner` is
 // only small. So while a pool can grow, those behind it offer no more than their own waiting Services need.
 import { type Address, FAMILIES, type Family, familyOf } from '../../addresses/address.ts';
+import { single } from '../../addresses/range.ts';
 import { EVERYTHING, RangeSet } from '../../addresses/range-set.ts';
 import { append, cached } from '../../core/collections.ts';
 import { conditionOn } from '../../core/condition.ts';
@@ -100,7 +101,7 @@ function close(context: PlanContext, pool: Pool, families: readonly Family[], li
   const isFenced = spillers.every(({ service }) => onlyFor?.includes(service.namespace) === false);
   const mustWait = isAtRisk && !isFenced && context.decide.waitUntil(waitingSince + ALLOCATOR_WAIT_MS);
 
-  const candidates = [idle.without(idle.without(listed)), ...(mustWait ? [] : [idle.without(listed)])];
+  const candidates = [idle.intersection(listed), ...(mustWait ? [] : [idle.without(listed)])];
   const offered = families.flatMap((family) => {
     const handWrittenRoom = demand.free(name, family, EVERYTHING.without(new RangeSet(entries.handWritten)));
     const count = (balances.get(name)?.[family].taken ?? 0) - handWrittenRoom;
@@ -163,7 +164,7 @@ function reportSpilled(context: PlanContext, isShort: (pool: string) => (family:
     const servedAt = Math.max(heldSince, seenAt);
     if (earlier && now < servedAt + SPILLED_FOR_MS && heldSince <= memory.plannedAt) decide.condition(earlier);
     else if (held[0] !== undefined && servedAt >= memory.plannedAt) {
-      const pool = context.listingsNear({ first: held[0], last: held[0] })[0]?.pool;
+      const pool = context.listingsNear(single(held[0]))[0]?.pool;
       const preferred =
         pool && model.ranking?.passedOver(service, pool).find((name) => held.map(familyOf).every(isShort(name)));
       if (!preferred) continue;

@@ -85,7 +85,7 @@ function leftoverBlocks(context: PlanContext, ledger: Ledger): Condition[] {
     );
 }
 
-export function leftoverCause(name: string, isDraining = false): Cause {
+function leftoverCause(name: string, isDraining = false): Cause {
   return {
     reason: 'LeftoverBlocks',
     message: `Pool ${name} is no longer configured or annotated, and its blocks ${isDraining ? 'drain under the settings that it had' : 'are kept as they are'}.`,

@@ -10,7 +10,7 @@ import {
   readVariable,
 } from '../credentials.ts';
 
-export const DEFAULT_URL = 'https://api.equinix.com/metal/v1';
+const DEFAULT_URL = 'https://api.equinix.com/metal/v1';
 
 export const settingsSchema = section({
   type: choice('equinix-metal'),

@@ -6,7 +6,7 @@ const customFields = z
   .record(z.string(), z.unknown(), 'must map the names of custom fields to their values')
   .optional();
 
-export const SCOPE_TYPES = ['region', 'site-group', 'site', 'location'] as const;
+const SCOPE_TYPES = ['region', 'site-group', 'site', 'location'] as const;
 
 export const SITE_FIELDS = {
   role: text.optional().describe('Slug or name of the role to put on new prefixes'),

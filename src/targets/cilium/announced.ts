@@ -3,17 +3,16 @@
 import type { V1LabelSelector } from '@kubernetes/client-node';
 import { bitsOf, familyOf } from '../../addresses/address.ts';
 import { blockAround } from '../../addresses/range.ts';
-import { RangeSet, repeatedIn } from '../../addresses/range-set.ts';
+import { repeatedIn } from '../../addresses/range-set.ts';
 import { type Finding, orElse, warning } from '../../core/finding.ts';
 import type { ClusterView, KubeObject, Resource } from '../../kube/cluster.ts';
 import { matches } from '../../kube/selectors.ts';
 import { ANNOUNCED, notChecked, WANTED_TO_FIND } from '../announced.ts';
 import type { Probe } from '../contract.ts';
 import { nameSome } from '../service.ts';
-import { usableIn } from './pools.ts';
 import { BGP_CLASS, L2_CLASS } from './scope.ts';
 import type { Served } from './service.ts';
-import { type CiliumState, servedIn } from './state.ts';
+import { type CiliumState, listedIn, servedIn } from './state.ts';
 
 /** A rule by which the load balancer addresses of some Services are announced. */
 interface Rule {
@@ -66,7 +65,7 @@ export function announcedProbe(stateIn: (cluster: ClusterView) => CiliumState): 
     resources,
     check({ view }, probed) {
       const state = stateIn(view);
-      const listed = new RangeSet([...state.pools.values()].flatMap(({ entries }) => usableIn(entries)));
+      const listed = listedIn(state);
       const holders = servedIn(state).filter(({ held }) => held.some((address) => listed.has(address)));
       const rules = resources.flatMap((resource) => probed.records(resource).flat());
       const rulesFor = ({ loadBalancerClass, request }: Served): Rule[] =>

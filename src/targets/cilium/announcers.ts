@@ -1,6 +1,7 @@
 // Which node announces an address on Cilium: with L2 announcements, the one that holds the Service's Lease.
 import type { V1Lease } from '@kubernetes/client-node';
 import type { Resource } from '../../kube/cluster.ts';
+import { LEASE } from '../../kube/lease.ts';
 import { announcement, type Announcers, TO_FOLLOW } from '../announcers.ts';
 import { L2_CLASS } from './scope.ts';
 import type { CiliumService } from './service.ts';
@@ -10,9 +11,7 @@ const PREFIX = 'cilium-l2announce-';
 export function ciliumAnnouncers(namespace: string, services: Resource<CiliumService>): Announcers<CiliumService> {
   return {
     resource: {
-      apiVersion: 'coordination.k8s.io/v1',
-      kind: 'Lease',
-      plural: 'leases',
+      ...LEASE,
       namespace,
       optionalFor: TO_FOLLOW,
       read: ({ metadata, spec }: V1Lease, previous) =>

@@ -1,5 +1,4 @@
 // The checks that are particular to Cilium.
-import { RangeSet } from '../../addresses/range-set.ts';
 import { failed, type Finding, ok, orElse, warning } from '../../core/finding.ts';
 import { isOlder } from '../../core/versions.ts';
 import type { ClusterView } from '../../kube/cluster.ts';
@@ -7,8 +6,7 @@ import { findContainer, versionOf } from '../../kube/workloads.ts';
 import { notRunning } from '../checks.ts';
 import type { TargetChecks } from '../contract.ts';
 import { nameSome } from '../service.ts';
-import { usableIn } from './pools.ts';
-import { type CiliumState, isForOtherProxy, isOfServedClass } from './state.ts';
+import { type CiliumState, isForOtherProxy, isOfServedClass, listedIn } from './state.ts';
 import { PROXY_NAME } from './service.ts';
 
 /** Before it, a restart of the operator with Services waiting could renumber holders. */
@@ -48,11 +46,12 @@ function checkVersion(version: string | undefined): Finding {
   return ok('cilium', `Cilium ${version} is supported.`);
 }
 
-function unseenHolders({ services, scope, pools }: CiliumState): Finding[] {
-  const listed = new RangeSet([...pools.values()].flatMap(({ entries }) => usableIn(entries)));
-  const unseen = services.filter(
+function unseenHolders(state: CiliumState): Finding[] {
+  const listed = listedIn(state);
+  const unseen = state.services.filter(
     (each) =>
-      each.held.some((address) => listed.has(address)) && (!isOfServedClass(each, scope) || isForOtherProxy(each)),
+      each.held.some((address) => listed.has(address)) &&
+      (!isOfServedClass(each, state.scope) || isForOtherProxy(each)),
   );
   if (unseen.length === 0) return [];
   const message = `Cilium takes the address of ${nameSome(unseen)} for free, and may give it to another Service.`;

@@ -13,7 +13,7 @@ export const SHARING_KEY = 'lbipam.cilium.io/sharing-key';
 export const CROSS_NAMESPACE = 'lbipam.cilium.io/sharing-cross-namespace';
 export const PROXY_NAME = 'service.kubernetes.io/service-proxy-name';
 export const NAMESPACE_LABEL = 'io.kubernetes.service.namespace';
-export const NAME_LABEL = 'io.kubernetes.service.name';
+const NAME_LABEL = 'io.kubernetes.service.name';
 
 /** Cilium grants any number of fixed addresses, and an entry must not go while a Service shows it. */
 const MOST_HELD = 1024;

@@ -1,6 +1,7 @@
 // All that one pass reads of Cilium and its Services.
+import { RangeSet } from '../../addresses/range-set.ts';
 import type { ObjectRef } from '../../core/object-ref.ts';
-import { POOL, type PoolRecord } from './pools.ts';
+import { POOL, type PoolRecord, usableIn } from './pools.ts';
 import type { Scope } from './scope.ts';
 import { type CiliumService, PROXY_NAME, type Served } from './service.ts';
 
@@ -14,6 +15,11 @@ export interface CiliumState {
 
 export function poolRef({ pools }: CiliumState, name: string): ObjectRef {
   return { apiVersion: POOL.apiVersion, kind: POOL.kind, namespace: '', name, uid: pools.get(name)?.uid };
+}
+
+/** What Cilium hands out of all its pools. */
+export function listedIn({ pools }: CiliumState): RangeSet {
+  return new RangeSet([...pools.values()].flatMap(({ entries }) => usableIn(entries)));
 }
 
 export function isOfServedClass(service: CiliumService, { classes }: Scope): service is Served {
