@@ -13,6 +13,11 @@ export function cached<Key, Value>(compute: (key: Key) => Value): (key: Key) => 
   };
 }
 
+/** One item for each key: the last, in the place of the first. */
+export function distinctBy<Item>(items: readonly Item[], keyOf: (item: Item) => unknown): Item[] {
+  return [...new Map(items.map((item) => [keyOf(item), item])).values()];
+}
+
 export function sum(numbers: readonly number[]): number {
   return numbers.reduce((total, number) => total + number, 0);
 }

@@ -82,6 +82,11 @@ export function flagOf({ command = [], args = [] }: V1Container, name: string): 
   return new RegExp(`(?:^| )--?${name}[= ](\\S+)`).exec([...command, ...args].join(' '))?.[1];
 }
 
+/** Whether Go reads this value as true. */
+export function isTrue(value = ''): boolean {
+  return /^(1|t|true)$/i.test(value);
+}
+
 /** A flag that Go reads as true when it stands alone. */
 export function hasSwitch({ command = [], args = [] }: V1Container, name: string): boolean {
   return new RegExp(`(?:^| )--?${name}(?:=(?:1|t|true))?(?: |$)`, 'i').test([...command, ...args].join(' '));

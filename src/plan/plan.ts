@@ -1,6 +1,6 @@
 // One pass of decisions, from the whole state. Pure: no I/O, clock or logger. Each phase takes what it reads, and returns
 // its new state. What it decides on the way goes to the context's collector.
-import { extended } from '../core/collections.ts';
+import { distinctBy, extended } from '../core/collections.ts';
 import { type Condition, textOf } from '../core/condition.ts';
 import { describeRef } from '../core/object-ref.ts';
 import type { Ledger } from '../ledger/types.ts';
@@ -112,5 +112,5 @@ export function plan(input: PlanInput): Plan {
 }
 
 function distinct(conditions: readonly Condition[]): Condition[] {
-  return [...new Map(conditions.map((each) => [`${describeRef(each.scope)} ${textOf(each)}`, each])).values()];
+  return distinctBy(conditions, (each) => `${describeRef(each.scope)} ${textOf(each)}`);
 }

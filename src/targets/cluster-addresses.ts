@@ -5,13 +5,12 @@ import { RangeSet } from '../addresses/range-set.ts';
 import { gather, perObject } from '../core/collections.ts';
 import { type ClusterView, ENDPOINT_SLICE, type Resource } from '../kube/cluster.ts';
 import { type NodeRecord, NODES } from '../kube/nodes.ts';
-import { DAEMON_SET, flagOf, POD, readWorkload, variableOf, type Workload } from '../kube/workloads.ts';
+import { DAEMON_SET, flagOf, isTrue, POD, readWorkload, variableOf, type Workload } from '../kube/workloads.ts';
 
 /** What the kube-vip daemon holds for the API server. It may do that beside any load balancer. */
 export function controlPlaneAddresses({ containers }: Pick<Workload, 'containers'>): Address[] {
   return containers.flatMap((container) => {
-    const isEnabled =
-      /^(1|t|true)$/i.test(variableOf(container, 'cp_enable') ?? '') || container.args?.includes('--controlplane');
+    const isEnabled = isTrue(variableOf(container, 'cp_enable')) || container.args?.includes('--controlplane');
     if (!isEnabled) return [];
     const given =
       variableOf(container, 'address') ?? variableOf(container, 'vip_address') ?? flagOf(container, 'address');

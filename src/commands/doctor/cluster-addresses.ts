@@ -13,6 +13,7 @@ import {
 } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import type { Config } from '../../config/config.ts';
+import { distinctBy } from '../../core/collections.ts';
 import { failed, type Finding, ok, skipped, warning } from '../../core/finding.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { KubeObject } from '../../kube/cluster.ts';
@@ -142,8 +143,8 @@ export function placesOf(config: Config, observation: Observation | undefined, f
 export function offeredUses(check: string, uses: readonly Use[], places: Places): Finding[] {
   const { config, observation, pools, isOffered } = places;
   // Every Node of a subnet names its ends again.
-  const distinct = new Map(uses.toReversed().map((use) => [formatRange(use.range), use]));
-  return [...distinct.values()].reverse().flatMap(({ range, what, isGuess, mayBeShared, isSkipped: isWatched }) => {
+  const distinct = distinctBy(uses.toReversed(), ({ range }) => formatRange(range)).reverse();
+  return distinct.flatMap(({ range, what, isGuess, mayBeShared, isSkipped: isWatched }) => {
     const message = (parts: readonly Range[], place: string): string =>
       `${describeParts(parts)} lies in ${place}, so a Service may be given it, but it is ${what}.`;
     const inRanges = [...config.providers].flatMap(([name, { api, offer }]) => {

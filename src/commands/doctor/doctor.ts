@@ -1,5 +1,6 @@
 // Runs the checks of `poolsync doctor`. What cannot be read skips the checks that need it, and the others go on.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { distinctBy } from '../../core/collections.ts';
 import { failed, type Finding, ok, skipped, warning } from '../../core/finding.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { resolvePolicies } from '../../plan/policies.ts';
@@ -131,7 +132,7 @@ async function checkTraps(client: KubeClient, inspection: Inspection): Promise<F
 function reportOf(findings: readonly Finding[]): DoctorReport {
   const checks = [...new Set(findings.map(({ check }) => check))].flatMap((name) => {
     const own = findings.filter(({ check }) => check === name);
-    const distinct = [...new Map(own.map((each) => [`${each.status} ${each.message}`, each])).values()];
+    const distinct = distinctBy(own, ({ status, message }) => `${status} ${message}`);
     const found = distinct.filter(({ status }) => status !== 'ok');
     return SHARED_CHECKS.has(name) && found.length > 0 ? found : distinct;
   });

@@ -1,6 +1,7 @@
 // Reads the endpoints for which the OpenStack operators ask for load balancer addresses.
 import type * as z from 'zod';
 import { type Address, familyOf, formatAddress } from '../../addresses/address.ts';
+import { distinctBy } from '../../core/collections.ts';
 import { keyPath, refuse, validate } from '../../schema/validate.ts';
 import { address, choice, flag, isMapping, listOf, objectName, section, text } from '../../schema/values.ts';
 import { loadBalancersIn, type Source } from './sources.ts';
@@ -53,7 +54,7 @@ export function readEndpoints(
   needsPool: boolean,
 ): { endpoints: Endpoint[]; replaced: Endpoint[] } {
   const listed = source.form === 'override' ? readOverrides(source, origin) : readEntries(source, origin, needsPool);
-  const endpoints = [...new Map(listed.map((endpoint) => [endpoint.name, endpoint])).values()];
+  const endpoints = distinctBy(listed, ({ name }) => name);
   return { endpoints, replaced: listed.filter((endpoint) => !endpoints.includes(endpoint)) };
 }
 

@@ -1,6 +1,6 @@
 // Says why each Service waits.
 import { RangeSet } from '../../addresses/range-set.ts';
-import { cached } from '../../core/collections.ts';
+import { cached, distinctBy } from '../../core/collections.ts';
 import { type Cause, textOf } from '../../core/condition.ts';
 import { REASONS } from '../../core/reasons.ts';
 import type { Service } from '../../targets/service.ts';
@@ -101,7 +101,7 @@ function awaitingAllocator(pool: string): Cause {
 
 /** One cause that tells why each of the request's pools does not grow. */
 function noRoom(growable: readonly string[], refusals: readonly Cause[]): Cause {
-  const distinct = [...new Map(refusals.map((cause) => [textOf(cause), cause])).values()].slice(0, MOST_CAUSES);
+  const distinct = distinctBy(refusals, textOf).slice(0, MOST_CAUSES);
   const [first, last] = [refusals[0], distinct.pop()];
   if (first && last)
     return { ...last, reason: first.reason, message: [...distinct.map(textOf), last.message].join(' ') };

@@ -7,6 +7,7 @@ import {
   DEPLOYMENT,
   describeWorkload,
   flagOf,
+  isTrue,
   readWorkload,
   settingOf,
   versionOf,
@@ -47,7 +48,7 @@ function readAllocator(workload: Workload, container: V1Container): Allocator {
   const usualClass = 'kube-vip.io/kube-vip-class';
   const classMode = setting('KUBEVIP_ENABLE_LOADBALANCERCLASS', '');
   const className = setting('KUBEVIP_CUSTOM_LOADBALANCERCLASS_NAME', usualClass);
-  const isClassMode = /^(1|t|true)$/i.test(classMode ?? '');
+  const isClassMode = isTrue(classMode);
   return {
     kind: workload.kind,
     namespace: workload.namespace,

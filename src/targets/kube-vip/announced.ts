@@ -7,6 +7,7 @@ import { ALL_ANNOUNCED, ANNOUNCED, notChecked, readyServices, WANTED_TO_FIND } f
 import { READINESS } from '../announcers.ts';
 import type { Probe } from '../contract.ts';
 import { idOf, nameSome } from '../service.ts';
+import { VIP_HOST } from './announcers.ts';
 import type { KubeVipService } from './service.ts';
 
 /** The UID of each Service on which a daemon has left its mark: the status, or the name of its node. */
@@ -14,7 +15,7 @@ const TAKEN_UP: Resource<string | undefined> = {
   ...SERVICE,
   optionalFor: WANTED_TO_FIND,
   read: ({ metadata, status }: V1Service) =>
-    status?.loadBalancer?.ingress?.length || metadata?.annotations?.['kube-vip.io/vipHost'] ? metadata?.uid : undefined,
+    status?.loadBalancer?.ingress?.length || metadata?.annotations?.[VIP_HOST] ? metadata?.uid : undefined,
 };
 
 export function announcedProbe(services: Resource<KubeVipService>): Probe {

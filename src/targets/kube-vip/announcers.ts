@@ -5,7 +5,7 @@ import { type Announcement, announcement, type Announcers, TO_FOLLOW } from '../
 import { idOf } from '../service.ts';
 import type { KubeVipService } from './service.ts';
 
-const VIP_HOST = 'kube-vip.io/vipHost';
+export const VIP_HOST = 'kube-vip.io/vipHost';
 const LONGEST_NODE_NAME = 253;
 
 const resource: Resource<Announcement | null> = {

@@ -3,7 +3,7 @@ import { formatRange } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { quote } from '../../core/quote.ts';
 import { CONFIG_MAP, SERVICE } from '../../kube/cluster.ts';
-import { describeWorkload, hasSwitch, settingOf, whyNotRunning, type Workload } from '../../kube/workloads.ts';
+import { describeWorkload, hasSwitch, isTrue, settingOf, whyNotRunning, type Workload } from '../../kube/workloads.ts';
 import { rangesOf } from '../entry-list.ts';
 import { type Allocator, allocatorsIn, whyUnread } from './allocator.ts';
 import {
@@ -92,7 +92,7 @@ function idleDaemons(workloads: readonly Workload[]): Finding[] {
       .filter(({ image = '' }) => /(^|\/)kube-vip(-iptables)?([:@]|$)/.test(image))
       .map((container) => {
         const setting = settingOf(workload, container, 'svc_enable', 'false');
-        return { workload, mayServe: hasSwitch(container, 'services') || /^(1|t|true)$/i.test(setting ?? 'true') };
+        return { workload, mayServe: hasSwitch(container, 'services') || isTrue(setting ?? 'true') };
       }),
   );
   const [first] = daemons;

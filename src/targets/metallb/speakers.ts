@@ -1,5 +1,6 @@
 // What the cluster shows of MetalLB's speakers, and of the objects that only they read. Every resource here is optional.
 import type { V1Container, V1DaemonSet } from '@kubernetes/client-node';
+import { distinctBy } from '../../core/collections.ts';
 import type { ObjectRef } from '../../core/object-ref.ts';
 import { type ClusterView, type KubeObject, type Resource, writtenAt } from '../../kube/cluster.ts';
 import { NODES } from '../../kube/nodes.ts';
@@ -131,7 +132,7 @@ function ofLiveSpeakers(verdicts: readonly (Verdict | 'valid')[], view: ClusterV
 
 /** All speakers read the same objects, so most errors come once for each node. The first node stands for them all. */
 function distinct(verdicts: readonly Verdict[]): Verdict[] {
-  return [...new Map(verdicts.toReversed().map((verdict) => [verdict.error, verdict])).values()];
+  return distinctBy(verdicts.toReversed(), ({ error }) => error);
 }
 
 /** Every speaker reads every pool, so the strictest mode counts. */
