@@ -1,5 +1,5 @@
 // Why poolsync must not ask for a Service's own address now.
-import type { Address } from '../../addresses/address.ts';
+import { familyOf, type Address } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { append, cached, gather } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
@@ -124,10 +124,9 @@ function poolCheck(
   const available = new RangeSet([...rangesOn(offer), ...leftOut]);
   const listed = new RangeSet(object.entries);
   const fault = model.frozenBy?.(name) ?? unwritable.get(name) ?? ledgerFailure;
-  const rivals = live.demand.anyAddress
-    .filter(({ growable, heedsReserving }) => growable.includes(name) && !(policy.declared && heedsReserving))
-    .map(({ service }) => service);
-  const starved = rivals.filter((each) => !claimants.has(each) && each.seenAt + ALLOCATOR_WAIT_MS <= now);
+  const requests = live.demand.anyAddress.filter(
+    ({ growable, heedsReserving }) => growable.includes(name) && !(policy.declared && heedsReserving),
+  );
 
   return ({ service, missing }) => {
     for (const { address, by } of missing) {
@@ -141,6 +140,10 @@ function poolCheck(
     if (model.requests.areRecords || service.ourRequest?.length || missing.every(({ address }) => listed.has(address)))
       return undefined;
     if (fault) return unmet(fault.message, fault.fix);
+    const rivals = requests
+      .filter(({ families }) => missing.some(({ address }) => families.includes(familyOf(address))))
+      .map((request) => request.service);
+    const starved = rivals.filter((each) => !claimants.has(each) && each.seenAt + ALLOCATOR_WAIT_MS <= now);
     // The address enters the pool only once its rivals are served. A Service that holds another would be down until then.
     const waiting = service.held.length > 0 ? rivals.filter((each) => each !== service) : starved;
     return waiting.length > 0
