@@ -5,6 +5,7 @@ import { connect, type KubeClient } from '../kube/client.ts';
 import { identify } from '../kube/identity.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
 import { Cache } from '../kube/cache.ts';
+import { ledgerIn } from '../ledger/store.ts';
 import { LISTING } from '../providers/state.ts';
 import type { Ledger } from '../ledger/types.ts';
 import { ProviderWorker } from '../controller/provider-worker.ts';
@@ -53,8 +54,7 @@ export async function inspect(client: KubeClient, config: Config): Promise<Inspe
 
 /** The stored ledger, or an empty one if it is missing or unreadable. */
 export function ledgerOf({ observer }: Inspection): Ledger {
-  const stored = observer.storedLedger();
-  return stored && stored.fault === undefined ? stored.ledger : [];
+  return ledgerIn(observer.storedLedger()) ?? [];
 }
 
 /** The signal for a command's provider calls. Nothing cancels them: they end with the process. */

@@ -5,6 +5,7 @@ import type { Config } from '../config/config.ts';
 import type { Condition } from '../core/condition.ts';
 import type { Cluster, ClusterView, Resource } from '../kube/cluster.ts';
 import { isIn } from '../ledger/lifecycle.ts';
+import { ledgerIn } from '../ledger/store.ts';
 import type { Ledger } from '../ledger/types.ts';
 import { Collector } from '../plan/decisions.ts';
 import type { Block } from '../providers/contract.ts';
@@ -56,7 +57,7 @@ export class Follower {
     const { announcers } = scope.config.target;
     if (announcements.staleness() !== undefined) return { wakeAt: Infinity, isSettled: false };
     const [now, leader, [stored]] = [runtime.now(), this.#parts.leader(), cluster.records(scope.ledger)];
-    if (stored && stored.fault === undefined) this.#ledger = stored.ledger;
+    this.#ledger = ledgerIn(stored) ?? this.#ledger;
 
     const decide = new Collector({ now, isFresh: false });
     for (const mover of this.#movers) {

@@ -1,7 +1,7 @@
 // Observe and plan. Nothing here writes, so `plan`, `status` and `run --dry-run` share it with the controller.
 import { type Condition, conditionOn } from '../core/condition.ts';
 import type { ClusterView } from '../kube/cluster.ts';
-import { ledgerRef, type StoredLedger, UnreadableLedger } from '../ledger/store.ts';
+import { ledgerIn, ledgerRef, type StoredLedger, UnreadableLedger } from '../ledger/store.ts';
 import type { Ledger } from '../ledger/types.ts';
 import type { PlanInput } from '../plan/context.ts';
 import { type Plan, plan } from '../plan/plan.ts';
@@ -107,8 +107,7 @@ export class Observer {
   }
 
   #ledger(): Ledger {
-    const stored = this.storedLedger();
-    return stored && stored.fault === undefined ? stored.ledger : [];
+    return ledgerIn(this.storedLedger()) ?? [];
   }
 
   #recordedAt({ name, provider }: ProviderWorker): RecordedBlock[] {

@@ -1,7 +1,7 @@
 // One pass of the controller: observe, plan, list afresh and plan again if the plan takes addresses away, then apply.
 import type { Condition } from '../core/condition.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { UnreadableLedger } from '../ledger/store.ts';
+import { ledgerIn, UnreadableLedger } from '../ledger/store.ts';
 import type { Ledger } from '../ledger/types.ts';
 import type { Memory } from '../plan/memory.ts';
 import type { Plan } from '../plan/plan.ts';
@@ -72,7 +72,7 @@ export class Reconciler {
 
   #plan(isFresh: boolean): Plan {
     const stored = this.observer.storedLedger();
-    if (stored && stored.fault === undefined) this.#lastLedger = stored.ledger;
+    this.#lastLedger = ledgerIn(stored) ?? this.#lastLedger;
     const displaced = this.#displaced.after(this.#applier.noticeOtherWriters(), this.#runtime.now());
     const { unwritablePools: unwritable, refusals } = this.#applier.retries;
     const standing = this.#standing();

@@ -25,6 +25,11 @@ export type StoredLedger = { readonly uid: string; readonly version: string } & 
   | { readonly fault: Cause }
 );
 
+/** Undefined if it is missing or unreadable. */
+export function ledgerIn(stored: StoredLedger | undefined): Ledger | undefined {
+  return stored?.fault === undefined ? stored?.ledger : undefined;
+}
+
 export class UnreadableLedger extends Error {
   readonly fault: Cause;
 

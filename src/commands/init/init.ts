@@ -10,7 +10,7 @@ import { textOf } from '../../core/condition.ts';
 import { UsageError } from '../../core/errors.ts';
 import { type ClusterView, KubeError, type Resource } from '../../kube/cluster.ts';
 import { readWorkload, WORKLOAD_KINDS } from '../../kube/workloads.ts';
-import { ledgerResource } from '../../ledger/store.ts';
+import { ledgerIn, ledgerResource } from '../../ledger/store.ts';
 import type { Ledger } from '../../ledger/types.ts';
 import { resolvePolicies } from '../../plan/policies.ts';
 import { validate } from '../../schema/validate.ts';
@@ -61,14 +61,13 @@ export async function initialConfig(
   ];
   const records = new Map(await Promise.all([...target.resources, ledgers].map(listed)));
   const view: ClusterView = { records: <T>(resource: Resource<T>) => (records.get(resource) ?? []) as T[] };
-  const [stored] = view.records(ledgers);
   const doubts = refusals
     .slice(0, 1)
     .map(
       ({ operation = 'see everything' }) =>
         `You may not ${operation}, so this may be incomplete. Run it as an administrator.`,
     );
-  const ledger = stored && stored.fault === undefined ? stored.ledger : [];
+  const ledger = ledgerIn(view.records(ledgers)[0]) ?? [];
   return draftFor({ ...found, remarks: [...found.remarks, ...doubts] }, target.observe(view), ledger, request);
 }
 

@@ -44,7 +44,7 @@ export function usageOf(
       )
         return [];
       const listed = context.model.capacity(pool, entries);
-      const used = Number(entries.size - entries.without(context.held).size);
+      const used = Number(entries.intersection(context.held).size);
       const spill = new RangeSet(withheld.get(pool)?.flatMap(({ range, reason }) => (reason === 'spill' ? range : [])));
       const heldBack = context.model.capacity(pool, spill.only(family).without(entries));
       const managed = inventory.pools.get(pool);
