@@ -32,7 +32,7 @@ export function blockAround(address: Address, size: bigint): Range {
   return { first, last: first + size - 1n };
 }
 
-/** Host bits are masked off, as both load balancers do. */
+/** Host bits are masked off, as MetalLB and kube-vip do. */
 export function parseCidr(text: string): Range | undefined {
   const [, host = '', length = ''] = /^([^/]+)\/(\d{1,3})$/.exec(text) ?? [];
   const address = parseAddress(host);

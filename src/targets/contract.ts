@@ -282,7 +282,7 @@ export interface AnyAddressRequest {
     readonly families: readonly Family[];
     readonly ports: readonly string[];
   };
-  /** Whether it keeps out of a pool that is `reserved`. */
+  /** Whether it keeps out of a pool whose publication is `reserved`. */
   readonly heedsReserving?: boolean;
   /** What keeps the allocator from serving it for now, even if there is room. */
   readonly blockedBy?: Cause;
@@ -329,7 +329,10 @@ export interface Publication {
   readonly note?: EntryNote;
   /** Whether the pool began with an entry of ours. */
   readonly created: boolean;
-  /** A fixed address in the pool awaits its Service. If the target can, it keeps other Services out until then. */
+  /**
+   * A fixed address in the pool awaits its Service. If the target can, it keeps other Services out until then. This is about
+   * the whole pool, for a moment, unlike the config's `reservations`.
+   */
   readonly reserved: boolean;
   /** For a declared pool behind another: the only namespaces that it is to admit for now. */
   readonly onlyFor?: readonly string[];

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import type { PlanContext } from '../../src/plan/context.ts';
-import { rivalConditions } from '../../src/plan/status/rivals.ts';
+import { rivalConditions } from '../../src/plan/status/other-load-balancers.ts';
 import { resourceOf } from '../../src/targets/checks.ts';
 import { SERVICE } from '../../src/kube/cluster.ts';
 import { contextOf, pool, service } from '../support/check-context.ts';

@@ -80,7 +80,7 @@ export function withoutReturning(live: LiveDemand, services: ReadonlySet<Service
   return { ...live, returning, demand: without(live.demand), under: (layout) => without(live.under(layout)) };
 }
 
-/** A spread alone would lose the methods. */
+/** The same demand with other lists. It may be of a class, whose methods a spread alone would lose. */
 export function amended(demand: Demand, lists: Partial<Demand>): Demand {
   return { ...demand, free: demand.free.bind(demand), joinable: demand.joinable.bind(demand), ...lists };
 }

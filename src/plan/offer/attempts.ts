@@ -17,9 +17,9 @@ import { reservationsIn } from './reservations.ts';
 /** A write may lose to the load balancer's own first writes on a new Service, so a few tries are no sign of trouble. */
 const QUICK_TRIES = 4;
 const BACKOFF = { firstMs: 30_000, longestMs: 3_600_000 };
-/** For this long a Service is not given another address instead. Memory makes nobody wait any longer. */
+/** For this long a Service is expected to get its own address back, and no other is ordered for it. */
 const PATIENCE_MS = 2000;
-/** An address may be kept from its pool for ALLOCATOR_WAIT_MS while other Services are served. */
+/** A request is taken back after this time. For ALLOCATOR_WAIT_MS of it, the address may be waiting to enter its pool. */
 const UNSERVED_MS = ALLOCATOR_WAIT_MS + 5000;
 /** An allocator that is serving other Services is given this much longer. */
 const LONGEST_QUEUE_MS = 30_000;

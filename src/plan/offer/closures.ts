@@ -8,7 +8,7 @@ import { idOf, refTo } from '../../targets/service.ts';
 import type { Demand } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
 import { type Inventory, mapPools } from '../pool.ts';
-import { type Closure } from './offer.ts';
+import type { Closure } from './offer.ts';
 import { usedElsewhere } from './used-elsewhere.ts';
 import { reportTrespassers } from './reservations.ts';
 

@@ -63,7 +63,7 @@ export function giveBack(context: PlanContext, inventory: Inventory, live: LiveD
 
   // An address does not give way to a stranger in the very pass in which its Service asks for it.
   const awaited = RangeSet.of(claims.flatMap(({ service, addresses }) => (returning.has(service) ? addresses : [])));
-  const without = (pool: Pool): Pool =>
+  const withoutForgone = (pool: Pool): Pool =>
     withRecord(pool, {
       remembered: pool.record.remembered.flatMap((note) =>
         !forgone.has(note) ? note : note.requested ? { ...note, by: undefined } : [],
@@ -73,7 +73,9 @@ export function giveBack(context: PlanContext, inventory: Inventory, live: LiveD
     inventory:
       claims.length === 0
         ? inventory
-        : mapPools(inventory, (pool) => withClosure(forgone.size > 0 ? without(pool) : pool, 'reserved', awaited)),
+        : mapPools(inventory, (pool) =>
+            withClosure(forgone.size > 0 ? withoutForgone(pool) : pool, 'reserved', awaited),
+          ),
     changes: attempts.changes,
     attempts: attempts.next(),
     returning,

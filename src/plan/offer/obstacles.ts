@@ -19,7 +19,7 @@ export interface Claim extends Wish {
   readonly isReserved: boolean;
 }
 
-/** Unless it `isFinal`, a memory waits for it to pass. A reservation always does. */
+/** A remembered address is given up if the obstacle `isFinal`. A reserved one always waits for it to pass. */
 interface Obstacle extends Cause {
   readonly isFinal?: boolean;
 }

@@ -7,7 +7,7 @@ import type { Remembered } from '../../ledger/types.ts';
 import { idOf, refTo, type Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
 import { homeFinder, type Inventory, mapPools, type Pool, withRecord } from '../pool.ts';
-import { oldestFirst, withinBounds } from './memory-bounds.ts';
+import { oldestFirst, withinBounds } from './remembered-bounds.ts';
 import { reservationsIn } from './reservations.ts';
 
 const NONE: readonly never[] = [];

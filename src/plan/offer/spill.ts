@@ -1,5 +1,5 @@
-// Growing on demand must not show. An allocator that finds the pool `inner` full tries `public` next, although `inner` is
-// only small. So while a pool can grow, those behind it offer no more than their own waiting Services need.
+// Keeps Services from spilling into a later pool. An allocator that finds the pool `inner` full tries `public` next,
+// although `inner` could grow. So while a pool can, those behind it offer no more than their own waiting Services need.
 import { type Address, FAMILIES, type Family, familyOf } from '../../addresses/address.ts';
 import { single } from '../../addresses/range.ts';
 import { EVERYTHING, RangeSet } from '../../addresses/range-set.ts';
@@ -15,7 +15,7 @@ import { closedIn, offerOf, rangesOn, withClosure } from './offer.ts';
 
 /** Nothing ends the condition `Spilled`, so it lasts as long as its Event. */
 const SPILLED_FOR_MS = 3_600_000;
-/** Longer than an order usually takes, so that ordinary growth costs the pool behind no edit. */
+/** A fence limits a pool to some namespaces. This outlasts a usual order, so that ordinary growth needs none. */
 const FENCE_AFTER_MS = 2000;
 
 /**

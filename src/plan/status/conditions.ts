@@ -13,7 +13,7 @@ import { problemOf, unreadableBlock } from '../inventory/problems.ts';
 import { isLeftover } from '../policies.ts';
 import { type Inventory, inStoredOrder, type Pool, poolCondition, recordsIn } from '../pool.ts';
 import { retriedRefusal } from './delays.ts';
-import { rivalConditions } from './rivals.ts';
+import { rivalConditions } from './other-load-balancers.ts';
 
 /** Nothing ends this condition, so it lasts as long as its Event. */
 const RENUMBERED_FOR_MS = 3_600_000;

@@ -13,7 +13,7 @@ export interface Scope {
 }
 
 /** Assumed while nothing says otherwise. It errs on the side of not waking Cilium over another load balancer's Services. */
-export const EVERYTHING: Scope = { classes: ['', L2_CLASS, BGP_CLASS], families: FAMILIES };
+export const WIDEST_SCOPE: Scope = { classes: ['', L2_CLASS, BGP_CLASS], families: FAMILIES };
 
 export function scopeResource(namespace: string): Resource<Scope> {
   return {

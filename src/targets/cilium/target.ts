@@ -9,7 +9,7 @@ import { ciliumDiscovery } from './discovery.ts';
 import { POOL_KEYS } from './eligibility.ts';
 import { CiliumModel } from './model.ts';
 import { POOL_OBJECTS, poolResource, usableIn } from './pools.ts';
-import { BGP_CLASS, EVERYTHING, L2_CLASS, scopeResource } from './scope.ts';
+import { BGP_CLASS, L2_CLASS, scopeResource, WIDEST_SCOPE } from './scope.ts';
 import { IPS, IPS_ALIAS, NAMESPACE_LABEL, serviceResource, SHARING_KEY } from './service.ts';
 import { type CiliumState, poolRef } from './state.ts';
 
@@ -57,7 +57,7 @@ export const cilium: TargetType<Settings> = {
     const classes = settings.loadBalancerClasses?.map((name) => (name === 'none' ? '' : name));
     const families = settings.families?.map((name) => (name === 'ipv4' ? 4 : 6));
     const stateIn = (cluster: ClusterView): CiliumState => {
-      const [found = EVERYTHING] = cluster.records(scopes);
+      const [found = WIDEST_SCOPE] = cluster.records(scopes);
       return {
         namespace,
         scope: { classes: classes ?? found.classes, families: families ?? found.families },

@@ -1,4 +1,4 @@
-// The only writes to Services. The allocator does not watch its ConfigMap, but any change of annotation wakes it.
+// The allocator does not watch its ConfigMap, so it is woken by a change to an annotation of the waiting Service.
 import { createHash } from 'node:crypto';
 import { SERVICE } from '../../kube/cluster.ts';
 import type { Change, Nudge } from '../contract.ts';
