@@ -379,3 +379,16 @@ test('on kube-vip, the Service looks as if the allocator had served it', async (
     spec: { loadBalancerIP: '10.0.0.29' },
   });
 });
+
+test('on kube-vip, an address that was given back stays out of the pool, in case the allocator writes over it', async () => {
+  site = new MovingSite('kube-vip');
+  await configure({ remember: '1h' });
+  const first = await site.serve('web');
+  await site.remove('web');
+  await site.serve('web');
+  const managedFields = [{ manager: 'poolsync', fieldsV1: { [`f:${REQUEST['kube-vip']}`]: {} } }];
+  site.store.merge('services', 'web', { metadata: { managedFields } });
+  await site.pass(300);
+  expect([first, site.addressOf('web'), site.listed]).toEqual(['10.0.0.16', first, ['10.0.0.17-10.0.0.19']]);
+  expect([site.blocks, site.problems]).toEqual([{ '10.0.0.16/30': 'active' }, []]);
+});

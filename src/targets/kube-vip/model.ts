@@ -74,6 +74,10 @@ export class KubeVipModel implements Model {
     this.#kept = RangeSet.of([
       ...gather(policies, ({ keep }) => keep),
       ...gather(reservations, ({ address = [] }) => address),
+      ...gather(
+        state.services.filter(({ isGivenBack }) => isGivenBack),
+        ({ held }) => held,
+      ),
     ]);
     this.requests = kubeVipRequests(state.configMap, reservations);
     for (const service of state.services) append(this.#byNamespace, service.namespace, service);

@@ -14,6 +14,8 @@ export interface KubeVipService extends Service {
   readonly isHandled: boolean;
   /** The allocator counts only the annotation of a labelled Service as in use. */
   readonly labelled: boolean;
+  /** poolsync wrote its address. An allocation that was under way may yet write another over it. */
+  readonly isGivenBack: boolean;
   /** It asks for its address by the annotation alone, so the allocator labels it at its next turn. */
   readonly awaitsLabel: boolean;
   /** It has `inherited` addresses, and does not yet ask for them. */
@@ -83,6 +85,7 @@ export function serviceResource(
       return Object.assign(readService(object, reading, addressAnnotations, previous, now), {
         isHandled,
         labelled,
+        isGivenBack: isAllocated && writers.includes(FIELD_MANAGER),
         awaitsLabel: isHandled && !labelled && !isUnserved && !spec.loadBalancerIP,
         inherited,
         awaitsHandover,
