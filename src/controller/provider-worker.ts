@@ -58,6 +58,8 @@ export class ProviderWorker implements ProviderState {
   readonly #reporter: Reporter;
   /** Failures in a row. A listing that works says nothing about orders, so each kind of call counts its own. */
   readonly #failures = new Map<string, number>();
+  /** By id, until a listing lacks it: when the provider first said that it had released the block of that order. */
+  readonly #released = new Map<string, { order: string | undefined; at: number }>();
   /** The last listing, by id. */
   #listed = new Map<string, Block[]>();
   #epoch = 0;
@@ -191,12 +193,13 @@ export class ProviderWorker implements ProviderState {
     this.#see(id, block, epoch);
     // The last word on ownership: another cluster may have taken the block over since it was listed.
     if (!block || !isOwnedBy(asSeenFrom(this.#namespace, block), call.owner) || !this.#runtime.mayAct()) return true;
-    if ((await api.release(block, signal).catch(asRefusalOfBlock)) === 'detaching') {
+    const answer = await api.release(block, signal).catch(asRefusalOfBlock);
+    if (answer === 'detaching' || this.#isRepeatedRelease(block)) {
       const until =
         this.#runtime.now() + backoffMs(this.#count(counterOf(call)), DETACH_POLL, () => this.#runtime.random());
       this.backoffs.set(id, {
         reason: 'Detaching',
-        message: `Block ${id} is being detached before its release.`,
+        message: `Block ${id} is being ${answer === 'detaching' ? 'detached before its release' : 'taken back'}.`,
         fix: REASONS.Ordering.fix,
         until,
       });
@@ -206,6 +209,17 @@ export class ProviderWorker implements ProviderState {
     this.#see(id, undefined, epoch);
     this.backoffs.delete(id);
     return true;
+  }
+
+  /** A provider may take a while over a release that it has accepted. Throws once that is longer than orderWindow. */
+  #isRepeatedRelease({ id, owner }: Block): boolean {
+    const [first, now] = [this.#released.get(id), this.#runtime.now()];
+    if (!first || first.order !== owner?.order) {
+      this.#released.set(id, { order: owner?.order, at: now });
+      return false;
+    }
+    if (now < first.at + this.#orderWindow) return true;
+    throw new ProviderError('unclear', `block ${id} is still there, although its release was accepted`);
   }
 
   /** `epoch` is from when the call began. */
@@ -241,6 +255,7 @@ export class ProviderWorker implements ProviderState {
   #noteListing(blocks: readonly Block[], at: number): void {
     const byId = (this.#listed = new Map<string, Block[]>());
     for (const block of blocks) append(byId, block.id, asSeenFrom(this.#namespace, block));
+    for (const id of this.#released.keys()) if (!byId.has(id)) this.#released.delete(id);
     for (const [id, known] of this.observed) {
       if (byId.has(id)) continue;
       // That a block is gone is kept for one listing more, so that a pass sees both agree.

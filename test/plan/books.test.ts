@@ -1,8 +1,9 @@
 // What was paid for stays on the books, whatever a provider says. The bill is the vendor's own list of blocks.
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { formatRange, sizeOf } from '../../src/addresses/range.ts';
 import type { ProviderApi } from '../../src/providers/contract.ts';
 import { handedTo } from '../../src/providers/order-id.ts';
+import { WebhookApi } from '../../src/providers/webhook/api.ts';
 import { type Lie, Liar } from '../simulation/liar.ts';
 import { CLUSTER_ID } from '../simulation/stage.ts';
 import type { Json } from '../support/api.ts';
@@ -85,6 +86,35 @@ describe('a plug-in that gets the owner wrong', () => {
     await shop.pass(70);
     expect([shop.addressOf('next'), shop.records.length]).toEqual(['198.18.2.16', 1]);
   });
+
+  test('sells one block when it stores no owner and cannot read its blocks either', async () => {
+    const shop = new Shop('stores no owner');
+    shop.providers = (paid) => {
+      const api = shop.liar.inFrontOf({ ...paid.api, get: async () => undefined });
+      return { paid: { ...paid, isPlugIn: true, api } };
+    };
+    await shop.configure({ ...PAID, minFree: 1, maxAddresses: 4 });
+    await shop.pass(400);
+    expect([shop.bill, shop.listed]).toEqual([4, []]);
+    shop.names(/Block block-1 /);
+  });
+
+  test('has each block used when it stores one order id for all of them', async () => {
+    const shop = new Shop();
+    const shown = (block: Json) => block && { ...block, owner: { ...block.owner, order: 'none' } };
+    shop.providers = ({ api, ...paid }) => {
+      const list = async (...args: Json[]) => (await api.list(...args)).map(shown);
+      const [get, order] = ['get', 'order'].map(
+        (call) =>
+          async (...args: Json[]) =>
+            shown(await api[call](...args)),
+      );
+      return { paid: { ...paid, isPlugIn: true, api: { ...api, list, get, order } } };
+    };
+    await shop.configure({ ...PAID, maxAddresses: 8 });
+    for (const name of ['a', 'b', 'c', 'd', 'e']) await shop.serve(name);
+    expect([shop.bill, shop.addressOf('e')]).toEqual([8, '198.18.2.16']);
+  });
 });
 
 test.for<[Lie, number]>([
@@ -111,6 +141,24 @@ test.for<[Lie, number]>([
   shop.liar.mend();
   await shop.pass(150);
   expect([shop.bill, shop.records]).toEqual([0, []]);
+});
+
+test('a delete that is answered and not carried out is repeated ever more rarely, and reported', async () => {
+  const shop = new Shop('ignores a delete');
+  const deletes = vi.spyOn(WebhookApi.prototype, 'release');
+  await shop.configure(PAID);
+  await shop.serve('web');
+  await shop.remove('web');
+  await shop.pass(30);
+  expect(shop.problems).toEqual([expect.stringMatching(/^Detaching: .* is being taken back/)]);
+  await shop.pass(200);
+  expect(deletes.mock.calls.length).toBeLessThan(30);
+  shop.names(/^ProviderFailing: .*block-1 is still there/);
+  deletes.mockRestore();
+
+  shop.liar.mend();
+  await shop.pass(150);
+  expect([shop.bill, shop.records, shop.problems]).toEqual([0, [], []]);
 });
 
 test('a released block counts until a lagging list agrees, and raises no alarm', async () => {

@@ -1,9 +1,8 @@
 // Joins the ledger with what the providers show. It only finds out; outcomes.ts says what follows from each finding.
 import { isDeepStrictEqual } from 'node:util';
 import { overlaps } from '../../addresses/range.ts';
-import { perObject } from '../../core/collections.ts';
 import { isIn } from '../../ledger/lifecycle.ts';
-import { type BlockRecord, isBilled } from '../../ledger/types.ts';
+import { type BlockRecord, isBilled, type PoolRecord } from '../../ledger/types.ts';
 import type { Block } from '../../providers/contract.ts';
 import { isHandedOver } from '../../providers/order-id.ts';
 import { isAdoptable, isOwnedBy, type ObservedBlock, type ProviderState, providerOf } from '../../providers/state.ts';
@@ -129,13 +128,12 @@ function isVacated({ held }: PlanContext, { record: { entries } }: TrackedPool, 
 function isNamesake(context: PlanContext, record: BlockRecord, block: Block, listed: readonly Block[]): boolean {
   const order = block.owner?.order;
   if (listed.length > 1 && order === undefined) return !isDeepStrictEqual(block.cidr, record.cidr ?? block.cidr);
-  return order !== undefined && order !== record.order && (listed.length > 1 || ordersIn(context).has(order));
+  if (order === undefined || order === record.order) return false;
+  // A record of that order under another id shows only that the plug-in stores order ids wrongly.
+  const hasOrdered = ({ blocks, intents }: PoolRecord): boolean =>
+    intents.some((each) => each.order === order) || blocks.some((each) => each.order === order && each.id === block.id);
+  return listed.length > 1 || (context.ledger ?? []).some(hasOrdered);
 }
-
-const ordersIn = perObject(
-  ({ ledger = [] }: PlanContext) =>
-    new Set(ledger.flatMap(({ blocks, intents }) => [...blocks, ...intents].map(({ order }) => order))),
-);
 
 /** Every block that a provider has shown under one id: nearly always one. */
 function versionsOf({ block, listed = [] }: ObservedBlock): readonly Block[] {

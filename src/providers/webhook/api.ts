@@ -76,9 +76,12 @@ export class WebhookApi implements ProviderApi {
       if (others.some(({ id, owner }) => id === block.id && isSameOwner(owner, order.owner)))
         return checkedAgainst(others, block);
       const stored = await this.client.get(block.id, signal);
-      if (!stored) throw new Error('it is not listed, and reads as gone');
+      // Listed without our owner, it would never be found again.
+      const read = stored
+        ? blockOf(stored)
+        : others.find(({ id, cidr }) => id === block.id && isDeepStrictEqual(cidr, block.cidr));
+      if (!read) throw new Error('it is not listed, and reads as gone');
       // With other addresses, it is an earlier block of the same id.
-      const read = blockOf(stored);
       return checkedAgainst(others, isDeepStrictEqual(read.cidr, block.cidr) ? read : block);
     } catch (error) {
       throw new ProviderError('unclear', `block ${block.id} was made but not checked: ${messageOf(error)}`);
