@@ -77,6 +77,8 @@ export interface Target {
   readonly checks: TargetChecks;
   readonly probe?: Probe;
   readonly announcers: Announcers;
+  /** Whether a Service's status that this field manager wrote is the load balancer's own. */
+  isOwnFieldManager(name: string): boolean;
   validatePool(pool: PoolInput): ValidationError[];
   observe(cluster: ClusterView): Observation;
 }

@@ -13,9 +13,7 @@ import type { PlanContext } from '../context.ts';
 const CONTESTED_FOR_MS = 600_000;
 
 export function rivalConditions({ config, observation, now }: PlanContext, ledger: Ledger): Condition[] {
-  const { type, settings } = config.target;
-  // MetalLB's field manager is named after its program, `controller`.
-  const isOurs = ({ by = '' }: Shown): boolean => by === 'controller' || by.toLowerCase().includes(type);
+  const { target } = config;
   const ownAddresses = once(
     () =>
       new RangeSet([
@@ -25,7 +23,7 @@ export function rivalConditions({ config, observation, now }: PlanContext, ledge
       ]),
   );
   const isForeign = (shown: Shown): boolean => {
-    if (isOurs(shown)) return false;
+    if (target.isOwnFieldManager(shown.by ?? '')) return false;
     const address = parseAddress(shown.text);
     return address === undefined || !ownAddresses().has(address);
   };
@@ -37,7 +35,7 @@ export function rivalConditions({ config, observation, now }: PlanContext, ledge
 
   const conditions: Condition[] = [];
   for (const service of observation.services) {
-    const rival = service.loadBalancerClass === (settings.loadBalancerClass ?? '') && rivalOf(service);
+    const rival = service.loadBalancerClass === (target.settings.loadBalancerClass ?? '') && rivalOf(service);
     if (!rival) continue;
     const writer = rival.by === undefined ? 'Another load balancer' : `The field manager ${quote(rival.by)}`;
     const message = `${writer} writes ${quote(rival.text)}, which is in no pool, to its status.`;

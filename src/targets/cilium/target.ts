@@ -75,6 +75,7 @@ export const cilium: TargetType<Settings> = {
       checks: ciliumChecks(stateIn),
       probe: announcedProbe(stateIn),
       announcers: ciliumAnnouncers(namespace, services),
+      isOwnFieldManager: (manager) => /cilium/i.test(manager),
       validatePool: () => [],
       observe: (cluster) => observe(stateIn(cluster)),
     };

@@ -47,6 +47,7 @@ export const kubeVip: TargetType<Settings> = {
       checks: kubeVipChecks,
       announcers: kubeVipAnnouncers(services),
       probe: announcedProbe(services),
+      isOwnFieldManager: (manager) => /kube-vip/i.test(manager),
       validatePool,
       observe: (cluster) => {
         const configMap = cluster.records(configMaps)[0] ?? readConfigMap({});

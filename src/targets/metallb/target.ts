@@ -86,6 +86,8 @@ export const metalLb: TargetType<Settings> = {
       checks: metalLbChecks,
       probe: announcedProbe(namespace, stateIn),
       announcers: metalLbAnnouncers(namespace, services),
+      // It is named after the program.
+      isOwnFieldManager: (manager) => manager === 'controller' || /metallb/i.test(manager),
       validatePool: validateAdvertisement,
       observe: (cluster) => observe(stateIn(cluster), [loadBalancerClass ?? '']),
     };
