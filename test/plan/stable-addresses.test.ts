@@ -36,10 +36,10 @@ class MovingSite extends Site {
     this.store.merge('services', name, { metadata: { creationTimestamp: new Date(this.clock.now).toISOString() } });
   }
 
-  async serveDual(name: string) {
+  async serveDual(name: string, spec?: Json) {
     this.create(name);
     const families = { clusterIPs: ['10.96.0.9', 'fd00:96::9'], ipFamilies: ['IPv4', 'IPv6'] };
-    this.store.merge('services', name, { spec: { ipFamilyPolicy: 'RequireDualStack', ...families } });
+    this.store.merge('services', name, { spec: { ipFamilyPolicy: 'RequireDualStack', ...families, ...spec } });
     await this.pass(15);
     return this.addressOf(name)?.split(',').sort().join();
   }
@@ -259,6 +259,15 @@ describe.for(['metallb', 'kube-vip', 'cilium'] as const)('on %s', (target) => {
       expect(await site.serveDual('dns')).toMatch(/^10.0.0.29,fd00:17::/);
     });
 
+    test('is not held up by a Service that waits for an IPv6 address', async () => {
+      await site.configure({});
+      await site.serveDual('other', { ipFamilyPolicy: 'PreferDualStack' });
+      await site.serve('dns');
+      await site.configure({ reservations: [reserve('dns', '10.0.0.29')] });
+      await site.pass(15);
+      expect([site.addressOf('dns'), site.problems]).toEqual(['10.0.0.29', []]);
+    });
+
     test('for two Services serves both if they can share, and else says why not', async () => {
       await configure({ reservations: ['a', 'b', 'c'].map((name) => reserve(name, '10.0.0.29')) });
       for (const [name, port] of [
@@ -345,6 +354,20 @@ describe('on MetalLB', () => {
     await site.remove('web');
     expect(await site.serve('web', { annotations: { 'metallb.io/address-pool': 'other' } })).not.toBe(first);
     expect([site.serviceWrites, told('forget')]).toEqual([[], [expect.stringContaining('It names the pool other')]]);
+  });
+
+  test('a reserved address that a stranger got as it left the pool is not put back for the next to take', async () => {
+    await configure({ reservations: [reserve('dns', '10.0.0.29')] });
+    await site.serve('dns');
+    await site.remove('dns');
+    site.outages.set('allocator down', site.clock.now + 3000);
+    site.create('next');
+    site.create('stranger');
+    site.store.merge('services', 'stranger', { status: { loadBalancer: { ingress: [{ ip: '10.0.0.29' }] } } });
+    await site.pass(2);
+    expect(site.listed.join()).not.toContain('10.0.0.29');
+    await site.pass(15);
+    expect(await site.serve('dns')).toBe('10.0.0.29');
   });
 
   test('the annotations do the same, and a Service that two pools reserve disables the second', async () => {

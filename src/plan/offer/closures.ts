@@ -10,7 +10,7 @@ import type { PlanContext } from '../context.ts';
 import { type Inventory, mapPools } from '../pool.ts';
 import type { Closure } from './offer.ts';
 import { usedElsewhere } from './used-elsewhere.ts';
-import { reportTrespassers } from './reservations.ts';
+import { reportTrespassers, takenWhileLeaving } from './reservations.ts';
 
 export function closeAddresses(context: PlanContext, inventory: Inventory, { fixed, readyFixed }: Demand): Inventory {
   const { policies, external } = context;
@@ -24,6 +24,7 @@ export function closeAddresses(context: PlanContext, inventory: Inventory, { fix
   const asked = RangeSet.of(gather([...fixed, ...readyFixed], ({ addresses }) => addresses));
   reportExternalClashes(context, inventory);
   reportTrespassers(context, inventory);
+  const slipped = takenWhileLeaving(context, inventory);
 
   return mapPools(inventory, (pool) => {
     const usableOf = (isLost: boolean): RangeSet =>
@@ -40,6 +41,7 @@ export function closeAddresses(context: PlanContext, inventory: Inventory, { fix
       },
       { reason: 'kept', addresses: kept },
       { reason: 'reserved', addresses: reserved },
+      { reason: 'reserved', addresses: slipped, ignoresHolders: true },
       { reason: 'remembered', addresses: remembered },
     ];
     return {

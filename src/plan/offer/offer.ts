@@ -27,6 +27,8 @@ export interface Closure {
     | 'contested'; // a Service asks for it, and another would take it first
   /** May reach beyond the pool. */
   readonly addresses: RangeSet;
+  /** Not even a holder brings them into the pool. */
+  readonly ignoresHolders?: boolean;
 }
 
 export interface Withheld {
@@ -140,7 +142,11 @@ function cutDown(
     if (closed.ranges.length === 0) return [range];
     const isFrozen =
       policy.paused && !closures.some((each) => each.reason === 'lost' && each.addresses.overlaps(range));
-    const needed = [context.held, asked, context.model.inseparable?.(name), isFrozen && new RangeSet(object.entries)];
+    const held = closures.reduce(
+      (rest, { addresses, ignoresHolders }) => (ignoresHolders ? rest.without(addresses) : rest),
+      new RangeSet(context.held.inside(range)),
+    );
+    const needed = [held, asked, context.model.inseparable?.(name), isFrozen && new RangeSet(object.entries)];
     return narrow(
       context,
       pool,

@@ -1,12 +1,14 @@
 // Nobody's request wins over a reservation. An allocator grants any request for an address that is in a pool, so a reserved
 // address enters its pool only for its owner, and only while no other Service would be given it instead.
 import { type Address, formatAddress } from '../../addresses/address.ts';
+import { single } from '../../addresses/range.ts';
+import { RangeSet } from '../../addresses/range-set.ts';
 import { append, gather, perObject } from '../../core/collections.ts';
 import { type Cause, conditionOn } from '../../core/condition.ts';
 import type { Demand, StuckService } from '../../targets/contract.ts';
 import { idOf, nameSome, refTo, type Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
-import { amended } from '../demand/queue.ts';
+import { ALLOCATOR_WAIT_MS, amended } from '../demand/queue.ts';
 import { homeFinder, type Inventory, poolCondition } from '../pool.ts';
 import type { Policies } from '../policies.ts';
 
@@ -75,6 +77,26 @@ export function contested(address: Address, rivals: readonly Service[]): Cause {
     message: `Its reserved address ${formatAddress(address)} stays out of the pool while ${nameSome(rivals)} asks for it too, since either could get it.`,
     fix: 'Take that request off.',
   };
+}
+
+/**
+ * The reserved addresses that strangers got just as they left their pools. The allocator is about to take each back, so
+ * one that was put in again for its holder would go to whoever waits.
+ */
+export function takenWhileLeaving(context: PlanContext, inventory: Inventory): RangeSet {
+  const owners = ownersIn(inventory);
+  if (owners.size === 0 || context.model.requests.areRecords) return new RangeSet();
+  const [taken, settled]: [Address[], Address[]] = [[], []];
+  for (const service of context.observation.services) {
+    for (const address of service.held) {
+      const names = owners.get(address);
+      if (!names || context.listingsNear(single(address)).length > 0) continue;
+      const isNewcomer =
+        !names.includes(idOf(service)) && context.decide.waitUntil(service.heldSince + ALLOCATOR_WAIT_MS);
+      (isNewcomer ? taken : settled).push(address);
+    }
+  }
+  return RangeSet.of(taken).without(RangeSet.of(settled));
 }
 
 /** Reports the reserved addresses that other Services hold, unless they share them with their owners. */
