@@ -2,7 +2,7 @@
 import { type Condition, conditionOn } from '../core/condition.ts';
 import type { ClusterView } from '../kube/cluster.ts';
 import { ledgerIn, ledgerRef, type StoredLedger, UnreadableLedger } from '../ledger/store.ts';
-import type { Ledger } from '../ledger/types.ts';
+import { isBilled, type Ledger } from '../ledger/types.ts';
 import type { PlanInput } from '../plan/context.ts';
 import { type Plan, plan } from '../plan/plan.ts';
 import { orderIdFor } from '../providers/order-id.ts';
@@ -116,7 +116,7 @@ export class Observer {
       (block) =>
         block.source === provider.source &&
         (!provider.isSourceShared || block.provider === name) &&
-        block.state !== 'gone',
+        (block.state !== 'gone' || isBilled(block)),
     );
   }
 }

@@ -191,7 +191,8 @@ describe('the static provider', () => {
 describe('Equinix Metal', () => {
   test('five Services cost eight addresses, a restart orders nothing, and nothing is written once settled', async () => {
     const metal = await useMetal();
-    const first = await metal.start();
+    const start = () => metal.start({ resync: '* * * * * *' });
+    const first = await start();
     for (const name of numbered(5)) await serve(name);
     expect(metal.sizes()).toEqual([4, 4]);
     const { metadata } = await cluster.api.get('/api/v1/namespaces/kube-system');
@@ -208,7 +209,7 @@ describe('Equinix Metal', () => {
     await cluster.clearRequests();
     const listings = () => metal.requests.filter(({ method }) => method === 'GET').length;
     const before = listings();
-    await metal.start({ resync: '* * * * * *' });
+    await start();
     await eventually(() => expect(listings(), 'the resync lists the provider').toBeGreaterThan(before + 2));
     expect(await cluster.writes()).toEqual([]);
     expect(metal.orders()).toHaveLength(2);
