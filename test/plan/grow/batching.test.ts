@@ -1,15 +1,20 @@
 import { expect, test } from 'vitest';
 import { formatAddress } from '../../../src/addresses/address.ts';
-import { formatRange } from '../../../src/addresses/range.ts';
+import { formatRange, parseRange, sizeOf } from '../../../src/addresses/range.ts';
 import { readConfig } from '../../../src/config/config.ts';
+import { sum } from '../../../src/core/collections.ts';
 import { planInMemory } from '../in-memory.ts';
+import { Site } from '../site.ts';
 
 const STEP_MS = 50;
 
 /** Plans every step while Services arrive at these times, and the allocator serves so many. Returns the sizes ordered, by time. */
-function ordersFor(arrivals: number[], settings = {}, servedPerStep = 0, ranges = '10.0.0.64-10.0.255.255') {
+function ordersFor(arrivals: number[], settings = {}, { servedPerStep = 0, lan = {}, others = [] as object[] } = {}) {
   const config = readConfig(
-    { providers: { lan: { ranges } }, pools: [{ name: 'main', provider: 'lan', ...settings }] },
+    {
+      providers: { lan: { ranges: '10.0.0.64-10.0.255.255', ...lan } },
+      pools: [{ name: 'main', provider: 'lan', ...settings }, ...others],
+    },
     'test',
     {},
   );
@@ -44,29 +49,49 @@ function ordersFor(arrivals: number[], settings = {}, servedPerStep = 0, ranges 
   return orders;
 }
 
-const onePer40Ms = Array.from({ length: 125 }, (_, n) => n * 40);
+const arriving = (count: number, everyMs: number) => Array.from({ length: count }, (_, n) => n * everyMs);
+const totalOf = (orders: Record<number, number[]>) => sum(Object.values(orders).flat());
 
-test('a burst is answered at once, then in batches ever further apart', () => {
-  // The gaps are 500, 600, 720, 864 and 1037 ms, each rounded up to a step.
-  expect(ordersFor(onePer40Ms, {}, 50)).toEqual({
-    0: [4],
-    500: [8, 4],
-    1100: [8, 4],
-    1850: [16, 4],
-    2750: [16, 8],
-    3800: [16, 8],
-    5050: [32],
-  });
+test('a burst is answered at once, then after 2, 4 and 8 s, and when it is over', () => {
+  const inPairs = arriving(80, 200).flatMap((at) => [at, at]);
+  const orders = ordersFor(inPairs, {}, { servedPerStep: 50, lan: { pricePerAddress: 1 } });
+  expect(Object.keys(orders).map(Number)).toEqual([0, 2000, 6000, 14_000, 16_050]);
+  expect(totalOf(orders)).toBe(160);
 });
 
-test('a batch is put off while the allocator has yet to use what there is', () => {
-  // It serves nobody here, so each batch comes when four times as many addresses are missing as are free.
-  expect(ordersFor(onePer40Ms)).toEqual({ 0: [4], 800: [16, 4], 4800: [64, 32], 5250: [8] });
+const RUSH = arriving(100, 5);
+
+test('where addresses cost nothing, one edit runs ahead of the rest of a burst', () => {
+  expect(ordersFor(RUSH)).toEqual({ 0: [4], 350: [64, 64, 128, 256, 512, 1024] });
 });
 
-test('however much room there is, a batch is put off for 8 s at most', () => {
-  const longer = Array.from({ length: 340 }, (_, n) => n * 40);
-  expect(Object.keys(ordersFor(longer)).slice(2, 4)).toEqual(['4800', '12800']);
+test('what a burst leaves idle is handed back, and nobody is moved', async () => {
+  const site = new Site('metallb');
+  await site.configure({}, { ranges: '10.0.0.0/20' });
+  await site.serve('first');
+  const carved = () => sum(site.ledger()[0].blocks.map(({ cidr }) => Number(sizeOf(parseRange(cidr)))));
+  for (const wave of [5, 70, 10]) {
+    for (let n = 0; n < wave; n++) site.create(`web-${wave}-${n}`);
+    await site.pass(0.2);
+  }
+  await site.pass(15);
+  expect(carved()).toBeGreaterThan(1000);
+  await site.pass(80);
+  expect(site.problems).toEqual([]);
+  expect(carved()).toBeLessThanOrEqual(2 * 86);
+});
+
+test('running ahead leaves half of what the cap and the ranges allow', () => {
+  expect(ordersFor(RUSH, { maxAddresses: 600 })[350]).toEqual([64, 64, 128]);
+  expect(ordersFor(RUSH, {}, { lan: { ranges: '10.0.0.64-10.0.2.127' } })[350]).toEqual([64, 64, 128]);
+});
+
+test.each([
+  ['addresses have a price', {}, { lan: { pricePerAddress: 1 } }],
+  ['blocks are never handed back', { releaseAfter: 'never' }, {}],
+  ['another pool has the same ranges', {}, { others: [{ name: 'other', provider: 'lan', autoAssign: false }] }],
+])('no pool runs ahead if %s', (_, settings, site) => {
+  expect(totalOf(ordersFor(RUSH, settings, site))).toBeLessThan(RUSH.length + 8);
 });
 
 test('a lone Service on a full pool does not wait for the last order to be long ago', () => {
@@ -75,6 +100,7 @@ test('a lone Service on a full pool does not wait for the last order to be long 
 
 test('an address that the allocator skips is made up for in the same pass, within the cap', () => {
   const settings = { blockSize: 1, avoidBuggyIPs: true };
-  expect(ordersFor([0, 0], settings, 0, '10.0.0.0/24')[0]).toEqual([2, 1]);
-  expect(ordersFor([0, 0], { ...settings, maxAddresses: 2 }, 0, '10.0.0.0/24')).toEqual({ 0: [2] });
+  const lan = { ranges: '10.0.0.0/24' };
+  expect(ordersFor([0, 0], settings, { lan })[0]).toEqual([2, 1]);
+  expect(ordersFor([0, 0], { ...settings, maxAddresses: 2 }, { lan })).toEqual({ 0: [2] });
 });
