@@ -203,18 +203,20 @@ describe('what would break MetalLB', () => {
 
   test('settings that would evict a holder, or that every speaker would reject, are held back', async () => {
     await cluster.createService('holder');
-    await runOnce(lanConfig([{ advertise: 'bgp' }]));
-    expect(await served('holder')).toEqual(['192.0.2.64']);
+    // A static provider would skip the address that ends in .0.
+    const metal = await useMetal({ advertise: 'bgp' });
+    await runOnce(metal.config, metal.env);
+    expect(await served('holder')).toEqual(['198.18.0.0']);
     const before = await cluster.pool('main');
 
     const settings = { avoidBuggyIPs: true, serviceAllocation: { namespaces: ['other'] } };
-    await cluster.poolsync(lanConfig([{ ...settings, advertise: 'bgp', advertisement: { aggregationLength: 24 } }]));
+    await metal.start({ pools: [{ ...metal.config.pools[0], ...settings, advertisement: { aggregationLength: 24 } }] });
     await eventually(async () => {
       const events = (await cluster.events('main')).filter(({ reason }) => reason === 'SettingHeldBack');
       expect(events.map(({ message }) => message)).toEqual([
         expect.stringMatching(/avoidBuggyIPs.*default\/holder/),
         expect.stringMatching(/serviceAllocation.*default\/holder/),
-        expect.stringMatching(/aggregation length.*192.0.2.64\/30/),
+        expect.stringMatching(/aggregation length.*198.18.0.0\/30/),
       ]);
     });
     expect((await cluster.pool('main')).spec).toEqual(before.spec);
