@@ -95,6 +95,7 @@ export class Controller {
     const { config, client, options, log, metrics } = this.#parts;
     const scope = scopeOf(config, await identify(client));
     const cache = new Cache(client, scope.resources, {
+      isActing: !options.dryRun,
       onChange: () => {
         this.#loop.noteChange();
         this.#following.wakeSoon();

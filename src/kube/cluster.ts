@@ -25,11 +25,21 @@ export interface Resource<T = unknown> extends Kind {
    * RBAC forbids its list or its CRD is missing, it has no records and all else goes on.
    */
   readonly optionalFor?: string;
+  /** It is optional only for commands, which may have a user's narrower rights. */
+  readonly isNeededToRun?: boolean;
   /**
    * Reduces an object to the record that is kept. `previous` is the last record of the object with this UID.
    * A record that equals `previous` in all but a `resourceVersion` property is stored, but is no change.
    */
   read(object: KubeObject, previous: T | undefined, now: number): T;
+}
+
+/** What goes missing without the resource, if that can be borne. `isActing` is true of `run`, and false of commands. */
+export function optionalUseOf(
+  { optionalFor, isNeededToRun }: Pick<Resource, 'optionalFor' | 'isNeededToRun'>,
+  isActing = false,
+): string | undefined {
+  return isNeededToRun && isActing ? undefined : optionalFor;
 }
 
 export interface JsonPatchStep {

@@ -15,6 +15,7 @@ export const NODES: Resource<NodeRecord> = {
   kind: 'Node',
   plural: 'nodes',
   optionalFor: "keep Services off the Nodes' addresses",
+  isNeededToRun: true,
   isSlowToChange: true,
   read: ({ metadata, status }: V1Node) => ({
     name: metadata?.name ?? '',

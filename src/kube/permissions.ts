@@ -1,4 +1,4 @@
-import type { Kind, Resource } from './cluster.ts';
+import { type Kind, optionalUseOf, type Resource } from './cluster.ts';
 
 /** The resourceAttributes of an access review. Without a namespace, the permission is cluster-wide. */
 export interface Permission {
@@ -13,18 +13,18 @@ export interface Permission {
 
 export function may(
   verbs: readonly string[],
-  { apiVersion, plural, optionalFor }: Kind & Pick<Resource, 'optionalFor'>,
+  kind: Kind & Pick<Resource, 'optionalFor' | 'isNeededToRun'>,
   namespace?: string,
   name?: string,
 ): Permission[] {
-  const group = apiVersion.split('/').at(-2) ?? '';
+  const group = kind.apiVersion.split('/').at(-2) ?? '';
   // RBAC cannot limit a create to a name.
   return verbs.map((verb) => ({
     verb,
     group,
-    resource: plural,
+    resource: kind.plural,
     namespace,
     name: verb === 'create' ? undefined : name,
-    optionalFor,
+    optionalFor: optionalUseOf(kind, true),
   }));
 }

@@ -2,7 +2,7 @@
 import { backoffMs } from '../core/backoff.ts';
 import { messageOf } from '../core/errors.ts';
 import type { KubeClient, WatchEvent } from './client.ts';
-import { KubeError, type Resource } from './cluster.ts';
+import { KubeError, optionalUseOf, type Resource } from './cluster.ts';
 import { Store } from './store.ts';
 
 export const WATCH_TIMINGS = {
@@ -18,6 +18,8 @@ export const WATCH_TIMINGS = {
 };
 
 export interface WatchListener {
+  /** It acts on the records, so nothing that `isNeededToRun` is optional. */
+  readonly isActing?: boolean;
   onChange(): void;
   onTrouble(message: string): void;
 }
@@ -111,7 +113,7 @@ export class Watch {
   /** RBAC answers 403, and a missing CRD 404. */
   #isTolerated(error: unknown): error is KubeError {
     const isRefusal = error instanceof KubeError && (error.status === 403 || error.status === 404);
-    return isRefusal && this.#resource.optionalFor !== undefined;
+    return isRefusal && optionalUseOf(this.#resource, this.#listener.isActing) !== undefined;
   }
 
   /** Lists again later, so that a right or a CRD that is added takes effect without a restart. */

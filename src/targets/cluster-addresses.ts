@@ -23,6 +23,7 @@ export const API_SERVER: Resource<Address[]> = {
   namespace: 'default',
   name: 'kubernetes',
   optionalFor: "keep Services off the API server's address",
+  isNeededToRun: true,
   isSlowToChange: true,
   read: ({ endpoints }: Partial<V1EndpointSlice>) =>
     (endpoints ?? []).flatMap(({ addresses = [] }) => addresses.flatMap((text) => parseAddress(text) ?? [])),
@@ -32,6 +33,7 @@ export const API_SERVER: Resource<Address[]> = {
 const kubeVip = {
   namespace: 'kube-system',
   optionalFor: "keep Services off kube-vip's control-plane address",
+  isNeededToRun: true,
   isSlowToChange: true,
 };
 const nonEmpty = (addresses: Address[]): Address[] | undefined => (addresses.length > 0 ? addresses : undefined);
