@@ -327,6 +327,8 @@ export interface Publication {
   readonly written: RangeSet;
   /** Addresses of `entries` that go to the end of the list, in this order. */
   readonly last?: readonly Range[];
+  /** The same for its head. */
+  readonly head?: readonly Range[];
   /** To be stored on the pool object, if its entries are written. */
   readonly note?: EntryNote;
   /** Whether the pool began with an entry of ours. */

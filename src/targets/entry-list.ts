@@ -18,7 +18,7 @@ export function rangesOf(entries: readonly Entry[]): Range[] {
  */
 export function editEntries(
   live: readonly Entry[],
-  { entries, written, last = [] }: Pick<Publication, 'entries' | 'written' | 'last'>,
+  { entries, written, last = [], head = [] }: Pick<Publication, 'entries' | 'written' | 'last' | 'head'>,
   format: (range: Range) => Entry[],
 ): Entry[] {
   const desired = new RangeSet(entries);
@@ -40,15 +40,18 @@ export function editEntries(
     }
     missing.push(...present.outside(entry).flatMap(format));
   }
-  return last.reduce((list, range) => moveToEnd(list, desired.inside(range), format), [...edited, ...missing]);
+  const ordered = last.reduce(
+    (list, range) => [...without(list, desired.inside(range), format), ...desired.inside(range).flatMap(format)],
+    [...edited, ...missing],
+  );
+  return head.length === 0 ? ordered : [...head.flatMap(format), ...without(ordered, head, format)];
 }
 
-function moveToEnd(list: readonly Entry[], ranges: readonly Range[], format: (range: Range) => Entry[]): Entry[] {
+function without(list: readonly Entry[], ranges: readonly Range[], format: (range: Range) => Entry[]): Entry[] {
   const moving = new RangeSet(ranges);
-  const others = list.flatMap((entry) =>
+  return list.flatMap((entry) =>
     entry.range && moving.overlaps(entry.range) ? moving.outside(entry.range).flatMap(format) : entry,
   );
-  return [...others, ...ranges.flatMap(format)];
 }
 
 /** Each of `wholes` takes the place of its first piece in the list, and its other pieces go. */

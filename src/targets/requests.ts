@@ -32,6 +32,8 @@ export interface Requests {
   refusals(wishes: readonly Wish[], others: readonly Service[]): ReadonlyMap<Service, Cause>;
   /** Without addresses, it takes poolsync's request off. */
   write(service: Service, addresses: readonly Address[]): Write;
+  /** For a request that stands: a further write, without which the load balancer would not grant it. */
+  followUp?(wish: Wish): Write | undefined;
 }
 
 /** `annotation` is the one in which poolsync asks. `others` are the remaining places where the load balancer looks. */
@@ -47,9 +49,13 @@ export function readRequests({ metadata, spec }: V1Service, annotation: string, 
 
 /** For a load balancer that takes a request in one annotation. If the owner has changed that, only the mark comes off. */
 export function annotationWrite(annotation: string, service: Service, addresses: readonly Address[]): Write {
+  return serviceWrite(service, { annotations: annotationsFor(annotation, service, addresses) });
+}
+
+export function annotationsFor(annotation: string, service: Service, addresses: readonly Address[]): object {
   const value = addresses.map(formatAddress).join() || null;
   const isOurs = value !== null || service.ourRequest?.length !== 0;
-  return serviceWrite(service, { annotations: { ...(isOurs && { [annotation]: value }), [REQUEST_MARK]: value } });
+  return { ...(isOurs && { [annotation]: value }), [REQUEST_MARK]: value };
 }
 
 /** It fails if the Service has been replaced or edited since it was read, as it may have a request of its own by now. */
@@ -69,14 +75,14 @@ export function serviceWrite(
 export function refusalsByDemand<Own extends Service>(
   wishes: readonly Wish[],
   others: readonly Service[],
-  assume: (service: Own, addresses: readonly Address[]) => Own,
+  assume: (service: Own, addresses: readonly Address[], pool: string) => Own,
   demandOf: (
     services: readonly Own[],
     added: ReadonlyMap<string, readonly Range[]>,
   ) => { readonly stuck: readonly { service: Service; cause: Cause }[] },
 ): Map<Service, Cause> {
   const assumed = new Map<Service, Service>(
-    wishes.map((each) => [assume(each.service as Own, each.addresses), each.service]),
+    wishes.map((each) => [assume(each.service as Own, each.addresses, each.pool), each.service]),
   );
   const added = [...new Set(wishes.map(({ pool }) => pool))].map((name) => {
     const addresses = wishes.flatMap((each) => (each.pool === name ? each.addresses : []));

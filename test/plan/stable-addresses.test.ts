@@ -36,10 +36,14 @@ class MovingSite extends Site {
     this.store.merge('services', name, { metadata: { creationTimestamp: new Date(this.clock.now).toISOString() } });
   }
 
-  async serveDual(name: string, spec?: Json) {
+  createDual(name: string, spec?: Json) {
     this.create(name);
     const families = { clusterIPs: ['10.96.0.9', 'fd00:96::9'], ipFamilies: ['IPv4', 'IPv6'] };
     this.store.merge('services', name, { spec: { ipFamilyPolicy: 'RequireDualStack', ...families, ...spec } });
+  }
+
+  async serveDual(name: string, spec?: Json) {
+    this.createDual(name, spec);
     await this.pass(15);
     return this.addressOf(name)?.split(',').sort().join();
   }
@@ -216,6 +220,53 @@ describe.for(['metallb', 'kube-vip', 'cilium'] as const)('on %s', (target) => {
     });
   });
 
+  describe.for([
+    ['one cluster IP', { ipFamilyPolicy: 'PreferDualStack', clusterIPs: ['10.96.0.9'], ipFamilies: ['IPv4'] }],
+    ['two cluster IPs', { ipFamilyPolicy: 'PreferDualStack' }],
+  ] as const)('in a pool without IPv6, a Service with %s that prefers dual stack', ([, spec]) => {
+    test('gets its reserved address', async () => {
+      await site.configure({ reservations: [reserve('web', '10.0.0.29')] });
+      await site.serve('other');
+      expect([await site.serveDual('web', spec), site.problems]).toEqual(['10.0.0.29', []]);
+    });
+
+    test("gets it when that is the pool's only address, and is left as its owner wrote it", async () => {
+      await configure({ provider: undefined, addresses: ['10.0.0.29'], reservations: [reserve('web', '10.0.0.29')] });
+      expect([await site.serveDual('web', spec), site.problems]).toEqual(['10.0.0.29', []]);
+      if (target !== 'kube-vip') expect(Object.keys(annotationsOf('web')).join()).not.toMatch(/poolsync|ips$|ss-pool/i);
+    });
+
+    test('comes back together with others like it, among new Services', async () => {
+      await site.configure({ remember: '1h' });
+      const old = names('old', 5);
+      for (const name of old) await site.serveDual(name, spec);
+      const before = old.map((name) => site.addressOf(name));
+      await site.remove(...old);
+      for (const name of old.toReversed()) {
+        site.createDual(name, spec);
+        site.create(`new-${name}`);
+        await site.pass(0.05);
+      }
+      await site.pass(10);
+      expect([old.map((name) => site.addressOf(name)), site.problems]).toEqual([before, []]);
+    });
+
+    test('is moved by a new reservation', async () => {
+      await site.configure({});
+      await site.serveDual('web', spec);
+      await site.configure({ reservations: [reserve('web', '10.0.0.29')] });
+      expect([site.addressOf('web'), site.problems]).toEqual(['10.0.0.29', []]);
+    });
+
+    test('gets its remembered address', async () => {
+      await site.configure({ remember: '1h' });
+      const first = await site.serveDual('web', spec);
+      await site.remove('web');
+      await site.serve('other');
+      expect([await site.serveDual('web', spec), site.problems]).toEqual([first ?? 'one', []]);
+    });
+  });
+
   describe('a reservation', () => {
     test('is obtained before its Service exists, is given to nobody else, and outlasts releaseAfter', async () => {
       await configure({ reservations: [reserve('dns', '10.0.0.17')] });
@@ -368,6 +419,30 @@ describe('on MetalLB', () => {
     expect(site.listed.join()).not.toContain('10.0.0.29');
     await site.pass(15);
     expect(await site.serve('dns')).toBe('10.0.0.29');
+  });
+
+  test('a Service that is steered to its address keeps the pool that its owner named', async () => {
+    await site.configure({ reservations: [reserve('web', '10.0.0.29')] });
+    await site.serve('other');
+    site.createDual('web', { ipFamilyPolicy: 'PreferDualStack' });
+    site.store.merge('services', 'web', { metadata: { annotations: { 'metallb.io/address-pool': 'global' } } });
+    await site.pass(5);
+    expect([site.addressOf('web'), annotationsOf('web')['metallb.io/address-pool']]).toEqual(['10.0.0.29', 'global']);
+    expect(site.listed.at(-1)).toBe('10.0.0.29/32');
+  });
+
+  test('steering starts again if MetalLB picks another address, also in the next process', async () => {
+    await site.configure({ reservations: [reserve('web', '10.0.0.29')] });
+    await site.serve('other');
+    stop();
+    site.createDual('web', { ipFamilyPolicy: 'PreferDualStack' });
+    const annotations = { 'metallb.io/address-pool': 'global', 'poolsync.io/steered': '10.0.0.29 global' };
+    site.store.merge('services', 'web', { metadata: { annotations } });
+    await site.pass(5);
+    expect(site.addressOf('web')).toBe('10.0.0.2');
+    await site.configure({ reservations: [reserve('web', '10.0.0.29')] });
+    expect(site.addressOf('web')).toBe('10.0.0.29');
+    expect(Object.keys(annotationsOf('web')).join()).not.toMatch(/poolsync|ips$|ss-pool/i);
   });
 
   test('the annotations do the same, and a Service that two pools reserve disables the second', async () => {

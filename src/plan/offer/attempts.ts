@@ -1,11 +1,12 @@
 // Writes poolsync's requests on Services, and paces them. Each try may cost a Service its address for a moment, so a tool
 // that keeps removing the request is not fought.
-import { type Address, formatAddress } from '../../addresses/address.ts';
+import { formatAddress } from '../../addresses/address.ts';
 import { single } from '../../addresses/range.ts';
 import type { Action } from '../../core/action.ts';
 import { backoffMs } from '../../core/backoff.ts';
 import { type Cause, conditionOn } from '../../core/condition.ts';
 import { REASONS } from '../../core/reasons.ts';
+import type { Write } from '../../kube/cluster.ts';
 import type { Change } from '../../targets/contract.ts';
 import type { Wish } from '../../targets/requests.ts';
 import { idOf, refTo, type Service } from '../../targets/service.ts';
@@ -78,21 +79,27 @@ export class Attempts {
     return dueAt <= now ? undefined : attempt.isUnserved ? UNSERVED : UNDONE;
   }
 
-  ask({ service, addresses, pool }: Wish): void {
+  ask(wish: Wish): void {
+    const { service, addresses, pool } = wish;
     const { now, model, refusals } = this.#context;
-    if (addresses.join() === service.ourRequest?.join()) return;
+    if (addresses.join() === service.ourRequest?.join()) {
+      const write = model.requests.followUp?.(wish);
+      if (write) this.#write(service, write, []);
+      return;
+    }
     const { since, tries, version } = this.#of(service);
     const isRetry = version === service.resourceVersion || refusals?.has(keyOf(service, version));
     this.#all.set(service.uid, { since, at: now, tries: tries + Number(!isRetry), version: service.resourceVersion });
     const action = this.#action(model.requests.areRecords ? 'return' : 'ask', { service, addresses, pool });
-    this.#write(service, addresses, [action]);
+    this.#write(service, model.requests.write(service, addresses), [action]);
   }
 
   takeOff(service: Service): void {
     const { ourRequest: addresses = [], held, hasOwnRequest } = service;
     const isServed = !hasOwnRequest && addresses.every((each) => held.includes(each));
     const pool = addresses.flatMap((each) => this.#context.listingsNear(single(each)))[0]?.pool;
-    this.#write(service, [], isServed && pool ? [this.#action('return', { service, addresses, pool })] : []);
+    const write = this.#context.model.requests.write(service, []);
+    this.#write(service, write, isServed && pool ? [this.#action('return', { service, addresses, pool })] : []);
   }
 
   #action(type: Action['type'], { service, addresses, pool }: Wish): Action {
@@ -108,11 +115,11 @@ export class Attempts {
     return attempt;
   }
 
-  #write(service: Service, addresses: readonly Address[], actions: readonly Action[]): void {
+  #write(service: Service, write: Write, actions: readonly Action[]): void {
     this.changes.push({
       key: keyOf(service, service.resourceVersion),
       pools: [],
-      steps: [{ write: this.#context.model.requests.write(service, addresses), actions }],
+      steps: [{ write, actions }],
       whenRefused: (words) =>
         conditionOn(refTo(service), {
           reason: 'RequestRefused',

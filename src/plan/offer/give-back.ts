@@ -1,7 +1,7 @@
 // Gives a Service the addresses that are reserved or remembered for its name, by asking for them in its place. From there
 // on it is a request like any other. One that is not granted costs the Service the address that it has, so poolsync asks
 // only for what is sure to be granted, and takes back what was not.
-import { familyOf, formatAddress } from '../../addresses/address.ts';
+import { type Family, familyOf, formatAddress } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { append, gather } from '../../core/collections.ts';
 import { type Cause, conditionOn } from '../../core/condition.ts';
@@ -117,17 +117,25 @@ function claimsIn(context: PlanContext, inventory: Inventory): Claim[] {
         decide.condition(conditionOn(refTo(service), ownRequestWins(missing)));
       return [];
     }
-    // A request must name every family. Where nothing is remembered for one, the allocator chooses first.
+    // A request must name every family that the pool has. Where nothing is remembered for one, the allocator chooses first.
     const known = [...missing.map(({ address }) => address), ...held, ...(service.ourRequest ?? [])];
     const addresses = [...new Set([...families, ...held.map(familyOf)])].flatMap(
       (family) => known.find((each) => familyOf(each) === family) ?? [],
     );
-    if (held.length === 0 && addresses.length < families.length) return [];
+    const isOpen = (family: Family): boolean =>
+      !addresses.some((each) => familyOf(each) === family) &&
+      hasFamily(inventory.pools.get(first.pool) as Pool, family);
+    if (held.length === 0 && !service.ourRequest?.length && families.some(isOpen)) return [];
     return [{ service, addresses, pool: first.pool, missing, isReserved }];
   });
   const rankOf = ({ isReserved, service }: Claim): number =>
     2 * Number(isReserved) + Number(!!service.ourRequest?.length);
   return claims.sort((a, b) => rankOf(b) - rankOf(a));
+}
+
+function hasFamily({ policy, object }: Pool, family: Family): boolean {
+  const ranges = [...policy.addresses, ...object.entries];
+  return policy.offer.families.includes(family) || ranges.some(({ first }) => familyOf(first) === family);
 }
 
 const NOT_OURS: Cause = {

@@ -9,6 +9,12 @@ import { idOf, type Service } from '../service.ts';
 import { allowsSharing, type ConfigMapRecord, GLOBAL } from './config-map.ts';
 import { KUBE_VIP_ADDRESSES, type KubeVipService } from './service.ts';
 
+const NEEDS_BOTH: Cause = {
+  reason: 'Misconfigured',
+  message: 'It requires both families, and its pool has one.',
+  fix: 'Change its ipFamilyPolicy.',
+};
+
 export function kubeVipRequests(configMap: ConfigMapRecord, reservations: readonly Reservation[]): Requests {
   // Two Services for which one address is reserved may share it even without allow-share.
   const reserved = once(() => new Map(reservations.map(({ service, address }) => [service, address])));
@@ -42,7 +48,8 @@ export function kubeVipRequests(configMap: ConfigMapRecord, reservations: readon
           .flatMap(
             (address) => users.get(address)?.flatMap((other) => whyNotShare(service, other, address) ?? []) ?? [],
           );
-        if (cause) refusals.set(service, cause);
+        if (service.request?.policy === 'RequireDualStack' && addresses.length < 2) refusals.set(service, NEEDS_BOTH);
+        else if (cause) refusals.set(service, cause);
         else for (const address of addresses) append(users, address, service);
       }
       return refusals;

@@ -1,20 +1,21 @@
-import { compareAddresses, type Family, familyOf } from '../../addresses/address.ts';
+import { type Address, compareAddresses, type Family, familyOf } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { formatRange, overlaps, type Range } from '../../addresses/range.ts';
-import { cached, extended } from '../../core/collections.ts';
+import { cached, extended, gather } from '../../core/collections.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { quote } from '../../core/quote.ts';
 import type { Change, Demand, Layout, Model, PoolPolicy, Publication, Ranking } from '../contract.ts';
 import { countAddresses, rangesOf } from '../entry-list.ts';
-import { annotationWrite, refusalsByDemand, type Requests } from '../requests.ts';
+import { refusalsByDemand, type Requests } from '../requests.ts';
 import { nameSome } from '../service.ts';
 import { Announcing } from './announcing.ts';
 import { demandOf, type LaidOutPool } from './demand.ts';
 import { byPreference, type PoolRules, rankingOf, rulesOf } from './eligibility.ts';
 import type { PoolRecord } from './objects.ts';
-import { IPS, type MetalLbService } from './service.ts';
+import type { MetalLbService } from './service.ts';
 import { declaredShape } from './shape.ts';
 import { type MetalLbState, poolRef } from './state.ts';
+import { nextStep, requestWrite, withSteering } from './steering.ts';
 import { poolChanges } from './writer.ts';
 
 export class MetalLbModel implements Model {
@@ -28,12 +29,18 @@ export class MetalLbModel implements Model {
   readonly requests: Requests = {
     areRecords: false,
     serves: (service) => (service as MetalLbService).request !== undefined,
-    write: (service, addresses) => annotationWrite(IPS, service, addresses),
+    write: (service, addresses) => requestWrite(service as MetalLbService, addresses),
+    followUp: (wish) => nextStep(wish, () => this.#freeIn(wish.pool, wish.addresses)),
     refusals: (wishes, others) =>
       refusalsByDemand<MetalLbService>(
         wishes,
         others,
-        (service, fixed) => ({ ...service, request: service.request && { ...service.request, fixed } }),
+        (service, fixed, pool) => ({
+          ...service,
+          request: service.request && { ...service.request, fixed },
+          // Steering gives an address an entry of its own, which an aggregation length rules out.
+          ourRequest: fixed.every((each) => this.smallestEntry(pool, familyOf(each)) === 1) ? fixed : undefined,
+        }),
         (services, added) =>
           demandOf(
             services,
@@ -113,12 +120,15 @@ export class MetalLbModel implements Model {
   }
 
   changes(publications: readonly Publication[]): Change[] {
+    const asking = this.#state.services.filter(({ ourRequest }) => ourRequest);
     return publications.flatMap((publication) => {
       const pool = this.#announcing.pool(publication.policy.name);
       if (!pool) return [];
       // An overlap is named in the speakers' error too, but it is for whoever made it to mend.
       const notes = this.#invalidPool ? [] : pool.noteChanges(publication);
-      return [...poolChanges(this.#state.namespace, publication, pool), ...notes];
+      const listed = this.#liveRanges(publication.policy.name);
+      const steered = withSteering(publication, asking, listed, () => this.demand(new Map()));
+      return [...poolChanges(this.#state.namespace, steered, pool), ...notes];
     });
   }
 
@@ -132,6 +142,12 @@ export class MetalLbModel implements Model {
 
   #laidOut(rangesIn: (pool: string) => readonly Range[]): LaidOutPool[] {
     return [...this.#rules.values()].map((rules) => extended(rules, { ranges: rangesIn(rules.name) }));
+  }
+
+  /** In list order. `shared` count as free, whoever holds them. */
+  #freeIn(pool: string, shared: readonly Address[]): Range[] {
+    const taken = RangeSet.of(gather(this.#state.services, ({ held }) => held)).without(RangeSet.of(shared));
+    return gather(this.#liveRanges(pool), (range) => taken.outside(range));
   }
 
   #liveRanges(pool: string): Range[] {

@@ -4,6 +4,7 @@ import type { Cause } from '../../core/condition.ts';
 import { quote } from '../../core/quote.ts';
 import type { PoolRules } from './eligibility.ts';
 import { type MetalLbService, misconfigured, type Request } from './service.ts';
+import { steeredTo } from './steering.ts';
 
 export const NO_ELIGIBLE_POOL: Cause = {
   reason: 'NoEligiblePool',
@@ -34,12 +35,14 @@ export function notAdmitted(pool: PoolRules): Cause {
 }
 
 /** What is wrong with the Service itself, whatever the pools hold. */
-export function whyInvalid({ families }: MetalLbService, { policy, fixed, malformed }: Request): Cause | undefined {
+export function whyInvalid(service: MetalLbService, { policy, fixed, malformed }: Request): Cause | undefined {
+  const { families } = service;
   if (malformed) return malformed;
   if (families.length === 0) return misconfigured('It has no cluster IP, without which MetalLB assigns nothing.', '');
   if (policy === 'RequireDualStack' && families.length < 2) {
     return misconfigured('It requires dual stack but has one cluster IP.', 'Change its ipFamilyPolicy.');
   }
+  if (steeredTo(service) !== undefined) return undefined;
   if (fixed && (fixed.length !== families.length || !fixed.every((each) => families.includes(familyOf(each))))) {
     const expected = families.map((family) => `one IPv${family}`).join(' and ');
     return misconfigured(

@@ -7,8 +7,7 @@ import { type Resource, SERVICE } from '../../kube/cluster.ts';
 import { readRequests } from '../requests.ts';
 import { followEdits, readService, type Service } from '../service.ts';
 import { MOST_LABELS, MOST_PORTS, shortened } from '../service-limits.ts';
-
-export const IPS = 'metallb.io/loadBalancerIPs';
+import { IPS, readSteering, type Steering } from './steering.ts';
 
 export interface Request {
   readonly labels: Readonly<Record<string, string>> | undefined;
@@ -33,6 +32,7 @@ export interface MetalLbService extends Service {
   readonly request: Request | undefined;
   /** When this process last saw its owner change what it asks for. */
   readonly editedAt?: number;
+  readonly steering?: Steering;
 }
 
 export function serviceResource(
@@ -43,13 +43,16 @@ export function serviceResource(
     ...SERVICE,
     read: (object: V1Service, previous, now) => {
       const isHandled = object.spec?.type === 'LoadBalancer' && object.spec.loadBalancerClass === loadBalancerClass;
-      const { request, excess } = isHandled ? readRequest(object) : {};
+      const { request: written, excess } = isHandled ? readRequest(object) : {};
+      const requests = readRequests(object, IPS, ['metallb.universe.tf/loadBalancerIPs']);
+      const steering = readSteering(object);
+      // While it is steered to an address, it counts as asking for that one.
+      const steered = steering && (steering.address === undefined || requests.hasOwnRequest ? [] : [steering.address]);
+      const request = written && steered?.length ? { ...written, fixed: steered } : written;
       const { editedAt, asksToMove } = followEdits(previous, request, now);
-      const reading = { excess, asksToMove, ...readRequests(object, IPS, ['metallb.universe.tf/loadBalancerIPs']) };
-      return Object.assign(readService(object, reading, addressAnnotations, previous, now), {
-        request,
-        editedAt,
-      });
+      const reading = { excess, asksToMove, ...requests, ...(steered && { ourRequest: steered, requested: steered }) };
+      const service = readService(object, reading, addressAnnotations, previous, now);
+      return Object.assign(service, { request, editedAt }, steering && { steering });
     },
   };
 }
