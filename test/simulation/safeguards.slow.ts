@@ -130,7 +130,7 @@ test.for([
   {
     safeguard: 'regard-for-holders',
     file: 'src/plan/offer/offer.ts',
-    from: /\[context\.held, /,
+    from: /\[held, /,
     to: '[',
     breach: /the settled Service/,
   },
