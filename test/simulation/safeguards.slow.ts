@@ -122,8 +122,8 @@ test.for([
   {
     safeguard: 'memory-of-requests',
     file: 'src/targets/service.ts',
-    from: /isRequested: !/,
-    to: 'isRequested: false && !',
+    from: /isRequested: hasOwnRequest/,
+    to: 'isRequested: false',
     focus: ['tiers'],
     breach: /the reserved/,
   },
