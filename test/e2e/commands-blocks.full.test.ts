@@ -170,7 +170,8 @@ describe('a cluster that was thrown away', () => {
     await it.start(config);
     expect(await it.json([...args, '--yes'], config)).toMatchObject({ code: 0, blocks: [{ result: 'taken over' }] });
     await eventually(async () => expect(await entries()).toEqual([wanted.cidr]));
-    expect([wanted.tags, other.tags]).toEqual([[...it.tags('public'), 'team=web'], it.tags('other', LOST)]);
+    const handedOver = it.tags('public').with(3, expect.stringMatching(/^order=x\w{8}tearlier$/));
+    expect([wanted.tags, other.tags]).toEqual([[...handedOver, 'team=web'], it.tags('other', LOST)]);
     expect(it.providerWrites().map(({ method }) => method)).toEqual(['PATCH']);
   });
 });
