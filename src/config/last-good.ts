@@ -24,20 +24,35 @@ export async function keepAsLastGood(client: KubeClient, source: ConfigSource, c
 /** Undefined unless a copy was kept from a source of this name. Rejects if that can no longer be used. */
 export async function findLastGood(client: () => KubeClient, source: ConfigSource): Promise<Config | undefined> {
   const text = await source.read().catch(() => '');
-  for (const namespace of source.isImplied ? [] : await likelyNamespaces(source, text)) {
-    const stored = await ifAllowed(client().get<V1ConfigMap>(pathOf(CONFIG_MAP, namespace, LAST_GOOD_NAME)));
-    if (stored?.data?.origin !== originOf(source)) continue;
-    const config = source.parse(stored.data.document ?? '');
-    source.requireProviders(config);
-    if (config.target.namespace === namespace) return config;
+  if (source.isImplied) return undefined;
+  const named = namespaceIn(source, text);
+  for (const namespace of await likelyNamespaces(source, text, named)) {
+    const reading = client().get<V1ConfigMap>(pathOf(CONFIG_MAP, namespace, LAST_GOOD_NAME));
+    const allowed = await ifAllowed(reading.then((object): Record<string, string> => object?.data ?? {}));
+    if (allowed?.origin === originOf(source)) {
+      const config = source.parse(allowed.document ?? '');
+      source.requireProviders(config);
+      if (config.target.namespace === namespace) return config;
+    }
+    // A sound config whose namespace may be read has no typo there, so nothing is asked of the others.
+    if (allowed && namespace === named) break;
   }
   return undefined;
 }
 
+function namespaceIn(source: ConfigSource, text: string): string | undefined {
+  try {
+    return text ? source.parse(text).target.namespace : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 /** The config that would name the namespace may be unreadable. No other is searched: a team could plant a copy in its own. */
-async function likelyNamespaces(source: ConfigSource, text: string): Promise<Set<string>> {
+async function likelyNamespaces(source: ConfigSource, text: string, named: string | undefined): Promise<Set<string>> {
   const targetSection = text.split(/\btarget\W?:/)[1]?.split(/\b(?:providers|pools)\W?:/)[0] ?? '';
   const namespaces = [
+    named,
     (await readFile(`${SERVICE_ACCOUNT}/namespace`, 'utf8').catch(() => '')).trim(),
     source.namespace,
     /\bnamespace\W+([a-z0-9-]+)/.exec(targetSection)?.[1],

@@ -152,8 +152,9 @@ test("a deleted Service's address joins our pool once CPEM's pool is gone, and o
   await imitateCpem(cluster, metal, SERVICES);
   const [address] = await cluster.waitForAddresses('web');
   await runCommandsWith('finalizers');
-  await startPoolsync();
+  // Had poolsync seen it hold the address by request, that would wait releaseAfter for its return.
   await cluster.deleteService('web');
+  await startPoolsync();
   await cluster.deletePool('default.web');
   await eventually(async () => expect((await cluster.pool('public'))?.spec.addresses).toEqual([`${address}/32`]));
   await cluster.createService('new');
