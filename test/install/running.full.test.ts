@@ -99,7 +99,7 @@ test('/metrics tells the state, and has all that the alerts, the dashboard and t
     spec: { autoAssign: false },
   });
   metal.fail({ status: 401, times: 1 });
-  const config = { ...configFor(cluster, metal.settings), pools, resync: '* * * * * *' };
+  const config = { ...configFor(cluster, { ...metal.settings, maxAddresses: 64 }), pools, resync: '* * * * * *' };
   const poolsync = await cluster.poolsync(config, { env: metal.env });
   for (const name of ['shop-a', 'shop-b', 'shop-c']) await cluster.createService(name);
   const scrape = async () => (await poolsync.get('/metrics')).body;

@@ -41,6 +41,8 @@ export async function assess(client: KubeClient, inspection: Inspection, isStand
   const plan = halt ? undefined : observer.plan();
   const isTimed = state === 'reporting' || (state === 'unknown' && published !== undefined);
   const own = plan ? ownProblems(inspection, plan, isTimed) : observer.haltedBy(halt as Condition);
+  // A stand-in declares no pool, so its plan takes every pool of the ledger for removed.
+  const ownPolicies = isStandIn ? undefined : plan?.policies;
   const lastReport = state === 'silent' ? undefined : published;
   return {
     ...report,
@@ -49,7 +51,7 @@ export async function assess(client: KubeClient, inspection: Inspection, isStand
     outline:
       published && (state === 'reporting' || isStandIn)
         ? published.outline
-        : outlineOf(config, plan?.policies ?? resolvePolicies(config, observation)),
+        : outlineOf(config, ownPolicies ?? resolvePolicies(config, observation)),
     knowsPools: !isStandIn || published !== undefined,
     // Whatever a controller has published, one with this config could not work.
     problems: halt
