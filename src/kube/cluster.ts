@@ -112,6 +112,12 @@ export function isOurs(object: KubeObject): boolean {
   return object.metadata?.labels?.[MANAGED_BY] === OUR_LABEL[MANAGED_BY];
 }
 
+/** When the manager of a field such as `f:holderIdentity` last wrote the object, to the second; 0 if that is not tracked. */
+export function fieldWrittenAt({ metadata }: KubeObject, field: string): number {
+  const write = metadata?.managedFields?.find(({ fieldsV1 }) => JSON.stringify(fieldsV1 ?? {}).includes(`"${field}"`));
+  return new Date(write?.time ?? 0).getTime();
+}
+
 /** When anybody, or `manager`, last wrote the object, to the second. Undefined if its fields are not tracked. */
 export function writtenAt({ metadata }: KubeObject, manager?: string): number | undefined {
   const writes = (metadata?.managedFields ?? []).filter((each) => (manager ?? each.manager) === each.manager);

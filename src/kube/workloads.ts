@@ -1,5 +1,5 @@
 // Reads how another controller was deployed: its image, flags and environment.
-import type { V1Container, V1Deployment, V1Pod } from '@kubernetes/client-node';
+import type { V1Container, V1Deployment, V1DeploymentStatus, V1Pod } from '@kubernetes/client-node';
 import type { Kind } from './cluster.ts';
 
 export const DEPLOYMENT: Kind = { apiVersion: 'apps/v1', kind: 'Deployment', plural: 'deployments' };
@@ -23,7 +23,13 @@ export interface Workload {
 }
 
 export function readWorkload({ kind = 'Deployment', metadata, spec, status }: V1Deployment): Workload {
-  const { observedGeneration, conditions, readyReplicas, numberReady } = { numberReady: 0, ...status };
+  // A DaemonSet counts its ready Pods under another name.
+  const {
+    observedGeneration,
+    conditions,
+    readyReplicas,
+    numberReady = 0,
+  }: V1DeploymentStatus & { numberReady?: number } = status ?? {};
   const isDown = (observedGeneration ?? conditions) !== undefined && (readyReplicas ?? numberReady) === 0;
   return { ...readPod({ metadata, spec: spec?.template.spec }), kind, replicas: spec?.replicas ?? 1, isDown };
 }

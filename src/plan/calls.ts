@@ -1,18 +1,22 @@
 // When a provider may be called.
 import type { ProviderCall, ProviderState } from '../providers/state.ts';
-import type { PlanInput } from './context.ts';
 import type { Collector } from './decisions.ts';
 
 const MOST_CALLS_AT_ONCE = 8;
 export const LONGEST_POLL_MS = 30_000;
 
+interface CallInput {
+  readonly providers: readonly ProviderState[];
+  readonly now: number;
+}
+
 /** The calls of one pass. */
 export class Calls {
   readonly #made: ProviderCall[] = [];
-  readonly #input: Pick<PlanInput, 'providers' | 'now'>;
+  readonly #input: CallInput;
   readonly #decide: Collector;
 
-  constructor(input: Pick<PlanInput, 'providers' | 'now'>, decide: Collector) {
+  constructor(input: CallInput, decide: Collector) {
     this.#input = input;
     this.#decide = decide;
   }

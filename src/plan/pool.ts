@@ -11,7 +11,6 @@ import type { Owner } from '../providers/contract.ts';
 import type { ProviderState } from '../providers/state.ts';
 import type { PoolObject, PoolPolicy } from '../targets/contract.ts';
 import type { PlanContext } from './context.ts';
-import type { Closure } from './offer/offer.ts';
 
 /** A pool while its record is being brought up to date. */
 export interface TrackedPool {
@@ -58,6 +57,24 @@ export interface PoolEntries {
   readonly foreign: RangeLookup;
   /** Not to be written: they stand elsewhere, or the allocator would wrongly take them for free. */
   readonly barred: RangeLookup;
+}
+
+/** These addresses stand in the pool only while a Service holds them, or asks for them and is about to be served. offer/offer.ts sees to that. */
+export interface Closure {
+  readonly reason:
+    | 'lost' // its provider has taken the block back
+    | 'excluded'
+    | 'draining'
+    | 'cluster' // a Node or the like has it, or it is among a Service's externalIPs
+    | 'kept'
+    | 'reserved'
+    | 'remembered'
+    | 'spill' // a Service that a preferred pool should serve would take it
+    | 'contested'; // a Service asks for it, and another would take it first
+  /** May reach beyond the pool. */
+  readonly addresses: RangeSet;
+  /** Not even a holder brings them into the pool. */
+  readonly ignoresHolders?: boolean;
 }
 
 export interface Inventory {

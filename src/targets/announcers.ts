@@ -3,7 +3,7 @@ import type { V1EndpointSlice } from '@kubernetes/client-node';
 import type { Address } from '../addresses/address.ts';
 import { append } from '../core/collections.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
-import { type ClusterView, ENDPOINT_SLICE, type KubeObject, type Resource } from '../kube/cluster.ts';
+import { type ClusterView, ENDPOINT_SLICE, fieldWrittenAt, type KubeObject, type Resource } from '../kube/cluster.ts';
 import { NODES } from '../kube/nodes.ts';
 import { idOf, refTo, type Service } from './service.ts';
 
@@ -36,14 +36,13 @@ export interface Announcement {
 export function announcement(
   service: string,
   node: string | undefined,
-  { metadata }: KubeObject,
+  object: KubeObject,
   field: string,
   previous: Announcement | null | undefined,
 ): Announcement | null {
   if (!node) return null;
   if (previous?.node === node) return { ...previous, service };
-  const write = metadata?.managedFields?.find(({ fieldsV1 }) => JSON.stringify(fieldsV1 ?? {}).includes(`"${field}"`));
-  return { service, node, at: new Date(write?.time ?? 0).getTime(), version: Number(metadata?.resourceVersion) };
+  return { service, node, at: fieldWrittenAt(object, field), version: Number(object.metadata?.resourceVersion) };
 }
 
 /** Each EndpointSlice's Service, as namespace/name, and whether it has a ready endpoint. */

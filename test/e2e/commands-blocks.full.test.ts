@@ -25,7 +25,7 @@ async function fill(count: number, settings: Json = {}) {
 
 describe('blocks release', () => {
   test('hands back what a removed pool left, beside a running controller, and only after a yes', async () => {
-    const [first, second] = await fill(2, { autoAssign: false, advertise: 'bgp', releaseAfter: 'never' });
+    const [first] = await fill(2, { autoAssign: false, advertise: 'bgp', releaseAfter: 'never' });
     const address = first.cidr.split('/')[0];
     await it.cluster.createService('user', { spec: { loadBalancerIP: address } });
     await it.cluster.waitForAddresses('user');

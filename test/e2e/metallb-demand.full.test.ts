@@ -8,7 +8,6 @@ import {
   cluster,
   createAll,
   entries,
-  expectEntries,
   LAN,
   lanConfig,
   numbered,

@@ -4,7 +4,7 @@ import { webhook } from '../../src/providers/webhook/index.ts';
 import { blockOf, checkedTogether, offerMessage, offerOf } from '../../src/providers/webhook/protocol.ts';
 import { serve } from '../support/providers/loopback.ts';
 import { checkExchange, type PlugInControls, startPlugIn } from '../support/providers/plug-in.ts';
-import { createProvider, failureOf, orderOf, OWNER, providerContract, signal } from './contract.ts';
+import { createProvider, failureOf, orderOf, providerContract, signal } from './contract.ts';
 
 providerContract('A plug-in', async () => {
   const plugIn = await startPlugIn();

@@ -3,7 +3,6 @@ import { formatAddress, parseAddress } from '../../src/addresses/address.ts';
 import { RangeSet } from '../../src/addresses/range-set.ts';
 import { readConfig } from '../../src/config/config.ts';
 import type { Write } from '../../src/kube/cluster.ts';
-import type { ProviderApi } from '../../src/providers/contract.ts';
 import type { Json } from '../support/api.ts';
 import { Balanced } from './balanced.ts';
 import { CHANCES, type Outage } from './stage.ts';
@@ -38,7 +37,7 @@ class StableWorld extends Balanced {
   /** A Service that got an address as it left the pool may be given it again, since poolsync never evicts a holder. */
   readonly #everHeld = new Set<string>();
 
-  config(_api: ProviderApi) {
+  config() {
     const reservations = ['ingress', ...Object.keys(RESERVED)].map((name) => ({
       service: `default/${name}`,
       address: RESERVED[name],

@@ -1,7 +1,7 @@
 // Runs the checks of `poolsync doctor`. What cannot be read skips the checks that need it, and the others go on.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { distinctBy } from '../../core/collections.ts';
-import { failed, type Finding, ok, skipped, warning } from '../../core/finding.ts';
+import { failed, type Finding, ok, skipped } from '../../core/finding.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { resolvePolicies } from '../../plan/policies.ts';
 import type { CheckContext } from '../../targets/contract.ts';

@@ -6,7 +6,7 @@ import { RangeSet } from '../../addresses/range-set.ts';
 import { append, gather } from '../../core/collections.ts';
 import { recordedRanges } from '../../ledger/types.ts';
 import type { PlanInput } from '../../plan/context.ts';
-import type { Closure } from '../../plan/offer/offer.ts';
+import type { Closure } from '../../plan/pool.ts';
 import type { Plan } from '../../plan/plan.ts';
 import { idOf } from '../../targets/service.ts';
 

@@ -11,13 +11,13 @@ import type { PlanContext } from '../context.ts';
 import { FixedCounts, type FreeCounts, place, type Placement } from '../demand/placement.ts';
 import { expectedUntil } from '../inventory/open-orders.ts';
 import { forget } from '../offer/remembered.ts';
-import { leakFinder } from '../offer/spill.ts';
+import { leakFinder, type Leaks } from '../offer/leaks.ts';
 import { blockAction, type Inventory, mapPools, poolCondition, poolIn, replaceBlock } from '../pool.ts';
 import { type Balance, type Capacities, Capacity, type Reuse } from './capacity.ts';
 
 export interface Supply extends Pick<Placement, 'entitled'> {
   /** Whether a pool has one behind it whose room poolsync cannot withhold. */
-  readonly leaks: (pool: string, family: Family) => boolean;
+  readonly leaks: Leaks;
   /** By pool. */
   readonly balances: ReadonlyMap<string, Readonly<Record<Family, Balance>>>;
   /** The pool in which each request would be served. */
@@ -110,7 +110,7 @@ function growingCounts(capacities: Capacities, demand: Demand, reused: Reuse[]):
   };
 }
 
-function growToHeadroom(context: PlanContext, capacity: Capacity, leaks: Supply['leaks']): Reuse[] {
+function growToHeadroom(context: PlanContext, capacity: Capacity, leaks: Leaks): Reuse[] {
   const { least, toKeep } = headroomOf(context, capacity, leaks);
   [capacity.headroom, capacity.headroomToKeep] = [least, toKeep];
   const reused: Reuse[] = [];
@@ -126,7 +126,7 @@ const NO_HEADROOM: Headroom = { least: 0, toKeep: 0 };
 const MIN_FREE_AGAINST_SPILLING = 4;
 
 /** minFree counts the cluster's primary family, and the other once a Service has asked for it. */
-function headroomOf(context: PlanContext, { pool, family, taken }: Capacity, leaks: Supply['leaks']): Headroom {
+function headroomOf(context: PlanContext, { pool, family, taken }: Capacity, leaks: Leaks): Headroom {
   const { offer, retire, isMinFreeDefault } = pool.policy;
   const minFree = isMinFreeDefault && leaks(pool.name, family) ? MIN_FREE_AGAINST_SPILLING : pool.policy.minFree;
   if (minFree === 0 || retire === true || !offer.families.includes(family)) return NO_HEADROOM;

@@ -7,8 +7,7 @@ import { conditionOn } from '../../core/condition.ts';
 import { idOf, refTo } from '../../targets/service.ts';
 import type { Demand } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
-import { type Inventory, mapPools } from '../pool.ts';
-import type { Closure } from './offer.ts';
+import { type Closure, type Inventory, mapPools } from '../pool.ts';
 import { usedElsewhere } from './used-elsewhere.ts';
 import { reportTrespassers, takenWhileLeaving } from './reservations.ts';
 

@@ -8,9 +8,9 @@ import type { Wish } from '../../targets/requests.ts';
 import { nameSome, type Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
 import { ALLOCATOR_WAIT_MS, type LiveDemand } from '../demand/queue.ts';
-import type { Inventory, Pool } from '../pool.ts';
+import type { Closure, Inventory, Pool } from '../pool.ts';
 import type { Attempts } from './attempts.ts';
-import { type Closure, offerOf, rangesOn } from './offer.ts';
+import { offerOf, rangesOn } from './offer.ts';
 import { contested } from './reservations.ts';
 
 /** A Service that lacks an address which is its own. */

@@ -11,25 +11,7 @@ import { isIn } from '../../ledger/lifecycle.ts';
 import type { BlockRecord } from '../../ledger/types.ts';
 import type { PlanContext } from '../context.ts';
 import { ownRanges, whereOwnIsBarred } from '../own-addresses.ts';
-import type { Pool } from '../pool.ts';
-
-/** These addresses stand in the pool only while a Service holds them, or asks for them and is about to be served. */
-export interface Closure {
-  readonly reason:
-    | 'lost' // its provider has taken the block back
-    | 'excluded'
-    | 'draining'
-    | 'cluster' // a Node or the like has it, or it is among a Service's externalIPs
-    | 'kept'
-    | 'reserved'
-    | 'remembered'
-    | 'spill' // a Service that a preferred pool should serve would take it
-    | 'contested'; // a Service asks for it, and another would take it first
-  /** May reach beyond the pool. */
-  readonly addresses: RangeSet;
-  /** Not even a holder brings them into the pool. */
-  readonly ignoresHolders?: boolean;
-}
+import type { Closure, Pool } from '../pool.ts';
 
 export interface Withheld {
   readonly range: Range;

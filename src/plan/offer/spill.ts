@@ -5,40 +5,18 @@ import { single } from '../../addresses/range.ts';
 import { EVERYTHING, RangeSet } from '../../addresses/range-set.ts';
 import { append, cached } from '../../core/collections.ts';
 import { conditionOn } from '../../core/condition.ts';
-import type { Demand } from '../../targets/contract.ts';
 import { refTo, type Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
 import { ALLOCATOR_WAIT_MS, type LiveDemand } from '../demand/queue.ts';
 import type { Growth } from '../grow/grow.ts';
 import { type Inventory, mapPools, type Pool } from '../pool.ts';
+import { canClose } from './leaks.ts';
 import { closedIn, offerOf, rangesOn, withClosure } from './offer.ts';
 
 /** Nothing ends the condition `Spilled`, so it lasts as long as its Event. */
 const SPILLED_FOR_MS = 3_600_000;
 /** A fence limits a pool to some namespaces. This outlasts a usual order, so that ordinary growth needs none. */
 const FENCE_AFTER_MS = 2000;
-
-/**
- * Tells whether a pool has one behind it with room that poolsync cannot withhold, such as hand-written entries. Headroom is
- * then all that can be done for it. Nor is it closed itself, or its own Services would spill.
- */
-export function leakFinder({ model }: PlanContext, { pools }: Inventory, demand: Demand): Growth['leaks'] {
-  const hasOpenRoom = cached((family: Family) =>
-    cached((name: string): boolean => {
-      const pool = pools.get(name);
-      const others =
-        pool && canClose(model, pool) ? EVERYTHING.without(new RangeSet(pool.entries.handWritten)) : undefined;
-      return demand.free(name, family, others) > 0 || leaks(name, family);
-    }),
-  );
-  const leaks: Growth['leaks'] = (name, family) => model.ranking?.behind(name).some(hasOpenRoom(family)) ?? false;
-  return leaks;
-}
-
-/** Under an aggregation length, the addresses around a held one stand in the pool anyway. */
-function canClose(model: PlanContext['model'], { name, policy }: Pool): boolean {
-  return !policy.paused && FAMILIES.every((family) => model.smallestEntry(name, family) === 1);
-}
 
 export function closeAgainstSpilling(
   context: PlanContext,

@@ -202,7 +202,9 @@ function describe({ unwritable, memory }: PlanContext, { pool, publication, with
 function withEntryActions(change: Change, actions: readonly Action[]): Change {
   const own = actions.filter(({ pool }) => change.pools.includes(pool));
   const at = change.steps.findIndex(({ write }) => write.kind.kind !== 'Service');
-  const steps = change.steps.map((step, index) => (index !== at ? step : { ...step, actions: [...own, ...step.actions] }));
+  const steps = change.steps.map((step, index) =>
+    index !== at ? step : { ...step, actions: [...own, ...step.actions] },
+  );
   return { ...change, steps };
 }
 

@@ -1,6 +1,5 @@
 // Calls to Hetzner Cloud, made only with a token of the right project. No URL or reply names a project, and with another
 // project's token every address would read as gone while it is still billed.
-import * as z from 'zod';
 import { type Environment, ProviderError, type RecordedBlock } from '../contract.ts';
 import { type Credential, hashOf, readCredential } from '../credentials.ts';
 import { type Call, HttpClient, path } from '../http.ts';

@@ -25,8 +25,11 @@ export function announcedProbe(namespace: string, stateIn: (view: ClusterView) =
     const inUse = [...servicesByPool(state)];
     if (inUse.length === 0) {
       // Once a pool is in use, this is the condition NoSpeaker.
-      if (!state.speakers.areDown) return [ok(ANNOUNCED, 'No Service has an address yet, so none is left unannounced.')];
-      return [warning(ANNOUNCED, "None of MetalLB's speakers is ready.", "Look at the Pods of the speakers' DaemonSet.")];
+      if (!state.speakers.areDown)
+        return [ok(ANNOUNCED, 'No Service has an address yet, so none is left unannounced.')];
+      return [
+        warning(ANNOUNCED, "None of MetalLB's speakers is ready.", "Look at the Pods of the speakers' DaemonSet."),
+      ];
     }
     const gap = notChecked(probed, READINESS);
     if (gap.length > 0) return gap;
@@ -35,7 +38,9 @@ export function announcedProbe(namespace: string, stateIn: (view: ClusterView) =
     // What a dead node's speaker recorded stays behind.
     const dead = new Set(view.records(NODES).flatMap(({ name, isReady }) => (isReady ? [] : name)));
     const announced = new Set(
-      Object.values(statuses).flatMap((resource) => probed.records(resource).flatMap((each) => (each && !dead.has(each.node) ? each.service : []))),
+      Object.values(statuses).flatMap((resource) =>
+        probed.records(resource).flatMap((each) => (each && !dead.has(each.node) ? each.service : [])),
+      ),
     );
     const gaps = new Set<Protocol>();
     const findings = inUse.flatMap(([pool, holders]) => {

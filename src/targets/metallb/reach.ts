@@ -1,6 +1,6 @@
 // Doctor's checks that the speakers would announce a pool from some Node, by the protocol that the network listens to.
 // They need no Service.
-import type { V1LabelSelector, V1Node } from '@kubernetes/client-node';
+import type { V1Node } from '@kubernetes/client-node';
 import { failed, type Finding, skipped, warning } from '../../core/finding.ts';
 import type { ClusterView, Resource } from '../../kube/cluster.ts';
 import { NODES } from '../../kube/nodes.ts';
@@ -44,7 +44,7 @@ export function withoutNodes(
   }
   return pools.flatMap(({ policy, inForce }) => {
     const hasNode = inForce.some(({ spec }) => {
-      const selectors = (spec.nodeSelectors ?? []) as readonly V1LabelSelector[];
+      const selectors = spec.nodeSelectors ?? [];
       return selectors.length === 0 || usable.some((labels) => selectors.some((each) => matches(each, labels)));
     });
     if (hasNode || inForce.length === 0) return [];

@@ -56,7 +56,9 @@ export function poolChanges(namespace: string, publication: Publication, pool: M
   }
 
   const { reserved, onlyFor } = publication;
-  const { namespaceSelectors, ...allocation } = pool.shape.serviceAllocation ?? {};
+  // MetalLB admits a namespace that is listed or selected, so a selector would undo the narrowing.
+  const allocation = { ...pool.shape.serviceAllocation };
+  delete allocation.namespaceSelectors;
   const shape = {
     ...pool.shape,
     autoAssign: pool.shape.autoAssign && !reserved,
