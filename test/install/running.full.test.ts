@@ -1,6 +1,8 @@
 // What a pod relies on: a sidecar that never exits, and metrics that the alerts and the dashboard can use.
 import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import { conditionOn } from '../../src/core/condition.ts';
+import { Metrics } from '../../src/report/metrics.ts';
 import { startCluster, type Cluster } from '../support/cluster.ts';
 import { isAny, reset, startFaultProxy } from '../support/fault-proxy.ts';
 import { repositoryPath } from '../support/manifests.ts';
@@ -128,7 +130,12 @@ test('/metrics tells the state, and has all that the alerts, the dashboard and t
 
   await cluster.setConfigMap({ 'ledger.json': '{' }, { name: 'poolsync-ledger' });
   await eventually(async () => expect(await scrape()).toContain('kubernetes_errors_total{reason="LedgerUnreadable"}'));
-  const exposed = healthy + (await scrape());
+  // Only a provider whose addresses follow their announcers has this series.
+  const following = new Metrics();
+  const web = { apiVersion: 'v1', kind: 'Service', namespace: 'default', name: 'web' };
+  following.halted({ conditions: [conditionOn(web, { reason: 'NoServer', message: '', fix: '' })], waiting: [] });
+  const unreachable = await following.registry.getSingleMetricAsString('poolsync_unreachable_services');
+  const exposed = healthy + (await scrape()) + unreachable;
 
   const labelsOf = (metric: string) => {
     const samples = exposed.match(new RegExp(`^${metric}[{ ].*`, 'gm')) ?? [];
