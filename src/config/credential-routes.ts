@@ -19,7 +19,7 @@ export function sharedVariableProblems(providers: ReadonlyMap<string, Provider |
       const first = firstUsers.get(variable) ?? { name, endpoint: urls.join() };
       firstUsers.set(variable, first);
       if (first.endpoint === urls.join()) return [];
-      const message = `${variable} is sent to provider ${first.name} already, which has another URL: give each a ${fileKey} of its own`;
+      const message = `${variable} is sent to provider ${first.name} already, which has another URL: give each its own ${fileKey}`;
       return [{ path: ['providers', name], message }];
     });
   });

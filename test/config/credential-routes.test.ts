@@ -37,7 +37,7 @@ describe.for(Object.entries(AT))('the credential of %s', ([, at]) => {
 
   test('goes from a variable to one endpoint', () => {
     const [a, b] = [at('https://api.invalid/a'), at('https://api.invalid/b')];
-    expect(() => read({ a, b })).toThrow(/providers.b: \w+ is sent to provider a already.*File of its own/);
+    expect(() => read({ a, b })).toThrow(/providers.b: \w+ is sent to provider a already.*its own \w+File/);
     read({ a, b: a });
     read({ a, b }, {});
   });

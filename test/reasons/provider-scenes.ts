@@ -1,4 +1,6 @@
 // The reasons that come from providers and their blocks. They are played on MetalLB.
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { handedTo } from '../../src/providers/order-id.ts';
 import { expect, onTestFinished } from 'vitest';
 import { asking } from '../e2e/metallb-fixture.ts';
@@ -36,13 +38,16 @@ export const PROVIDER_SCENES: Scene[] = [
       metal.refusing.fail({ status: 422, message: 'Account is suspended', only: ({ isCreate }) => isCreate });
 
       const env = { METAL_API_KEY: 'one-for-all' };
+      // A variable goes to only one URL.
+      const apiKeyFile = join(cluster.dir, 'one-for-all');
+      writeFileSync(apiKeyFile, env.METAL_API_KEY);
       for (const [pool, simulator] of all) {
         Object.assign(simulator.env, env);
         await cluster.createService(pool, asking({ pool }));
       }
       const pools = Object.fromEntries(names.map((name) => [name, { provider: name, blockSize: 1 }]));
-      const providers = Object.fromEntries(all.map(([name, { settings }]) => [name, settings]));
-      return cluster.poolsync(withPools(pools, providers), { env });
+      const providers = Object.fromEntries(all.map(([name, { settings }]) => [name, { ...settings, apiKeyFile }]));
+      return cluster.poolsync(withPools(pools, providers));
     },
   },
   {
