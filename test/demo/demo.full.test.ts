@@ -44,5 +44,6 @@ test('with --keep, on kube-vip, it runs until Ctrl-C and then cleans up', { time
   demo.child.kill('SIGINT');
   expect(await demo.exited).toMatchObject({ code: 130 });
   expect(existsSync(KUBECONFIG)).toBe(false);
-  await expect(fetch(server)).rejects.toMatchObject({ cause: { code: 'ECONNREFUSED' } });
+  // A guard ends the API server just after the demo has gone.
+  await expect.poll(() => fetch(server).catch(({ cause }) => cause.code), { timeout: 10_000 }).toBe('ECONNREFUSED');
 });
