@@ -94,8 +94,8 @@ test.for(['metallb', 'kube-vip'] as const)('on %s', { timeout: 180_000 }, async 
   expect(JSON.parse(stdout)).toMatchObject({ controller: { state: 'reporting' }, waiting: [], problems: [] });
   expect(await cluster.writes()).toEqual([]);
 
-  // Evening: the address that the blog left is used again, and Services go.
-  await create('late');
+  // Evening: the address that the blog left is asked for again, since nobody gets it by chance. Then Services go.
+  await create('late', at('198.18.0.3'));
   for (const name of ['late', 'blog', 'theirs']) await remove(name);
   const usage = JSON.parse((await cluster.cli(['usage', '-o', 'json'], { config: undefined })).stdout);
   expect(usage).toMatchObject({ namespaces: [{ namespace: 'shop', monthlyCost: 6 }], total: { monthlyCost: 12 } });
