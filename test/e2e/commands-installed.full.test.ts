@@ -66,6 +66,7 @@ test("status, usage and doctor go by the controller's word, though its config is
     'shop,web,198.18.0.1,public,198.18.0.1/32,metal,1,3.6',
     '',
   ]);
+  expect(new Set(status.pools[0].blocks.map(({ state }) => state))).toEqual(new Set(['published']));
   expect(doctor.summary.failed).toBe(0);
   const asReader = await cluster.cli(['doctor'], { config: undefined, env: { KUBECONFIG: await readersKubeconfig() } });
   expect(asReader).toMatchObject({ code: 0, stdout: expect.stringMatching(/warning .* User reader may not /) });

@@ -38,7 +38,7 @@ export async function assess(client: KubeClient, inspection: Inspection, isStand
   ]);
   const { state } = report.controller;
   const [observation, ledger] = [config.target.observe(cache), ledgerOf(inspection)];
-  const plan = halt ? undefined : observer.plan();
+  const plan = halt ? undefined : observer.plan(isStandIn ? { ledger: asLastManaged(ledger) } : {});
   const isTimed = state === 'reporting' || (state === 'unknown' && published !== undefined);
   const own = plan ? ownProblems(inspection, plan, isTimed) : observer.haltedBy(halt as Condition);
   // A stand-in declares no pool, so its plan takes every pool of the ledger for removed.
@@ -61,6 +61,11 @@ export async function assess(client: KubeClient, inspection: Inspection, isStand
         : localProblems(own, isStandIn, lastReport, state === 'stopped'),
     plan,
   };
+}
+
+/** A stand-in must not drain a pool just because it does not declare it. Without its settings, a pool is left as it is. */
+function asLastManaged(ledger: Ledger): Ledger {
+  return ledger.map((record) => (record.leftover ? record : { ...record, settings: undefined }));
 }
 
 /** Why no controller could plan anything. */

@@ -97,7 +97,7 @@ function unmet(message: string, fix: string, isFinal = false): Obstacle {
 const CLOSED_TO_ALL: Partial<Record<Closure['reason'], string>> = {
   lost: 'its provider has taken it back.',
   excluded: 'it is excluded.',
-  cluster: 'the cluster uses it.',
+  cluster: 'the cluster uses it, or it may be an end of a subnet.',
 };
 
 const CLOSED_TO_MEMORY: typeof CLOSED_TO_ALL = {
