@@ -52,11 +52,30 @@ function ordersFor(arrivals: number[], settings = {}, { servedPerStep = 0, lan =
 const arriving = (count: number, everyMs: number) => Array.from({ length: count }, (_, n) => n * everyMs);
 const totalOf = (orders: Record<number, number[]>) => sum(Object.values(orders).flat());
 
-test('a burst is answered at once, then after 2, 4 and 8 s, and when it is over', () => {
-  const inPairs = arriving(80, 200).flatMap((at) => [at, at]);
-  const orders = ordersFor(inPairs, {}, { servedPerStep: 50, lan: { pricePerAddress: 1 } });
-  expect(Object.keys(orders).map(Number)).toEqual([0, 2000, 6000, 14_000, 16_050]);
-  expect(totalOf(orders)).toBe(160);
+const onePer40Ms = arriving(125, 40);
+const PRICED = { lan: { pricePerAddress: 1 } };
+
+test('a burst is answered at once, then in batches ever further apart', () => {
+  // The gaps are 500, 600, 720, 864 and 1037 ms, each rounded up to a step.
+  expect(ordersFor(onePer40Ms, {}, { ...PRICED, servedPerStep: 50 })).toEqual({
+    0: [4],
+    500: [8, 4],
+    1100: [8, 4],
+    1850: [16, 4],
+    2750: [16, 8],
+    3800: [16, 8],
+    5050: [32],
+  });
+});
+
+test('a batch is put off while the allocator has yet to use what there is', () => {
+  // It serves nobody here, so each batch comes when four times as many addresses are missing as are free.
+  expect(ordersFor(onePer40Ms, {}, PRICED)).toEqual({ 0: [4], 800: [16, 4], 4800: [64, 32], 5250: [8] });
+});
+
+test('however much room there is, a batch is put off for 8 s at most', () => {
+  const longer = Array.from({ length: 340 }, (_, n) => n * 40);
+  expect(Object.keys(ordersFor(longer, {}, PRICED)).slice(2, 4)).toEqual(['4800', '12800']);
 });
 
 const RUSH = arriving(100, 5);
