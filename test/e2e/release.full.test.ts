@@ -72,7 +72,9 @@ describe('release', () => {
     await cluster.createService('other', options(address));
     await cluster.deleteService('web');
     await sleep(800);
-    expect(await entries()).toEqual(['192.0.2.64/30']);
+    expect(await ledgerBlocks()).toMatchObject([{ cidr: '192.0.2.64/30', state: 'active' }]);
+    // An external IP is also withheld from the pool.
+    await expectEntries('externalIPs' in (options(address).spec ?? {}) ? ['192.0.2.65-192.0.2.67'] : ['192.0.2.64/30']);
     await cluster.deleteService('other');
     await poolGoes();
   });
