@@ -41,7 +41,7 @@ export async function assess(client: KubeClient, inspection: Inspection, isStand
   const plan = halt ? undefined : observer.plan(isStandIn ? { ledger: asLastManaged(ledger) } : {});
   const isTimed = state === 'reporting' || (state === 'unknown' && published !== undefined);
   const own = plan ? ownProblems(inspection, plan, isTimed) : observer.haltedBy(halt as Condition);
-  // A stand-in declares no pool, so its plan takes every pool of the ledger for removed.
+  // A stand-in declares no pool, so the policies of its plan do not describe the controller.
   const ownPolicies = isStandIn ? undefined : plan?.policies;
   const lastReport = state === 'silent' ? undefined : published;
   return {
