@@ -1,7 +1,7 @@
 // `poolsync usage`: prints which Service holds which address, and what it costs.
 import { setUp } from '../commands/inspection.ts';
 import { readCluster } from '../commands/status/status.ts';
-import { type UsageReport, usageReport, type UsageTotal } from '../commands/usage.ts';
+import { type UsageReport, usageReport, type UsageRow, type UsageTotal } from '../commands/usage.ts';
 import { describeHold } from './held-back.ts';
 import type { UsageOptions } from './options.ts';
 import { print, table } from './output.ts';
@@ -14,10 +14,13 @@ export async function usage({ output, namespace, ...options }: UsageOptions): Pr
   // Without the ledger every cost would be missing, and a bill that is too low is worse than none.
   if (failure !== undefined) throw new Error(failure);
   const report = usageReport(assessment, namespace);
-  if (output === 'csv')
-    process.stdout.write(csv([COLUMNS, ...report.rows.map((row) => COLUMNS.map((key) => row[key]))]));
+  if (output === 'csv') process.stdout.write(csv([[...COLUMNS, 'heldBack', 'until'], ...report.rows.map(cellsOf)]));
   else print({ output }, report, tables);
   return 0;
+}
+
+function cellsOf(row: UsageRow): Cell[] {
+  return [...COLUMNS.map((key) => row[key]), row.heldBack?.use ?? null, row.heldBack?.until ?? null];
 }
 
 function tables({ rows, namespaces, spare, total }: UsageReport): string[] {

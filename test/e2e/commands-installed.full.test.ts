@@ -61,9 +61,9 @@ test("status, usage and doctor go by the controller's word, though its config is
   };
   expect(status).toMatchObject({ ...expected, controller: { state: 'reporting', changedAt: expect.any(String) } });
   expect(usage.stdout.split('\n')).toEqual([
-    'namespace,service,address,pool,block,provider,addresses,monthlyCost',
-    'shop,api,198.18.0.2,public,198.18.0.2/32,metal,1,3.6',
-    'shop,web,198.18.0.1,public,198.18.0.1/32,metal,1,3.6',
+    'namespace,service,address,pool,block,provider,addresses,monthlyCost,heldBack,until',
+    'shop,api,198.18.0.2,public,198.18.0.2/32,metal,1,3.6,,',
+    'shop,web,198.18.0.1,public,198.18.0.1/32,metal,1,3.6,,',
     '',
   ]);
   expect(new Set(status.pools[0].blocks.map(({ state }) => state))).toEqual(new Set(['published']));
