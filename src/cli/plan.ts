@@ -25,5 +25,9 @@ export async function plan(options: ReportOptions): Promise<number> {
     ...problemSections(report),
   ]);
   for (const outage of outages) remark(`the plan is incomplete. ${textOf(outage)}`);
-  return outages.length > 0 ? 1 : 0;
+  if (outages.length > 0) return 1;
+  // The one mistake of a config that only the cluster shows.
+  if (!report.problems.some(({ cause }) => cause === 'BadReservation')) return 0;
+  remark('a reservation cannot be met: see BadReservation above');
+  return 2;
 }

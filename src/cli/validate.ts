@@ -1,5 +1,6 @@
 // `poolsync validate`: checks configs as `run` reads them, with no cluster, credential or network.
 import type { CommonOptions } from '../commands/inspection.ts';
+import { sharedReservations } from '../config/reservations.ts';
 import { ConfigSource } from '../config/source.ts';
 import { UsageError } from '../core/errors.ts';
 import { connect } from '../kube/client.ts';
@@ -15,6 +16,10 @@ export async function validate({ config, kubeconfig, context }: CommonOptions, f
     try {
       const loaded = await source.load();
       source.requireAnyProvider(loaded);
+      for (const [address, services] of sharedReservations(loaded.pools))
+        remark(
+          `${address} is reserved for ${services.join(' and ')}. \`poolsync plan\` tells whether they can share it.`,
+        );
       process.stdout.write(`${source.origin} is valid.\n`);
     } catch (error) {
       if (!(error instanceof UsageError)) throw error;

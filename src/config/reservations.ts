@@ -2,6 +2,7 @@
 import * as z from 'zod';
 import { type Address, familyOf, formatAddress, isAddress } from '../addresses/address.ts';
 import { RangeSet } from '../addresses/range-set.ts';
+import { append } from '../core/collections.ts';
 import type { PoolInput, Reservation, ValidationError } from '../core/pool-settings.ts';
 import type { Provider } from '../providers/contract.ts';
 import { address, listOf, parsed, section } from '../schema/values.ts';
@@ -76,6 +77,14 @@ export class ReservedSoFar {
     }
     return errors;
   }
+}
+
+/** The addresses that are reserved for several Services. Whether that is a mistake depends on those Services. */
+export function sharedReservations(pools: readonly Pick<PoolInput, 'reservations'>[]): [string, string[]][] {
+  const owners = new Map<string, string[]>();
+  for (const { service, address = [] } of pools.flatMap(({ reservations = [] }) => reservations))
+    for (const each of address) append(owners, formatAddress(each), service);
+  return [...owners].filter(([, services]) => services.length > 1);
 }
 
 function mistake(message: string): ValidationError {

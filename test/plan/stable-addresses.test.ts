@@ -329,8 +329,44 @@ describe.for(['metallb', 'kube-vip', 'cilium'] as const)('on %s', (target) => {
         await site.serve(name, { port, annotations: SHARING });
       expect(['a', 'b', 'c'].map((name) => site.addressOf(name) === '10.0.0.29')).toEqual([true, true, false]);
       expect(site.plan.conditions).toMatchObject([
-        { reason: 'NotGivenBack', scope: { name: 'c' }, fix: expect.stringContaining('port') },
+        { reason: 'BadReservation', scope: { name: 'c' }, fix: expect.stringContaining('port') },
       ]);
+    });
+
+    test('for two running Services that cannot share is an error, and moves neither until it is corrected', async () => {
+      await configure({});
+      const before = await serveAll(['a', 'b']);
+      await configure({ reservations: [reserve('a', '10.0.0.29'), reserve('b', '10.0.0.29')] });
+      await site.pass(60);
+      expect([[site.addressOf('a'), site.addressOf('b')], site.serviceWrites]).toEqual([before, []]);
+      expect(site.problems).toEqual(
+        Array(2).fill(
+          'BadReservation: 10.0.0.29 is reserved for default/a, default/b, which cannot share it, so none is moved.',
+        ),
+      );
+      await configure({ reservations: [reserve('b', '10.0.0.29')] });
+      expect([site.addressOf('a'), site.addressOf('b'), site.problems]).toEqual([before[0], '10.0.0.29', []]);
+    });
+
+    test('is not held up by a Service for which the pool has room', async () => {
+      await configure({ minFree: 2 });
+      await site.serve('dns');
+      site.outages.set('allocator down', site.clock.now + 8000);
+      site.create('other');
+      await configure({ minFree: 2, reservations: [reserve('dns', '10.0.0.29')] });
+      expect(site.serviceWrites).toContain('dns');
+      await site.pass(15);
+      expect([site.addressOf('dns'), site.problems]).toEqual(['10.0.0.29', []]);
+    });
+
+    test('in a full pool does not go to a Service that waits', async () => {
+      await configure({ provider: undefined, addresses: ['10.0.0.29'], reservations: [reserve('dns', '10.0.0.29')] });
+      await site.serve('other');
+      // Cilium has no way to close a pool to that Service.
+      expect(await site.serve('dns')).toBe(target === 'cilium' ? undefined : '10.0.0.29');
+      expect(site.addressOf('other')).toBeUndefined();
+      await site.remove('other');
+      expect([site.addressOf('dns'), site.problems]).toEqual(['10.0.0.29', []]);
     });
 
     test("yields to the Service's own request, and says so", async () => {
@@ -463,7 +499,17 @@ describe('on MetalLB', () => {
     await configure({ provider: 'paid', reservations: [reserve('dns', '198.19.0.1')] });
     expect(await site.serve('dns')).toMatch(/^198.18/);
     expect(site.serviceWrites).toEqual([]);
-    expect(site.problems[0]).toMatch(/^(AddressUnobtainable: reservations|NotGivenBack)/);
+    expect(site.problems[0]).toMatch(/^NotGivenBack/);
+    expect(site.problems[1]).toMatch(/^BadReservation: reservations: .*198.19.0.1 cannot be had/);
+  });
+
+  test('in an annotated pool, a Service that waits for both families in vain holds up no reservation', async () => {
+    const annotations = { 'poolsync.io/provider': 'lan', 'poolsync.io/reservations': 'default/dns=10.0.0.29' };
+    site.putPool(['192.0.2.1/32'], { annotations });
+    await site.configure([]);
+    await site.serve('holder');
+    expect(await site.serveDual('other')).toBeUndefined();
+    expect(await site.serve('dns')).toBe('10.0.0.29');
   });
 });
 

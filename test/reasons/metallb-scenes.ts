@@ -42,6 +42,14 @@ export const METALLB_SCENES: Scene[] = [
     },
   },
   {
+    reasons: ['BadReservation'],
+    async provoke(cluster) {
+      await createAll(cluster, { a: {}, b: {} });
+      const reservations = ['a', 'b'].map((name) => ({ service: `default/${name}`, address: '192.0.2.100' }));
+      return cluster.poolsync(withPools({ main: { reservations } }));
+    },
+  },
+  {
     reasons: ['RivalLoadBalancer'],
     async provoke(cluster) {
       const poolsync = await cluster.poolsync(withPools({ main: {} }));

@@ -19,6 +19,10 @@ export const POOL_OWNER = {
     meaning: 'An annotation is wrong. The pool keeps its addresses, and does not grow.',
     fix: 'Correct the annotation, or remove it.',
   },
+  BadReservation: {
+    severity: 'error',
+    meaning: 'A reserved address cannot be had, or its Services cannot share it. Correct the reservation.',
+  },
   NameTaken: {
     severity: 'error',
     meaning: "An object that is not poolsync's has a declared pool's name. Rename the pool, or set `takeOver`.",

@@ -111,10 +111,11 @@ class Round {
         // Publishing a held address is left to its holder's own request, since the holder may not be entitled to it.
         if (context.held.has(address) && !context.model.leaveOut(pool.name).has(address)) continue;
         const cause = this.#claimIn(pool.name, [address]);
-        if (cause)
-          context.decide.condition(
-            poolCondition(pool, { ...cause, message: `${settingOf(pool, address)}: ${cause.message}` }),
-          );
+        if (!cause) continue;
+        const setting = settingOf(pool, address);
+        const reason =
+          setting === 'reservations' && cause.reason === 'AddressUnobtainable' ? 'BadReservation' : cause.reason;
+        context.decide.condition(poolCondition(pool, { ...cause, reason, message: `${setting}: ${cause.message}` }));
       }
     }
     return this.finish();

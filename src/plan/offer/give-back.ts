@@ -52,7 +52,10 @@ export function giveBack(context: PlanContext, inventory: Inventory, live: LiveD
       const { reason, fix } = obstacle;
       const message = `It does not get its ${isReserved ? 'reserved' : 'remembered'} address ${describe(missing)}: ${obstacle.message}`;
       context.decide.condition(
-        conditionOn(refTo(service), reason === 'AddressClash' ? obstacle : { reason, message, fix }),
+        conditionOn(
+          refTo(service),
+          reason === 'AddressClash' || reason === 'BadReservation' ? obstacle : { reason, message, fix },
+        ),
       );
     }
     if (isNew && !obstacle?.isFinal && !service.ourRequest?.length) returning.add(service);

@@ -1,17 +1,18 @@
 // Why poolsync must not ask for a Service's own address now.
-import { familyOf, type Address } from '../../addresses/address.ts';
+import { type Address, type Family, familyOf, formatAddress } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { append, cached, gather } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import type { Remembered } from '../../ledger/types.ts';
 import type { Wish } from '../../targets/requests.ts';
-import { nameSome, type Service } from '../../targets/service.ts';
+import { idOf, nameSome, type Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
 import { ALLOCATOR_WAIT_MS, type LiveDemand } from '../demand/queue.ts';
 import type { Closure, Inventory, Pool } from '../pool.ts';
 import type { Attempts } from './attempts.ts';
-import { offerOf, rangesOn } from './offer.ts';
-import { contested } from './reservations.ts';
+import { closedIn, offerOf, rangesOn } from './offer.ts';
+import { contested, reservationsIn } from './reservations.ts';
+import { rivalsFor } from './rivals.ts';
 
 /** A Service that lacks an address which is its own. */
 export interface Claim extends Wish {
@@ -41,6 +42,10 @@ export function obstaclesTo(
   const usersOf = ({ service, missing }: Claim): Service[] =>
     gather(missing, ({ address }) => users.get(address) ?? []).filter((each) => each !== service);
 
+  const claimsOn = new Map<Address, Claim[]>();
+  for (const claim of claims)
+    for (const { address, by } of claim.missing) if (by === 'reservation') append(claimsOn, address, claim);
+
   const claimants = new Set(claims.map(({ service }) => service));
   const checkIn = cached((name: string) =>
     poolCheck(context, inventory.pools.get(name) as Pool, live, wished, claimants),
@@ -62,11 +67,37 @@ export function obstaclesTo(
     const refusals = wishes.length > 0 ? model.requests.refusals(wishes, [...others]) : new Map<Service, Cause>();
     for (const claim of wishes) {
       const cause = refusals.get(claim.service);
-      if (cause) obstacles.set(claim, refused(claim, cause, usersOf(claim), claimants));
+      if (!cause || obstacles.has(claim)) continue;
+      const users = usersOf(claim);
+      const fellows = gather(claim.missing, ({ address }) => claimsOn.get(address) ?? []);
+      const clash = unshareable(context, claim, cause, [...users, ...fellows.map(({ service }) => service)]);
+      obstacles.set(claim, clash ?? refused(claim, cause, users, claimants));
+      // Nothing says which of them should have it, so none is moved. One that has asked already has no other address left.
+      for (const each of clash ? fellows : [])
+        if (!each.service.ourRequest?.length && !obstacles.has(each)) obstacles.set(each, clash as Obstacle);
     }
     isSettled = refusals.size === 0;
   }
   return obstacles;
+}
+
+/** The mistake in the config, if all `parties` that hold or want the address have a reservation for it. */
+function unshareable(
+  { policies }: PlanContext,
+  { missing }: Claim,
+  cause: Cause,
+  parties: readonly Service[],
+): Obstacle | undefined {
+  const isReservedForAll = ({ address }: Remembered): boolean =>
+    parties.every((each) => reservationsIn(policies).get(idOf(each))?.addresses.includes(address));
+  const note = cause.reason === 'AddressTaken' && new Set(parties).size > 1 && missing.find(isReservedForAll);
+  if (!note) return undefined;
+  return {
+    reason: 'BadReservation',
+    message: `${formatAddress(note.address)} is reserved for ${nameSome(parties)}, which cannot share it, so none is moved.`,
+    fix: `Reserve it for one of them, or let them share it. ${cause.fix}`,
+    isFinal: true,
+  };
 }
 
 function refused(
@@ -124,9 +155,15 @@ function poolCheck(
   const available = new RangeSet([...rangesOn(offer), ...leftOut]);
   const listed = new RangeSet(object.entries);
   const fault = model.frozenBy?.(name) ?? unwritable.get(name) ?? ledgerFailure;
-  const requests = live.demand.anyAddress.filter(
-    ({ growable, heedsReserving }) => growable.includes(name) && !(policy.declared && heedsReserving),
-  );
+  const roomIn = cached((family: Family) => live.demand.free(name, family, closedIn(pool)));
+  // The address enters behind the pool's room, so only Services that outnumber that room can get it.
+  const rivalsIn = cached((family: Family) => {
+    const all = rivalsFor(live.demand, name, family, (each) => roomIn(each) > 0 || wished.only(each).size > 0n);
+    const unhindered = all.filter(({ heedsReserving }) => !(policy.declared && heedsReserving));
+    const present = roomIn(family) >= all.length ? [] : unhindered.map(({ service }) => service);
+    const starved = present.filter((each) => !claimants.has(each) && each.seenAt + ALLOCATOR_WAIT_MS <= now);
+    return { present, starved };
+  });
 
   return ({ service, missing }) => {
     for (const { address, by } of missing) {
@@ -140,12 +177,11 @@ function poolCheck(
     if (model.requests.areRecords || service.ourRequest?.length || missing.every(({ address }) => listed.has(address)))
       return undefined;
     if (fault) return unmet(fault.message, fault.fix);
-    const rivals = requests
-      .filter(({ families }) => missing.some(({ address }) => families.includes(familyOf(address))))
-      .map((request) => request.service);
-    const starved = rivals.filter((each) => !claimants.has(each) && each.seenAt + ALLOCATOR_WAIT_MS <= now);
     // The address enters the pool only once its rivals are served. A Service that holds another would be down until then.
-    const waiting = service.held.length > 0 ? rivals.filter((each) => each !== service) : starved;
+    const waiting = gather(missing, ({ address }) => {
+      const { present, starved } = rivalsIn(familyOf(address));
+      return service.held.length > 0 ? present.filter((each) => each !== service) : starved;
+    });
     return waiting.length > 0
       ? unmet(`${nameSome(waiting)} would take it for want of any other.`, 'See why that Service waits.')
       : undefined;

@@ -5,7 +5,7 @@ import type { Range } from '../../addresses/range.ts';
 import { EVERYTHING, RangeSet } from '../../addresses/range-set.ts';
 import { cached, once } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
-import type { AnyAddressRequest, ReadyFixedRequest } from '../../targets/contract.ts';
+import type { AnyAddressRequest, Demand, ReadyFixedRequest } from '../../targets/contract.ts';
 import { nameSome } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
 import { ALLOCATOR_WAIT_MS } from '../demand/queue.ts';
@@ -29,6 +29,20 @@ export interface Contention {
   readonly causes: ReadonlyMap<string, Cause>;
 }
 
+/** The waiting Services that could take an address of this family. One that needs both takes none unless the pool `offers` both. */
+export function rivalsFor(
+  { anyAddress }: Demand,
+  pool: string,
+  family: Family,
+  offers: (family: Family) => boolean,
+): AnyAddressRequest[] {
+  const offered = cached(offers);
+  return anyAddress.filter(
+    ({ growable, families, needs }) =>
+      growable.includes(pool) && families.includes(family) && (needs !== 'all' || families.every(offered)),
+  );
+}
+
 /** `offered` is all of ours that the pool would have after this pass, were nothing contested. */
 export function contentionIn(
   context: PlanContext,
@@ -46,10 +60,7 @@ export function contentionIn(
   const roomIn = cached((family: Family) => demand.free(name, family, absent.with(closed.ranges)));
 
   const rivalsIn = cached((family: Family) => {
-    const all = demand.anyAddress.filter(({ growable, families, needs }) => {
-      const mayBeServed = needs !== 'all' || families.every((each) => roomIn(each) > 0 || owed.only(each).size > 0n);
-      return growable.includes(name) && families.includes(family) && mayBeServed;
-    });
+    const all = rivalsFor(demand, name, family, (each) => roomIn(each) > 0 || owed.only(each).size > 0n);
     const canSplit = context.model.smallestEntry(name, family) === 1;
     const takes = (each: Family): boolean => (balances.get(name)?.[each].taken ?? 0) > 0;
     const { taken = 0, free = 0 } = balances.get(name)?.[family] ?? {};
