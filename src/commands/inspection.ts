@@ -4,7 +4,7 @@ import { NO_PROVIDER } from '../core/pool-settings.ts';
 import { connect, type KubeClient } from '../kube/client.ts';
 import { identify } from '../kube/identity.ts';
 import type { ClusterChoice } from '../kube/kubeconfig.ts';
-import { Cache } from '../kube/cache.ts';
+import { type Cache, listOnce } from '../kube/cache.ts';
 import { ledgerIn } from '../ledger/store.ts';
 import { LISTING } from '../providers/state.ts';
 import type { Ledger } from '../ledger/types.ts';
@@ -46,8 +46,7 @@ export const SILENT_REPORTER: Reporter = { planned: ignore, acted: ignore, calle
 
 export async function inspect(client: KubeClient, config: Config): Promise<Inspection> {
   const scope = scopeOf(config, await identify(client));
-  const cache = new Cache(client, scope.resources, { onChange: ignore, onTrouble: ignore });
-  await cache.load();
+  const cache = await listOnce(client, scope.resources);
   const observer = new Observer(scope, cache, commandRuntime(false), SILENT_REPORTER);
   return { scope, cache, observer };
 }

@@ -2,7 +2,7 @@
 import type { V1ClusterRoleBinding, V1ConfigMap } from '@kubernetes/client-node';
 import { UsageError } from '../core/errors.ts';
 import { type KubeClient, pathOf } from '../kube/client.ts';
-import { CONFIG_MAP, type Kind, KubeError } from '../kube/cluster.ts';
+import { CONFIG_MAP, type Kind, KubeError, unlessAnswered } from '../kube/cluster.ts';
 import { TARGET_TYPES } from '../targets/registry.ts';
 import { CONFIG_KEY } from './file.ts';
 
@@ -114,8 +114,5 @@ async function list(
 }
 
 export function ifAllowed<T>(request: Promise<T>): Promise<T | undefined> {
-  return request.catch((error: unknown) => {
-    if (error instanceof KubeError && error.status === 403) return undefined;
-    throw error;
-  });
+  return unlessAnswered([403], request);
 }

@@ -3,7 +3,7 @@
 import type { Action } from '../core/action.ts';
 import { type Condition, conditionOn } from '../core/condition.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
-import { type Cluster, KubeError, SERVICE, type Write } from '../kube/cluster.ts';
+import { type Cluster, hasStatus, KubeError, SERVICE, type Write } from '../kube/cluster.ts';
 import { isOutcomeOf, ledgerWrite, namespaceMissing, type StoredLedger } from '../ledger/store.ts';
 import type { Ledger } from '../ledger/types.ts';
 import { isRead, type ProviderCall } from '../providers/state.ts';
@@ -150,9 +150,9 @@ export class Applier {
 
   #fail(change: Omit<Change, 'steps'>, error: unknown, write?: Write): Failure {
     const failure = this.retries.failed(change, error);
-    const isNotFound = error instanceof KubeError && error.status === 404;
+    
     const condition =
-      isNotFound && change.key === LEDGER && write?.verb === 'create'
+      hasStatus(error, 404) && change.key === LEDGER && write?.verb === 'create'
         ? namespaceMissing(write.namespace)
         : (failure.refusal ?? (failure.cause && conditionOn(this.#refOf(write), failure.cause)));
     if (condition) this.#reporter.failed(condition);

@@ -2,9 +2,9 @@
 import type { Config } from '../config/config.ts';
 import { textOf } from '../core/condition.ts';
 import { messageOf, UsageError } from '../core/errors.ts';
-import { Cache } from '../kube/cache.ts';
+import { listOnce } from '../kube/cache.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { KubeError } from '../kube/cluster.ts';
+import { hasStatus } from '../kube/cluster.ts';
 import { ledgerResource, type StoredLedger } from '../ledger/store.ts';
 
 /**
@@ -14,14 +14,9 @@ import { ledgerResource, type StoredLedger } from '../ledger/store.ts';
 export async function requireAccess(client: KubeClient, { target }: Config): Promise<void> {
   const ledger = ledgerResource(target);
   const own = [...target.resources, ledger].filter(({ namespace }) => namespace);
-  const cache = new Cache(client, own, { onChange: () => undefined, onTrouble: () => undefined });
-  try {
-    await cache.load();
-  } catch (error) {
-    if (error instanceof KubeError && (error.status === 403 || error.status === 404))
-      throw new UsageError(`target: ${messageOf(error)}`);
-    throw error;
-  }
+  const cache = await listOnce(client, own).catch((error: unknown) => {
+throw hasStatus(error, 403, 404) ? new UsageError(`target: ${messageOf(error)}`) : error;
+});
   requireOwnLedger(cache.records(ledger)[0]);
 }
 

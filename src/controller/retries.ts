@@ -2,7 +2,7 @@
 import { backoffMs } from '../core/backoff.ts';
 import { messageOf } from '../core/errors.ts';
 import { REASONS } from '../core/reasons.ts';
-import { KubeError } from '../kube/cluster.ts';
+import { hasStatus, KubeError } from '../kube/cluster.ts';
 import type { Change } from '../targets/contract.ts';
 import type { Cause, Condition } from '../core/condition.ts';
 import type { Runtime } from './runtime.ts';
@@ -26,7 +26,7 @@ export interface Failure {
 
 /** An unknown field is answered with 400, a webhook's or RBAC's denial with 403, and an invalid value with 422. */
 export function isRefusal(error: unknown): boolean {
-  return error instanceof KubeError && [400, 403, 422].includes(error.status ?? 0);
+  return hasStatus(error, 400, 403, 422);
 }
 
 export class Retries {
@@ -72,10 +72,10 @@ export class Retries {
   }
 
   failed({ key, pools, whenRefused }: Omit<Change, 'steps'>, error: unknown): Failure {
-    const { status, retryAfterMs = 0 } = error instanceof KubeError ? error : {};
+    const { retryAfterMs = 0 } = error instanceof KubeError ? error : {};
     const count = (this.#failures.get(key)?.count ?? 0) + 1;
     // A JSON patch whose condition fails is answered with 422.
-    const isConflict = status === 409 || status === 422 || status === 404;
+    const isConflict = hasStatus(error, 404, 409, 422);
     const refusal = isRefusal(error) ? whenRefused?.(messageOf(error)) : this.#failures.get(key)?.refusal;
     const cause: Cause | undefined =
       refusal ??

@@ -3,7 +3,7 @@ import { json } from 'node:stream/consumers';
 import { StringDecoder } from 'node:string_decoder';
 import { monotonicNow } from '../core/clock.ts';
 import { describeRef } from '../core/object-ref.ts';
-import { FIELD_MANAGER, KubeError, type Kind, type KubeObject, type Resource, type Write } from './cluster.ts';
+import { FIELD_MANAGER, hasStatus, type Kind, KubeError, type KubeObject, type Resource, unlessAnswered, type Write } from './cluster.ts';
 import { Credentials } from './credentials.ts';
 import type { ClusterChoice } from './kubeconfig.ts';
 import { Transport, type Request } from './transport.ts';
@@ -64,14 +64,9 @@ export class KubeClient {
     this.#pageSize = pageSize;
   }
 
-  async get<T>(path: string, signal?: AbortSignal): Promise<T | undefined> {
-    try {
-      return await this.#json<T>({ what: `get ${path}`, method: 'GET', path, signal });
-    } catch (error) {
-      if (error instanceof KubeError && error.status === 404) return undefined;
-      throw error;
-    }
-  }
+  get<T>(path: string, signal?: AbortSignal): Promise<T | undefined> {
+return unlessAnswered([404], this.#json<T>({ what: `get ${path}`, method: 'GET', path, signal }));
+}
 
   post<T>(path: string, body: unknown): Promise<T> {
     return this.#json({ what: `post to ${path}`, method: 'POST', path, body });
@@ -109,7 +104,7 @@ export class KubeClient {
         if (!page.metadata.continue) return { items, version: page.metadata.resourceVersion };
         token = page.metadata.continue;
       } catch (error) {
-        if (!(error instanceof KubeError) || error.status !== 410 || attempt++ === LIST_ATTEMPTS) throw error;
+        if (!hasStatus(error, 410) || attempt++ === LIST_ATTEMPTS) throw error;
         items = [];
         token = '';
       }

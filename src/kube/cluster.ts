@@ -1,5 +1,6 @@
 // What the rest of poolsync knows of Kubernetes: objects to read and writes to ask for.
 import type { V1ObjectMeta } from '@kubernetes/client-node';
+import { unlessError } from '../core/errors.ts';
 
 export interface KubeObject {
   apiVersion?: string;
@@ -92,6 +93,15 @@ export class KubeError extends Error {
     this.retryAfterMs = retryAfterMs;
     this.operation = operation;
   }
+}
+
+export function hasStatus(error: unknown, ...statuses: number[]): boolean {
+return error instanceof KubeError && statuses.includes(error.status ?? 0);
+}
+
+/** Undefined if the API server answers with one of `statuses`. */
+export function unlessAnswered<T>(statuses: readonly number[], request: Promise<T>): Promise<T | undefined> {
+return unlessError((error) => hasStatus(error, ...statuses), request);
 }
 
 export const CONFIG_MAP: Kind = { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps' };

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import type { ObjectRef } from '../core/object-ref.ts';
 import { pathOf } from './client.ts';
-import { EVENT, KubeError, OUR_LABEL, type Write } from './cluster.ts';
+import { EVENT, hasStatus, OUR_LABEL, unlessAnswered, type Write } from './cluster.ts';
 
 const LONGEST_MESSAGE = 1024;
 
@@ -34,14 +34,17 @@ export async function storeEvent(api: EventApi, occurrence: Occurrence, now: num
   const stored = await api.get(pathOf(EVENT, at.namespace, at.name));
   if (!stored) {
     // With 409, another replica has just told of the same.
-    await succeeds(api.write(creation(occurrence, now)), 409);
+    await unlessAnswered([409], api.write(creation(occurrence, now)));
     return now;
   }
   const storedAt = Date.parse(stored.lastTimestamp ?? '');
   if (Math.abs(now - storedAt) < (coveredForMs ?? 0)) return storedAt;
   const body = { count: (stored.count ?? 1) + count, lastTimestamp: timeOf(now), message: messageOf(event) };
   // With 404, it has expired since it was read.
-  if (!(await succeeds(api.write({ ...at, verb: 'merge', body }), 404))) await api.write(creation(occurrence, now));
+  await api.write({ ...at, verb: 'merge', body }).catch((error: unknown) => {
+if (!hasStatus(error, 404)) throw error;
+return api.write(creation(occurrence, now));
+});
   return now;
 }
 
@@ -77,13 +80,4 @@ function timeOf(now: number): string {
   return new Date(now).toISOString();
 }
 
-/** False if the request is answered with this status. */
-async function succeeds(request: Promise<unknown>, status: number): Promise<boolean> {
-  try {
-    await request;
-    return true;
-  } catch (error) {
-    if (error instanceof KubeError && error.status === status) return false;
-    throw error;
-  }
-}
+

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../core/errors.ts';
 import { pathOf, type KubeClient } from './client.ts';
-import { KubeError, OUR_LABEL, type Kind, type KubeObject, type Write } from './cluster.ts';
+import { hasStatus, type Kind, KubeError, type KubeObject, OUR_LABEL, type Write } from './cluster.ts';
 
 export const LEASE: Kind = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', plural: 'leases' };
 export const LEASE_NAME = 'poolsync';
@@ -195,6 +195,4 @@ function transitionsOf(lease: Lease): number {
   return lease.spec?.leaseTransitions ?? 0;
 }
 
-function hasStatus(error: unknown, ...statuses: number[]): boolean {
-  return error instanceof KubeError && statuses.includes(error.status ?? 0);
-}
+

@@ -2,7 +2,7 @@
 import { backoffMs } from '../core/backoff.ts';
 import { messageOf } from '../core/errors.ts';
 import type { KubeClient, WatchEvent } from './client.ts';
-import { KubeError, optionalUseOf, type Resource } from './cluster.ts';
+import { hasStatus, KubeError, optionalUseOf, type Resource } from './cluster.ts';
 import { Store } from './store.ts';
 
 export const WATCH_TIMINGS = {
@@ -112,8 +112,7 @@ export class Watch {
 
   /** RBAC answers 403, and a missing CRD 404. */
   #isTolerated(error: unknown): error is KubeError {
-    const isRefusal = error instanceof KubeError && (error.status === 403 || error.status === 404);
-    return isRefusal && optionalUseOf(this.#resource, this.#listener.isActing) !== undefined;
+    return hasStatus(error, 403, 404) && optionalUseOf(this.#resource, this.#listener.isActing) !== undefined;
   }
 
   /** Lists again later, so that a right or a CRD that is added takes effect without a restart. */
@@ -155,7 +154,7 @@ export class Watch {
     } catch (error) {
       if (signal.aborted) return;
       if (this.#isTolerated(error)) this.#poll();
-      else this.#broken(error, ++this.#streamFailures, this.#timings.longestRelistMs, isThrottled(error));
+      else this.#broken(error, ++this.#streamFailures, this.#timings.longestRelistMs, hasStatus(error, 429));
     }
   }
 
@@ -177,6 +176,4 @@ export class Watch {
   }
 }
 
-function isThrottled(error: unknown): boolean {
-  return error instanceof KubeError && error.status === 429;
-}
+

@@ -5,7 +5,7 @@ import axios, { type AxiosError, type AxiosInstance, type AxiosResponse } from '
 import axiosRetry from 'axios-retry';
 import type * as z from 'zod';
 import { backoffMs } from '../core/backoff.ts';
-import { messageOf } from '../core/errors.ts';
+import { messageOf, unlessError } from '../core/errors.ts';
 import { type Fault, ProviderError } from './contract.ts';
 import { isLoopback } from './credentials.ts';
 import { LARGEST_REPLY_BYTES, LONGEST_ERROR_BODY, PagedList, whyTooDense } from './reply-limits.ts';
@@ -78,13 +78,8 @@ export class StatusError extends ProviderError {
 }
 
 /** Undefined if the server answers with one of `statuses`. */
-export async function unlessStatus<T>(statuses: readonly number[], call: Promise<T>): Promise<T | undefined> {
-  try {
-    return await call;
-  } catch (error) {
-    if (error instanceof StatusError && statuses.includes(error.status)) return undefined;
-    throw error;
-  }
+export function unlessStatus<T>(statuses: readonly number[], call: Promise<T>): Promise<T | undefined> {
+return unlessError((error) => error instanceof StatusError && statuses.includes(error.status), call);
 }
 
 /** For a write that only prepares an order: whatever became of it, no block was made. */

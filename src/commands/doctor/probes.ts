@@ -4,9 +4,9 @@ import { lookup } from 'node:dns/promises';
 import type { Address } from '../../addresses/address.ts';
 import { messageOf } from '../../core/errors.ts';
 import { failed, type Finding, skipped } from '../../core/finding.ts';
-import { Cache } from '../../kube/cache.ts';
+import { listOnce } from '../../kube/cache.ts';
 import { type KubeClient, pathOf } from '../../kube/client.ts';
-import { ENDPOINT_SLICE, KubeError, type Resource } from '../../kube/cluster.ts';
+import { ENDPOINT_SLICE, KubeError, type Resource, unlessAnswered } from '../../kube/cluster.ts';
 import { may } from '../../kube/permissions.ts';
 import type { CheckContext } from '../../targets/contract.ts';
 import { readAddressList } from '../../targets/service-limits.ts';
@@ -47,10 +47,7 @@ export async function listIfAllowed<T>(client: KubeClient, resource: Resource<T>
     const review = await client.post<{ status: { allowed: boolean } }>(`${REVIEWS}/selfsubjectaccessreviews`, { spec });
     const operation = `list ${plural}${namespace ? ` in ${namespace}` : ''}`;
     if (!review.status.allowed) throw new KubeError('forbidden', 403, undefined, operation);
-    return client.list(resource).catch((error: unknown) => {
-      if (error instanceof KubeError && error.status === 404) return [];
-      throw error;
-    });
+    return (await unlessAnswered([404], client.list(resource))) ?? [];
   };
   return attempt(list());
 }
@@ -74,9 +71,8 @@ export async function apiServerAddresses(
 export async function runProbe(client: KubeClient, context: CheckContext): Promise<Finding[]> {
   const { probe, type } = context.target;
   if (!probe) return [];
-  const cache = new Cache(client, probe.resources, { onChange: () => undefined, onTrouble: () => undefined });
-  const outcome = await attempt(cache.load());
-  return outcome instanceof Unavailable ? [skipped(type, outcome)] : probe.check(context, cache);
+  const probed = await attempt(listOnce(client, probe.resources));
+return probed instanceof Unavailable ? [skipped(type, probed)] : probe.check(context, probed);
 }
 
 /** The API server's version, or a finding that says why the cluster cannot be used at all. */

@@ -1,5 +1,6 @@
 // Hetzner Cloud uses one status for several faults: 403 is a weak token, a full quota or maintenance. The code tells.
 import * as z from 'zod';
+import { unlessError } from '../../core/errors.ts';
 import type { Fault } from '../contract.ts';
 import { StatusError } from '../http.ts';
 
@@ -29,11 +30,6 @@ export function hasCode(error: unknown, ...codes: string[]): boolean {
 }
 
 /** Undefined if the API answers with one of `codes`. */
-export async function unlessCode<T>(codes: readonly string[], call: Promise<T>): Promise<T | undefined> {
-  try {
-    return await call;
-  } catch (error) {
-    if (hasCode(error, ...codes)) return undefined;
-    throw error;
-  }
+export function unlessCode<T>(codes: readonly string[], call: Promise<T>): Promise<T | undefined> {
+return unlessError((error) => hasCode(error, ...codes), call);
 }

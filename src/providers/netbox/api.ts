@@ -1,6 +1,7 @@
 import { familyOf } from '../../addresses/address.ts';
 import { covers, formatRange, type Range, single } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
+import { distinctBy } from '../../core/collections.ts';
 import {
   type Block,
   type MissingRight,
@@ -47,7 +48,7 @@ export class NetBoxApi implements ProviderApi {
     const vrf = await netbox.idOf('vrf', this.#options.vrf);
     const prefixes = await netbox.owned();
     for (const slugs of adoptTags) if (slugs.length > 0) prefixes.push(...(await netbox.tagged(slugs)));
-    return this.#toBlocks(netbox, [...new Map(prefixes.map((found) => [found.id, found])).values()], vrf);
+    return this.#toBlocks(netbox, distinctBy(prefixes, ({ id }) => id), vrf);
   }
 
   async get(id: string, signal: AbortSignal): Promise<Block | undefined> {

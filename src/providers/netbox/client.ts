@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { type Address, type Family, familyOf, formatAddress } from '../../addresses/address.ts';
 import { formatRange, overlaps, type Range, single } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
+import { unlessError } from '../../core/errors.ts';
 import { ProviderError } from '../contract.ts';
 import { type Call, type HttpClient, path, StatusError } from '../http.ts';
 import { PagedList } from '../reply-limits.ts';
@@ -50,13 +51,8 @@ const NAMED = {
 type Query = Call<unknown>['query'];
 
 /** Undefined if NetBox answers with `status` and says `words`. The status alone could be a proxy's. */
-async function unlessAnswer<T>(status: number, words: RegExp, call: Promise<T>): Promise<T | undefined> {
-  try {
-    return await call;
-  } catch (error) {
-    if (error instanceof StatusError && error.status === status && words.test(error.message)) return undefined;
-    throw error;
-  }
+function unlessAnswer<T>(status: number, words: RegExp, call: Promise<T>): Promise<T | undefined> {
+return unlessError((error) => error instanceof StatusError && error.status === status && words.test(error.message), call);
 }
 
 export function unlessGone<T>(call: Promise<T>): Promise<T | undefined> {

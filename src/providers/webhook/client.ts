@@ -1,5 +1,6 @@
 // The protocol's six calls. Replies have the right shape; whether they make sense is for the caller to judge.
 import * as z from 'zod';
+import { unlessError } from '../../core/errors.ts';
 import { type Owner, ProviderError } from '../contract.ts';
 import type { Credential } from '../credentials.ts';
 import { type Authorization, type Call, HttpClient, LONGEST_RETRY_AFTER_MS, path, StatusError } from '../http.ts';
@@ -109,11 +110,6 @@ function failureOf(error: StatusError, isRead: boolean): ProviderError {
   return new ProviderError(fault, message, waitMs);
 }
 
-async function unlessGone<T>(call: Promise<T>): Promise<T | undefined> {
-  try {
-    return await call;
-  } catch (error) {
-    if (error instanceof Gone) return undefined;
-    throw error;
-  }
+function unlessGone<T>(call: Promise<T>): Promise<T | undefined> {
+return unlessError((error) => error instanceof Gone, call);
 }
