@@ -5,17 +5,7 @@ import { NO_PROVIDER, type PoolInput } from '../core/pool-settings.ts';
 import type { Environment, Provider } from '../providers/contract.ts';
 import { PROVIDER_TYPES } from '../providers/registry.ts';
 import { check, type Checked, type KeyPath, type Problem, refuse } from '../schema/validate.ts';
-import {
-  duration,
-  flag,
-  isMapping,
-  listOf,
-  parsed,
-  section,
-  text,
-  unknownName,
-  wholeNumber,
-} from '../schema/values.ts';
+import { duration, flag, isMapping, listOf, parsed, price, section, text, unknownName, wholeNumber } from '../schema/values.ts';
 import type { Target } from '../targets/contract.ts';
 import { ADDRESS_ANNOTATIONS, TARGET_TYPES } from '../targets/registry.ts';
 import { withSurroundings } from '../targets/surroundings.ts';
@@ -127,9 +117,9 @@ function createProvider(name: string, given: unknown, environment: Environment):
   const path = ['providers', name];
   const { common, own } = splitProviderSection(given);
   const shared = check(commonProviderSection, common, path);
-  const { allowCleartextToken, ...limits } = shared.value ?? {};
+  const { allowCleartextToken, ...settingsOfAll } = shared.value ?? {};
   const { value, problems } = create(PROVIDER_TYPES, own, path, (type, settings) =>
-    Object.assign(type.create(settings, environment), limits),
+    Object.assign(type.create(settings, environment), settingsOfAll),
   );
   const exposure = value && !allowCleartextToken ? cleartextProblems(name, value) : [];
   return { value, problems: [...problems, ...shared.problems, ...exposure] };
@@ -195,10 +185,11 @@ export const commonProviderSection = section({
   maxAddresses: wholeNumber(0, 2 ** 32)
     .optional()
     .describe('Cap on what all its pools together order, per family; no annotation raises it'),
-  allowCleartextToken: flag.optional().describe('Whether its credential may go over plain http beyond loopback'),
+  pricePerAddress: price.optional().describe('Monthly price of one address, shown by `status`'),
+allowCleartextToken: flag.optional().describe('Whether its credential may go over plain http beyond loopback'),
 });
 
-const COMMON_KEY = /^(max[-_ ]?addresses|allow[-_ ]?clear[-_ ]?text[-_ ]?token)$/i;
+const COMMON_KEY = /^(max[-_ ]?addresses|price[-_ ]?per[-_ ]?address|allow[-_ ]?clear[-_ ]?text[-_ ]?token)$/i;
 
 /** A misspelling such as max-addresses goes with the common keys, whose section can then name the right spelling. */
 function splitProviderSection(given: unknown): { common: unknown; own: unknown } {

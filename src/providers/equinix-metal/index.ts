@@ -21,7 +21,6 @@ export const equinixMetal: ProviderType<Settings> = {
     return {
       source: `${account.baseURL}/projects/${account.projectID}`,
       credential: routeOf([account.baseURL], [apiKeySource(settings)], environment),
-      pricePerAddress: settings.pricePerAddress,
       offer: { families: [4], ...sizes, billed: true, space: new RangeSet() },
       api: new EquinixMetalApi(account, () => readApiKey(settings, environment)),
     };

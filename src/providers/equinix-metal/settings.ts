@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { choice, httpUrl, isMapping, price, section, text, wholeNumber } from '../../schema/values.ts';
+import { choice, httpUrl, isMapping, section, text, wholeNumber } from '../../schema/values.ts';
 import { type Environment, ProviderError } from '../contract.ts';
 import {
   checkCredential,
@@ -22,7 +22,6 @@ export const settingsSchema = section({
   addressType: choice('public', 'global').default('public').describe("A metro's addresses, or global anycast ones"),
   vlan: wholeNumber(2, 4094).optional().describe('The number of a VLAN that a Metal Gateway joins each block to'),
   baseURL: httpUrl.optional().describe(`The API's address; by default ${DEFAULT_URL}`),
-  pricePerAddress: price.optional().describe('Monthly price of one address, shown by `status`'),
 })
   .refine(({ metro, facility }) => metro === undefined || facility === undefined, {
     path: ['facility'],

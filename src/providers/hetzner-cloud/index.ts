@@ -16,7 +16,6 @@ export const hetznerCloud: ProviderType<Settings> = {
     return {
       source: `${settings.baseURL} project ${settings.project}`,
       credential: routeOf([settings.baseURL], [tokenSource(settings)], environment),
-      pricePerAddress: settings.pricePerAddress,
       offer: {
         families: [4],
         whyNoOtherFamily:

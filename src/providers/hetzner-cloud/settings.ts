@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { choice, flag, httpUrl, objectName, parsed, price, section, text } from '../../schema/values.ts';
+import { choice, flag, httpUrl, objectName, parsed, section, text } from '../../schema/values.ts';
 import type { CredentialSource } from '../credentials.ts';
 
 export const settingsSchema = section({
@@ -19,7 +19,6 @@ export const settingsSchema = section({
     .describe("The server's name or ID for each node that is not named like its server"),
   tokenFile: text.optional().describe('A file with the API token; or HCLOUD_TOKEN'),
   baseURL: httpUrl.default('https://api.hetzner.cloud/v1').describe("The API's address"),
-  pricePerAddress: price.optional().describe('Monthly price of one address, shown by `status`'),
 });
 
 export type Settings = z.output<typeof settingsSchema>;

@@ -2,7 +2,7 @@ import type * as z from 'zod';
 import { FAMILIES } from '../../addresses/address.ts';
 import { parseCidr, type Range, sizeOf } from '../../addresses/range.ts';
 import { areApart, RangeSet } from '../../addresses/range-set.ts';
-import { choice, httpUrl, listOf, parsed, price, range, section, text } from '../../schema/values.ts';
+import { choice, httpUrl, listOf, parsed, range, section, text } from '../../schema/values.ts';
 import type { ProviderType } from '../contract.ts';
 import { type Credential, readCredential, readSettingFile, routeOf } from '../credentials.ts';
 import { type Authorization, HttpClient } from '../http.ts';
@@ -28,7 +28,6 @@ const settings = section({
   ...SITE_FIELDS,
   tokenFile: text.optional().describe('File that holds the API token; NETBOX_TOKEN if left out'),
   caFile: text.optional().describe("PEM file of the authority that signed NetBox's certificate"),
-  pricePerAddress: price.optional().describe('Monthly price of one address, shown by `status`'),
 });
 
 function authorization({ value, origin }: Credential): Authorization {
@@ -40,7 +39,7 @@ function authorization({ value, origin }: Credential): Authorization {
 export const netbox: ProviderType<z.output<typeof settings>> = {
   type: 'netbox',
   settings,
-  create: ({ url, tokenFile, caFile, pricePerAddress, ...scope }, environment) => {
+  create: ({ url, tokenFile, caFile,  ...scope }, environment) => {
     const { parents, exclude } = scope;
     const baseURL = `${url.replace(/(?<!\/)\/api$/, '')}/api`;
     const space = new RangeSet(parents).without(new RangeSet([...exclude, ...parents.flatMap(edgesOf)]));
@@ -55,7 +54,6 @@ export const netbox: ProviderType<z.output<typeof settings>> = {
     return {
       source: `netbox ${baseURL}`,
       credential: routeOf([baseURL], [source], environment),
-      pricePerAddress,
       bounds: { ranges: new RangeSet(parents), exclude: new RangeSet(exclude) },
       offer: {
         families: FAMILIES.filter((family) => space.only(family).size > 0n),

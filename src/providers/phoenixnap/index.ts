@@ -12,7 +12,6 @@ export const phoenixNap: ProviderType<Settings> = {
     source: settings.baseURL,
     isSourceShared: true,
     credential: routeOf([settings.baseURL, settings.tokenURL], clientSources(settings), environment),
-    pricePerAddress: settings.pricePerAddress,
     offer: {
       families: [4],
       smallestBlock: 8,

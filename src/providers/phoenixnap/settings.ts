@@ -1,5 +1,5 @@
 import type * as z from 'zod';
-import { choice, httpUrl, parsed, price, section, text } from '../../schema/values.ts';
+import { choice, httpUrl, parsed, section, text } from '../../schema/values.ts';
 import type { CredentialSource } from '../credentials.ts';
 
 export const settingsSchema = section({
@@ -18,7 +18,6 @@ export const settingsSchema = section({
   tokenURL: httpUrl
     .default('https://auth.phoenixnap.com/auth/realms/BMC/protocol/openid-connect/token')
     .describe('Where the client credentials are exchanged for a token'),
-  pricePerAddress: price.optional().describe('Monthly price of one address, shown by `status`'),
 });
 
 export type Settings = z.output<typeof settingsSchema>;

@@ -1,14 +1,13 @@
 import { FAMILIES } from '../../addresses/address.ts';
 import type { Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { choice, listOf, price, range, section } from '../../schema/values.ts';
+import { choice, listOf, range, section } from '../../schema/values.ts';
 import type { ProviderType } from '../contract.ts';
 import { carve } from './carving.ts';
 
 interface Settings {
   readonly ranges: Range[];
   readonly exclude: Range[];
-  readonly pricePerAddress?: number;
 }
 
 export const staticRanges: ProviderType<Settings> = {
@@ -19,14 +18,12 @@ export const staticRanges: ProviderType<Settings> = {
       .refine((ranges) => ranges.length > 0, 'must hold at least one range')
       .describe('CIDRs or first-last ranges that blocks are carved from'),
     exclude: listOf(range).default([]).describe("Addresses never to use: gateways, the API server's own"),
-    pricePerAddress: price.optional().describe('Monthly price of one address, shown by `status`'),
   }),
-  create: ({ ranges, exclude, pricePerAddress }) => {
+  create: ({ ranges, exclude }) => {
     const bounds = { ranges: new RangeSet(ranges), exclude: new RangeSet(exclude) };
     const space = bounds.ranges.without(bounds.exclude);
     return {
       source: 'static',
-      pricePerAddress,
       bounds,
       carve,
       offer: {

@@ -1,7 +1,7 @@
 import type * as z from 'zod';
 import { FAMILIES } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { choice, httpUrl, price, section, text } from '../../schema/values.ts';
+import { choice, httpUrl, section, text } from '../../schema/values.ts';
 import type { Offer, ProviderType } from '../contract.ts';
 import { readCredential, readSettingFile, readVariable, routeOf } from '../credentials.ts';
 import { SOURCE_PREFIX, WebhookApi } from './api.ts';
@@ -13,7 +13,6 @@ const settings = section({
   url: httpUrl.describe("The plug-in's address, without /v1"),
   tokenFile: text.optional().describe('File that holds the bearer token; WEBHOOK_TOKEN, or none, if left out'),
   caFile: text.optional().describe("PEM file of the authority that signed the plug-in's certificate"),
-  pricePerAddress: price.optional().describe('Monthly price of one address, shown by `status`'),
 });
 type Settings = z.output<typeof settings>;
 
@@ -30,7 +29,7 @@ const PROVISIONAL_OFFER: Offer = {
 export const webhook: ProviderType<Settings> = {
   type: 'webhook',
   settings,
-  create: ({ url: typed, caFile, tokenFile, pricePerAddress }, environment) => {
+  create: ({ url: typed, caFile, tokenFile }, environment) => {
     const url = typed.replace(/(?<!\/)\/v1$/, '');
     const source = { what: "plug-in's token", variable: 'WEBHOOK_TOKEN', fileKey: 'tokenFile', file: tokenFile };
     const hasToken = tokenFile !== undefined || readVariable(environment, source.variable) !== undefined;
@@ -45,7 +44,6 @@ export const webhook: ProviderType<Settings> = {
       isProvisional: true,
       isPlugIn: true,
       credential: hasToken ? routeOf([url], [source], environment) : undefined,
-      pricePerAddress,
       api: new WebhookApi(client),
     };
   },
