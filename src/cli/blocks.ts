@@ -5,15 +5,14 @@ import { proposeTakeOver } from '../commands/blocks/take-over.ts';
 import { setUp } from '../commands/inspection.ts';
 import { BLOCK_COLUMNS, blockCells, propose } from './consent.ts';
 import type { ListOptions, ReleaseOptions, TakeOverOptions } from './options.ts';
-import { print, remark, table } from './output.ts';
+import { money, print, remark, table } from './output.ts';
 
 export async function list(options: ListOptions): Promise<number> {
   const { report, isOwnOnly, isComplete } = await readBlockList(setUp(options), options, remark);
   const rows = report.blocks.map((block) => {
     const notes = [block.leftover && 'leftover', block.use].filter(Boolean).join('; ');
     const owner = `${block.cluster || 'unknown'}${block.cluster === report.cluster ? ' (this one)' : ''}`;
-    const cost = block.monthlyCost?.toFixed(2) ?? '-';
-    return [...blockCells(block), block.origin, block.state, cost, isOwnOnly ? notes || '-' : owner];
+    return [...blockCells(block), block.origin, block.state, money(block.monthlyCost), isOwnOnly ? notes || '-' : owner];
   });
   const header = [...BLOCK_COLUMNS, 'ORIGIN', 'STATE', 'MONTHLY', isOwnOnly ? 'NOTE' : 'CLUSTER'];
   print(options, report, () => [rows.length > 0 ? table(header, rows) : 'No blocks.']);

@@ -1,7 +1,7 @@
 // Prints what is reserved or remembered, for `status` and `plan`.
 import type { HeldBack } from '../commands/held-back.ts';
 import { formatDuration } from '../core/durations.ts';
-import { table } from './output.ts';
+import { money, table } from './output.ts';
 
 export function heldBackSection(all: readonly HeldBack[]): string {
   if (all.length === 0) return '';
@@ -10,7 +10,7 @@ export function heldBackSection(all: readonly HeldBack[]): string {
     pool,
     service,
     isHeld ? `${use}, in use` : describeHold(use, until),
-    monthlyCost?.toFixed(2) ?? '-',
+    money(monthlyCost),
   ]);
   return table(['ADDRESS', 'POOL', 'FOR', 'STATE', 'MONTHLY'], rows);
 }

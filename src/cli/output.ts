@@ -20,6 +20,11 @@ export function table(header: readonly string[], rows: readonly (readonly string
   return [paint('dim', line(header)), ...rows.map(line)].join('\n');
 }
 
+/** A table's cell for a cost. */
+export function money(cost: number | null): string {
+return cost?.toFixed(2) ?? '-';
+}
+
 /** Prints the report as JSON, or else as its `sections` of text, leaving out the empty ones. */
 export function print<Report>(
   { output }: Pick<ReportOptions, 'output'>,

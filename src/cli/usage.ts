@@ -4,7 +4,7 @@ import { readCluster } from '../commands/status/status.ts';
 import { type UsageReport, usageReport, type UsageRow, type UsageTotal } from '../commands/usage.ts';
 import { describeHold } from './held-back.ts';
 import type { UsageOptions } from './options.ts';
-import { print, table } from './output.ts';
+import { money, print, table } from './output.ts';
 
 const COLUMNS = ['namespace', 'service', 'address', 'pool', 'block', 'provider', 'addresses', 'monthlyCost'] as const;
 const SPARE = '(spare)';
@@ -25,7 +25,6 @@ function cellsOf(row: UsageRow): Cell[] {
 
 function tables({ rows, namespaces, spare, total }: UsageReport): string[] {
   if (rows.length === 0) return ['No address is held or spare.'];
-  const money = (cost: number | null): string => cost?.toFixed(2) ?? '-';
   const totalRow = (name: string, { addresses, monthlyCost }: UsageTotal): string[] => [
     name,
     String(addresses),

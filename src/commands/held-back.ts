@@ -2,9 +2,10 @@
 import { compareAddresses, formatAddress } from '../addresses/address.ts';
 import { indexRanges } from '../addresses/range-index.ts';
 import { gather } from '../core/collections.ts';
-import { isBilled, type Ledger } from '../ledger/types.ts';
+import type { Ledger } from '../ledger/types.ts';
 import type { Outline } from '../report/outline.ts';
 import { idOf, type Service } from '../targets/service.ts';
+import { priceOf } from './costs.ts';
 
 export interface HeldBack {
   readonly address: string;
@@ -20,19 +21,18 @@ export interface HeldBack {
   readonly monthlyCost: number | null;
 }
 
-export function heldBackIn(ledger: Ledger, { pools, prices }: Outline, services: readonly Service[]): HeldBack[] {
+export function heldBackIn(ledger: Ledger, outline: Outline, services: readonly Service[]): HeldBack[] {
   const blockAt = indexRanges(
     gather(ledger, ({ blocks }) => blocks.flatMap((block) => (block.cidr ? [[block.cidr, block] as const] : []))),
   );
   const byId = new Map(services.map((service) => [idOf(service), service]));
   return gather(ledger, ({ name, remembered }) => {
-    const remember = pools.find((pool) => pool.name === name)?.remember;
+    const remember = outline.pools.find((pool) => pool.name === name)?.remember;
     return remembered
       .filter(({ by, since }) => by === 'reservation' || (by === 'remember' && since !== undefined))
       .sort((a, b) => compareAddresses(a.address, b.address))
       .map(({ address, service, by, since }): HeldBack => {
         const block = blockAt(address);
-        const price = block && isBilled(block) ? prices.find(({ provider }) => provider === block.provider) : undefined;
         return {
           address: formatAddress(address),
           pool: name,
@@ -40,7 +40,7 @@ export function heldBackIn(ledger: Ledger, { pools, prices }: Outline, services:
           use: by === 'reservation' ? 'reserved' : 'remembered',
           isHeld: byId.get(service)?.held.includes(address) ?? false,
           until: since === undefined || remember === undefined ? null : new Date(since + remember).toISOString(),
-          monthlyCost: price?.price ?? null,
+          monthlyCost: (block && priceOf(outline, block)) ?? null,
         };
       });
   });

@@ -23,8 +23,7 @@ export interface PlanReport extends ProblemReport {
 
 /** `outages` tell of the providers that did not answer. With any, the report is incomplete. */
 export async function previewPlan({ source, client }: Setup): Promise<{ report: PlanReport; outages: Cause[] }> {
-  const config = await source.load();
-  source.requireProviders(config);
+  const config = await source.loadWithProviders();
   const { scope, cache } = await inspect(client(), config);
   const loop = new Loop();
   const runtime = { ...commandRuntime(true), wake: () => loop.wake() };

@@ -6,8 +6,8 @@ import { append, sum } from '../core/collections.ts';
 import type { BlockRecord } from '../ledger/types.ts';
 import { idOf, type Service } from '../targets/service.ts';
 import type { Assessment } from './assessment/assessment.ts';
+import { priceOf } from './costs.ts';
 import { type HeldBack, heldBackIn } from './held-back.ts';
-import { costOf } from './status/report.ts';
 
 /** An address of one Service or, without a Service, the spare addresses of one block. */
 export interface UsageRow {
@@ -84,8 +84,8 @@ function allRows({ observation, ledger, outline }: Input): UsageRow[] {
 
   const inBlocks = blocks.flatMap(({ pool, block }) => {
     const place = { pool, block: block.cidr ? formatRange(block.cidr) : block.id, provider: block.provider };
-    const cost = costOf(outline, block);
-    const cents = cost === null ? null : Math.round(cost * 100);
+    const price = priceOf(outline, block);
+const cents = price === undefined ? null : Math.round(price * block.size * 100);
     const held = heldIn.get(block) ?? [];
     const size = Math.max(block.size, held.length);
     const used = held.flatMap((address, index) => rowsFor(address, place, shareOf(cents, size, index, index + 1)));

@@ -1,12 +1,11 @@
 // Cron schedules, in UTC.
 import { CronTime } from 'cron';
 import { Settings } from 'luxon';
+import { LONGEST_TIMER_MS } from '../core/clock.ts';
 
 // Left to look up the system's locale and time zone, cron's date library loads 8 MB of tables.
 Settings.defaultLocale = 'en-US';
 
-/** A timer cannot be set for longer. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** A timer may fire a little early, and the same tick would then be next again. */
 const MARGIN_MS = 10;
 

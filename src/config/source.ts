@@ -48,7 +48,14 @@ export class ConfigSource {
     return config;
   }
 
-  async read(): Promise<string> {
+  /** For commands that cannot do without their providers. */
+async loadWithProviders(): Promise<Config> {
+const config = await this.load();
+this.requireProviders(config);
+return config;
+}
+
+async read(): Promise<string> {
     if (this.#location === undefined && this.parse('').providers.size === 0) await this.#findInstalled();
     if (this.#location === undefined) return '';
     return this.#location.startsWith('configmap:') ? this.#readConfigMap() : readUserFile(this.#location);
@@ -70,7 +77,7 @@ export class ConfigSource {
     }
   }
 
-  /** For commands that call providers. */
+  /** Throws a UsageError unless every provider can be called. */
   requireProviders(config: Config): void {
     this.requireAnyProvider(config);
     this.#requireTrust(config);

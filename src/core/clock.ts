@@ -12,3 +12,6 @@ export function monotonicNow(): number {
 export function wallClockLead(): number {
   return Math.round((Date.now() - monotonicNow()) / 1000) * 1000;
 }
+
+/** A timer cannot be set for longer: about 24 days. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;

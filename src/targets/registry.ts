@@ -1,3 +1,5 @@
+import { validate } from '../schema/validate.ts';
+import { choice } from '../schema/values.ts';
 import { cilium } from './cilium/target.ts';
 import type { TargetType } from './contract.ts';
 import { kubeVip } from './kube-vip/target.ts';
@@ -11,3 +13,10 @@ export const TARGET_TYPES: readonly TargetType[] = [metalLb, kubeVip, cilium];
  * is not released while a cluster moves from one to another.
  */
 export const ADDRESS_ANNOTATIONS: readonly string[] = TARGET_TYPES.flatMap((type) => type.addressAnnotations);
+
+/** The one that `--target` names. Throws a UsageError. */
+export function targetNamed(typed: string | undefined): TargetType {
+const names = TARGET_TYPES.map(({ type }) => type) as [string, ...string[]];
+const name = validate(choice(...names), typed ?? names[0], '--target');
+return TARGET_TYPES[names.indexOf(name)] as TargetType;
+}

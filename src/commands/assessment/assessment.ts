@@ -11,7 +11,7 @@ import { type Problems, waiting } from '../../plan/status/problems.ts';
 import { type Outline, outlineOf } from '../../report/outline.ts';
 import type { Observation } from '../../targets/contract.ts';
 import { type Inspection, ledgerOf } from '../inspection.ts';
-import { type ControllerReport, controllerReport } from './controller.ts';
+import { controllerReport, type ControllerReport, isWatching } from './controller.ts';
 import { type Believed, localProblems, publishedProblems } from './problems.ts';
 
 export interface Assessment extends ControllerReport {
@@ -39,10 +39,7 @@ export async function assess(client: KubeClient, inspection: Inspection, isStand
   const { state } = report.controller;
   const [observation, ledger] = [config.target.observe(cache), ledgerOf(inspection)];
   const plan = halt ? undefined : observer.plan(isStandIn ? { ledger: asLastManaged(ledger) } : {});
-  const isTimed = state === 'reporting' || (state === 'unknown' && published !== undefined);
-  const own = plan ? ownProblems(inspection, plan, isTimed) : observer.haltedBy(halt as Condition);
-  // A stand-in declares no pool, so the policies of its plan do not describe the controller.
-  const ownPolicies = isStandIn ? undefined : plan?.policies;
+  const own = plan ? ownProblems(inspection, plan, isWatching(report.controller)) : observer.haltedBy(halt as Condition);
   const lastReport = state === 'silent' ? undefined : published;
   return {
     ...report,
@@ -51,7 +48,7 @@ export async function assess(client: KubeClient, inspection: Inspection, isStand
     outline:
       published && (state === 'reporting' || isStandIn)
         ? published.outline
-        : outlineOf(config, ownPolicies ?? resolvePolicies(config, observation)),
+        : outlineOf(config, plan?.policies ?? resolvePolicies(config, observation)),
     knowsPools: !isStandIn || published !== undefined,
     // Whatever a controller has published, one with this config could not work.
     problems: halt
@@ -77,8 +74,8 @@ async function whyHalted(client: KubeClient, { scope, observer }: Inspection): P
   return isThere ? undefined : namespaceMissing(namespace);
 }
 
-/** `isTimed`: a controller says so when the load balancer is overdue. */
-function ownProblems(inspection: Inspection, plan: Plan, isTimed: boolean): Problems {
+/** `isWatched`: a controller says so when the load balancer is overdue. */
+function ownProblems(inspection: Inspection, plan: Plan, isWatched: boolean): Problems {
   const { providers } = inspection.scope.config;
   const ledger = ledgerOf(inspection);
   // Without the controller's environment, a command may not know a provider's account, and the planner then takes the
@@ -87,7 +84,7 @@ function ownProblems(inspection: Inspection, plan: Plan, isTimed: boolean): Prob
     .flatMap(({ blocks, intents }) => [...blocks.filter(({ kind }) => kind !== 'carved'), ...intents])
     .some(({ provider }) => !providers.has(provider));
   const conditions = plan.conditions.filter(({ reason }) => lacksProvider || reason !== 'ProviderMissing');
-  if (isTimed) return { conditions, waiting: plan.waiting };
+  if (isWatched) return { conditions, waiting: plan.waiting };
 
   // Otherwise the ages of the Service and of the newest block must do.
   const grownAt = ledger.flatMap(({ blocks }) => blocks).reduce((newest, { since }) => Math.max(newest, since), 0);

@@ -59,6 +59,11 @@ async function stateByLease(
   return [isPublisher && published ? 'reporting' : 'silent', status];
 }
 
+/** Whether a controller is taken to be watching. Without a Lease to read, its last report is all there is to go by. */
+export function isWatching({ state, changedAt }: ControllerStatus): boolean {
+return state === 'reporting' || (state === 'unknown' && changedAt !== null);
+}
+
 /** One or two sentences on where the conditions come from, and how fresh they are. */
 export function describeController({ controller, lease }: ControllerReport, now: number): string {
   const { state, changedAt, omitted } = controller;

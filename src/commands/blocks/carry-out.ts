@@ -1,7 +1,7 @@
 // Carries a release out, pass by pass, until every block has an outcome.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ProviderWorker } from '../../controller/provider-worker.ts';
-import { monotonicNow } from '../../core/clock.ts';
+import { LONGEST_TIMER_MS, monotonicNow } from '../../core/clock.ts';
 import { formatDuration } from '../../core/durations.ts';
 import { messageOf } from '../../core/errors.ts';
 import { isIn } from '../../ledger/lifecycle.ts';
@@ -133,6 +133,5 @@ async function waitUntil(time: number, remark: Remark): Promise<void> {
   const leftMs = Math.max(0, time - monotonicNow());
   const left = formatDuration(Math.ceil(leftMs / 1000) * 1000);
   if (leftMs >= 1000) remark(`waiting ${left}. If this is interrupted, run it again to finish`);
-  // Timers overflow after 24 days.
-  await sleep(Math.min(leftMs, 2 ** 31 - 1));
+  await sleep(Math.min(leftMs, LONGEST_TIMER_MS));
 }

@@ -7,8 +7,9 @@ import { identify } from '../../kube/identity.ts';
 import { UnreadableLedger } from '../../ledger/store.ts';
 import type { Snapshot } from '../../plan/on-request.ts';
 import { isLeftover } from '../../plan/policies.ts';
+import { monthlyCost } from '../costs.ts';
 import { inspect, listProviders, type Setup } from '../inspection.ts';
-import { displayState, monthlyCost } from '../status/report.ts';
+import { displayState } from '../status/report.ts';
 import { listBlocks, type ListedBlock, ownerNamed } from './listed-blocks.ts';
 import { type BlockRow, rowOf } from './proposal.ts';
 import { checkListings, readSnapshot, type Remark } from './reading.ts';
@@ -42,8 +43,7 @@ export async function readBlockList(
   request: ListRequest,
   remark: Remark,
 ): Promise<BlockList> {
-  const config = await source.load();
-  source.requireProviders(config);
+  const config = await source.loadWithProviders();
   const isOwnOnly = !request.all && request.clusterId === undefined;
   const inspection = isOwnOnly ? await inspect(client(), config) : undefined;
   const identified = async (): Promise<string> => (inspection?.scope.identity ?? (await identify(client()))).id;

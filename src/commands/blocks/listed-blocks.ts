@@ -34,27 +34,15 @@ export function listBlocks(providers: readonly ProviderState[], snapshot?: Snaps
       items.set(keyOf({ id, ...place }), { id, cidr, kind, state: stateOf(block), ...place, block });
     }
   }
-  for (const {
-    name: pool,
-    record: { blocks },
-  } of snapshot?.inventory.pools.values() ?? []) {
+  const cluster = snapshot?.context.cluster.id;
+for (const [pool, { record: stored }] of snapshot?.inventory.pools ?? []) {
     // Where a plug-in has given two blocks one id, the one in use stands for both.
-    for (const record of blocks.toSorted((a, b) => a.usable.length - b.usable.length)) {
+    for (const record of stored.blocks.toSorted((a, b) => a.usable.length - b.usable.length)) {
       const { id, kind, state, source } = record;
       const block = items.get(keyOf(record))?.block;
       const provider = providerOf(record, providers)?.name ?? record.provider;
-      const cluster = snapshot?.context.cluster.id;
-      items.set(keyOf(record), {
-        id,
-        cidr: record.cidr ?? block?.cidr,
-        kind,
-        state,
-        provider,
-        source,
-        cluster,
-        pool,
-        block,
-      });
+      const cidr = record.cidr ?? block?.cidr;
+items.set(keyOf(record), { id, cidr, kind, state, provider, source, cluster, pool, block });
     }
   }
   return [...items.values()].sort(

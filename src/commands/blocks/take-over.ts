@@ -21,8 +21,7 @@ export async function proposeTakeOver(
   { clusterId: lost, pool: pools }: TakeOverRequest,
   remark: Remark,
 ): Promise<Proposal> {
-  const config = await source.load();
-  source.requireProviders(config);
+  const config = await source.loadWithProviders();
   const inspection = await inspect(client(), config);
   const cluster = inspection.scope.identity.id;
   if (lost === cluster)

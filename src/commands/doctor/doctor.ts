@@ -7,6 +7,7 @@ import { resolvePolicies } from '../../plan/policies.ts';
 import type { CheckContext } from '../../targets/contract.ts';
 import { assess, type Assessment } from '../assessment/assessment.ts';
 import { type ConfigAtHand, configAtHand } from '../assessment/config.ts';
+import { isWatching } from '../assessment/controller.ts';
 import { inspect, type Inspection, ledgerOf, listProviders, type Setup } from '../inspection.ts';
 import { controllerFinding, poolFindings, waitingFindings } from './conditions.ts';
 import { checkConflicts, gitOps } from './conflicts.ts';
@@ -81,9 +82,7 @@ export async function diagnose(setup: Setup, account: ServiceAccount | undefined
 /** A rival load balancer shows only to somebody who watches. A controller does, so doctor must only where none reports. */
 async function assessOverTime(client: KubeClient, inspection: Inspection, isStandIn: boolean): Promise<Assessment> {
   const first = await assess(client, inspection, isStandIn);
-  const { state, changedAt } = first.controller;
-  const isWatched = state === 'reporting' || (state === 'unknown' && changedAt !== null);
-  if (isWatched || !first.observation.services.some(({ shown }) => shown)) return first;
+  if (isWatching(first.controller) || !first.observation.services.some(({ shown }) => shown)) return first;
   inspection.cache.watch();
   await sleep(WATCH_MS);
   inspection.cache.stop();

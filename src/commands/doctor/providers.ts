@@ -5,6 +5,7 @@ import { messageOf } from '../../core/errors.ts';
 import { failed, failedBy, type Finding, ok, skipped, warning } from '../../core/finding.ts';
 import { NODES } from '../../kube/nodes.ts';
 import type { Assessment } from '../assessment/assessment.ts';
+import { isWatching } from '../assessment/controller.ts';
 import { type Inspection, NEVER_ABORTED } from '../inspection.ts';
 
 /**
@@ -47,10 +48,7 @@ export function outOfReach(
   { name, provider, outage }: ProviderWorker,
   assessment: Assessment | undefined,
 ): Finding[] | undefined {
-  if (!provider.isProvisional || !outage || !assessment) return undefined;
-  // Without a Lease to read, the controller's last report is all there is to go by.
-  const { state, changedAt } = assessment.controller;
-  if (state !== 'reporting' && (state !== 'unknown' || changedAt === null)) return undefined;
+  if (!provider.isProvisional || !outage || !assessment || !isWatching(assessment.controller)) return undefined;
   const { conditions } = assessment.problems;
   if (conditions.some(({ reason }) => reason === 'ProviderFailing' || reason === 'ProviderCredentials'))
     return undefined;

@@ -1,9 +1,7 @@
 // What `poolsync expose` makes of a list of externalEndpoints. It needs no cluster and no config.
-import { keyPath, refuse, validate, withLines } from '../../schema/validate.ts';
-import { choice } from '../../schema/values.ts';
+import { keyPath, refuse, withLines } from '../../schema/validate.ts';
 import { onlyDocument, parseDocuments } from '../../schema/yaml.ts';
-import type { TargetType } from '../../targets/contract.ts';
-import { TARGET_TYPES } from '../../targets/registry.ts';
+import { targetNamed } from '../../targets/registry.ts';
 import { portClashes, readEndpoints } from './endpoints.ts';
 import { serviceFor, toManifest } from './services.ts';
 import { pickSource, sourcesIn } from './sources.ts';
@@ -23,7 +21,7 @@ export async function exposeEndpoints(
   read: () => Promise<string>,
 ): Promise<{ manifests: string; notes: string[] }> {
   const workload = readWorkload(options);
-  const { title, dialect } = readTargetFlag(options.target);
+  const { title, dialect } = targetNamed(options.target);
   // Other documents in the file, such as a Secret, are none of our business.
   const candidates = parseDocuments(await read(), origin).filter(({ value }) => sourcesIn(value).length > 0);
   const document = onlyDocument(candidates, origin);
@@ -48,9 +46,4 @@ export async function exposeEndpoints(
   };
 }
 
-/** The target that `--target` names, or the default one. */
-function readTargetFlag(typed: string | undefined): TargetType {
-  const names = TARGET_TYPES.map(({ type }) => type) as [string, ...string[]];
-  const name = validate(choice(...names), typed ?? names[0], '--target');
-  return TARGET_TYPES[names.indexOf(name)] as TargetType;
-}
+

@@ -13,11 +13,9 @@ import { readWorkload, WORKLOAD_KINDS } from '../../kube/workloads.ts';
 import { ledgerIn, ledgerResource } from '../../ledger/store.ts';
 import type { Ledger } from '../../ledger/types.ts';
 import { resolvePolicies } from '../../plan/policies.ts';
-import { validate } from '../../schema/validate.ts';
-import { choice } from '../../schema/values.ts';
 import type { Observation, TargetType } from '../../targets/contract.ts';
 import type { FoundPool, Install, Survey } from '../../targets/discovery.ts';
-import { TARGET_TYPES } from '../../targets/registry.ts';
+import { TARGET_TYPES, targetNamed } from '../../targets/registry.ts';
 import { idOf, type Service } from '../../targets/service.ts';
 import { type Draft, writeDraft } from './draft.ts';
 
@@ -47,7 +45,7 @@ export async function initialConfig(
   const found = await findLoadBalancer(list, request);
   if (!found) {
     if (refusals[0]) throw refusals[0];
-    const type = typesMeant(request)[0] as TargetType;
+    const type = targetNamed(request.target);
     const remarks = [`No load balancer was found. Install ${type.title} first, or set target.type to yours.`];
     const target = { type: type.type, namespace: request.namespace };
     return { text: writeDraft({ type, target, pools: [], remarks }, request), warnings: remarks };
@@ -107,19 +105,15 @@ function draftFor(
   return { text: writeDraft({ ...draft, remarks }, request), warnings: remarks };
 }
 
-function typesMeant({ target }: InitRequest): readonly TargetType[] {
-  if (target === undefined) return TARGET_TYPES;
-  const name = validate(choice(...(TARGET_TYPES.map(({ type }) => type) as [string])), target, '--target');
-  return TARGET_TYPES.filter(({ type }) => type === name);
-}
+
 
 /** The one that has pools. Throws a UsageError if several have. */
 async function findLoadBalancer(list: Survey['list'], request: InitRequest): Promise<Found | undefined> {
   const lists = await Promise.all(WORKLOAD_KINDS.map((kind) => list({ ...kind, read: readWorkload })));
   const workloads = lists.flatMap((each) => each ?? []);
   const survey: Survey = { workloads, list, isForNewCluster: request.reserve ?? false };
-  const all = await Promise.all(
-    typesMeant(request).map(async (type) =>
+  const types = request.target === undefined ? TARGET_TYPES : [targetNamed(request.target)];
+const all = await Promise.all(types.map(async (type) =>
       (await type.discovery.find(survey)).map((install) => ({ ...install, type })),
     ),
   );

@@ -4,11 +4,12 @@ import { contains, formatRange, parseRange, type Range } from '../../addresses/r
 import { indexRanges } from '../../addresses/range-index.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { append, sum } from '../../core/collections.ts';
-import { type BlockRecord, emptyRecord, isBilled, type PoolRecord } from '../../ledger/types.ts';
-import type { Outline, PoolOutline } from '../../report/outline.ts';
+import { type BlockRecord, emptyRecord, type PoolRecord } from '../../ledger/types.ts';
+import type { PoolOutline } from '../../report/outline.ts';
 import type { Observation } from '../../targets/contract.ts';
 import { idOf } from '../../targets/service.ts';
 import type { Assessment } from '../assessment/assessment.ts';
+import { monthlyCost, priceOf, roundToCents } from '../costs.ts';
 import { drainingIn } from '../draining.ts';
 
 export interface BlockStatus {
@@ -42,13 +43,13 @@ export function poolStatuses(assessment: Assessment): PoolStatus[] {
     const pool = outline.pools.find((each) => each.name === name);
     const record = ledger.find((each) => each.name === name);
     const blocks = blocksOf(assessment, record ?? emptyRecord(name), pool);
-    const costs = blocks.flatMap(({ monthlyCost }) => monthlyCost ?? []);
+    const costs = blocks.flatMap((block) => block.monthlyCost ?? []);
     return {
       name,
       provider: pool?.provider ?? null,
       state: pool?.state ?? (!record ? 'unmanaged' : knowsPools || record.leftover ? 'leftover' : 'managed'),
       maxAddresses: pool?.maxAddresses ?? null,
-      monthlyCost: costs.length > 0 ? toCents(sum(costs)) : null,
+      monthlyCost: costs.length > 0 ? roundToCents(sum(costs)) : null,
       usage: usage
         .filter((each) => each.pool === name)
         .map(({ family, capacity, used, free, ordered }) => ({
@@ -98,7 +99,7 @@ function blocksOf(
         state: displayState(block, published),
         holders: block.cidr ? holdersIn(block.cidr) : [],
         releaseAt: releaseAt < Infinity ? new Date(releaseAt).toISOString() : null,
-        monthlyCost: costOf(outline, block),
+        monthlyCost: monthlyCost(priceOf(outline, block), block.size),
       };
       return block.state === 'active' && block.cidr ? withDrainingParts(whole, leaving.inside(block.cidr)) : [whole];
     }),
@@ -150,16 +151,4 @@ function releaseTime(block: BlockRecord, { releaseAfter }: PoolOutline, graceMs:
     : Infinity;
 }
 
-/** What a block costs a month. Null if it is not billed to poolsync, or its provider has no price. */
-export function costOf({ prices }: Outline, block: BlockRecord): number | null {
-  const price = prices.find(({ provider }) => provider === block.provider)?.price;
-  return isBilled(block) ? monthlyCost(price, block.size) : null;
-}
 
-export function monthlyCost(price: number | undefined, addresses: number): number | null {
-  return price === undefined ? null : toCents(price * addresses);
-}
-
-function toCents(amount: number): number {
-  return Math.round(amount * 100) / 100;
-}
