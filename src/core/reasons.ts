@@ -21,9 +21,11 @@ export const REASONS = { ...NOBODY, ...SERVICE_OWNER, ...POOL_OWNER, ...NETWORK_
 
 export type Reason = keyof typeof REASONS;
 
-/** With the optional facts, for a reason that is known only at run time. */
+const UNKNOWN: ReasonFacts = { severity: 'warning', meaning: '' };
+
+/** A status that a newer controller published may have a reason which this program does not know. */
 export function factsOf(reason: Reason): ReasonFacts {
-  return REASONS[reason];
+return reason in REASONS ? REASONS[reason] : UNKNOWN;
 }
 
 export type ReasonWithFix = { [R in Reason]: (typeof REASONS)[R] extends { fix: string } ? R : never }[Reason];

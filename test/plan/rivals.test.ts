@@ -10,8 +10,8 @@ const RIVAL = ['hcloud', { ip: '203.0.113.7' }] as const;
 const CLEARED = ['controller', undefined] as const;
 
 /** The messages for a Service whose status was written like this, one write after the other. */
-function after(writes: readonly (readonly [string, object | undefined])[], now = 0, spec = {}) {
-  const { config, observation } = contextOf({}, [pool('a', ['10.0.0.0/30'])]);
+function after(writes: readonly (readonly [string, object | undefined])[], now = 0, spec = {}, target = {}) {
+const { config, observation } = contextOf({ target }, [pool('a', ['10.0.0.0/30'])]);
   const record = writes.reduce<unknown>((previous, [manager, entry]) => {
     const managedFields = [{ manager, fieldsV1: { 'f:status': { 'f:loadBalancer': { 'f:ingress': {} } } } }];
     const status = { loadBalancer: { ingress: entry && [entry] } };
@@ -37,4 +37,11 @@ test.for([
 test('it ends some time after the last write, and never concerns another class', () => {
   expect(after([OURS, RIVAL, OURS], 601_000)).toEqual([]);
   expect(after([RIVAL], 0, { loadBalancerClass: 'theirs' })).toEqual([]);
+});
+
+test('on Cilium it concerns the classes that Cilium serves, which need not include none', () => {
+const loadBalancerClass = 'io.cilium/l2-announcer';
+const target = { type: 'cilium', loadBalancerClasses: [loadBalancerClass] };
+expect(after([RIVAL], 0, {}, target)).toEqual([]);
+expect(after([RIVAL], 0, { loadBalancerClass }, target)).toEqual(NAMED);
 });

@@ -45,3 +45,9 @@ test('it is written only for a change', () => {
 test('one that cannot be read is written again', () => {
   expect(write([], { body: { data: { 'status.json': '{"version": 2}' } } })).toMatchObject({ verb: 'merge' });
 });
+
+test("a newer controller's reason does not keep it from being written again", () => {
+const stored = write([waits('a', 'web')]);
+stored.body.data['status.json'] = stored.body.data['status.json'].replace('CapReached', 'NewReason');
+expect(write([], stored)).toMatchObject({ verb: 'merge' });
+});

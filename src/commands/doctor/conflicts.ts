@@ -28,7 +28,7 @@ export async function checkConflicts(
   const [server, uses] = await Promise.all([apiServerAddresses(client), readUses(client)]);
   const observation = inspection && config.target.observe(inspection.cache);
   // Like every cloud controller, CPEM leaves Services with a class alone.
-  const hasClass = config.target.settings.loadBalancerClass !== undefined;
+  const hasClass = observation ? !observation.classes.includes('') : config.target.settings.loadBalancerClass !== undefined;
   const gap = found.gaps.find(({ namespace }) => namespace === 'kube-system');
   const cpem = hasClass ? [] : runningCpem(found.workloads);
   if (gap && !hasClass && cpem.length === 0) cpem.push(skipped('cpem', gap));

@@ -35,7 +35,8 @@ export function rivalConditions({ config, observation, now }: PlanContext, ledge
 
   const conditions: Condition[] = [];
   for (const service of observation.services) {
-    const rival = service.loadBalancerClass === (target.settings.loadBalancerClass ?? '') && rivalOf(service);
+    const { loadBalancerClass } = service;
+const rival = loadBalancerClass !== undefined && observation.classes.includes(loadBalancerClass) && rivalOf(service);
     if (!rival) continue;
     const writer = rival.by === undefined ? 'Another load balancer' : `The field manager ${quote(rival.by)}`;
     const message = `${writer} writes ${quote(rival.text)}, which is in no pool, to its status.`;

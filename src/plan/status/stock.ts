@@ -2,7 +2,7 @@
 import type { Family } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { gather, sum } from '../../core/collections.ts';
-import { isBilled, recordedRanges } from '../../ledger/types.ts';
+import { billedSize, isBilled, recordedRanges } from '../../ledger/types.ts';
 import { countAddresses } from '../../targets/entry-list.ts';
 import type { PlanContext } from '../context.ts';
 
@@ -31,7 +31,7 @@ export function stockOf(context: PlanContext): Stock[] {
       const inRanges = (less: RangeSet): number =>
         api ? Infinity : countAddresses(offer.space.only(family).without(less), true);
       const ordered = sum(
-        billed.flatMap((each) => (each.provider === name && each.family === family ? each.size : [])),
+        billed.flatMap((each) => (each.provider === name && each.family === family ? billedSize(each) : [])),
       );
       const total = Math.min(maxAddresses, inRanges(new RangeSet()));
       const left = Math.max(0, Math.min(maxAddresses - ordered, inRanges(taken)));

@@ -22,9 +22,9 @@ async function find(survey: Survey): Promise<Install[]> {
     namespace: undefined,
     read: ({ metadata }) => metadata?.namespace ?? '',
   };
-  // A controller reads only the pools of its own namespace.
+  // A controller reads only the pools of one namespace.
   const namespaces =
-    controllers.length > 0 ? controllers.map(({ workload }) => workload.namespace) : await survey.list(everywhere);
+    controllers.length > 0 ? controllers.map(({ namespace }) => namespace) : await survey.list(everywhere);
   if (!namespaces) return [];
 
   return Promise.all(
@@ -34,7 +34,7 @@ async function find(survey: Survey): Promise<Install[]> {
         survey.list(advertisementResource('l2', namespace)),
         survey.list(advertisementResource('bgp', namespace)),
       ]);
-      const controller = controllers.find(({ workload }) => workload.namespace === namespace);
+      const controller = controllers.find((each) => each.namespace === namespace);
       const isValid = ({ entries }: PoolRecord): boolean => entries.length > 0 && entries.every(({ range }) => range);
       return {
         target: { namespace, loadBalancerClass: controller?.loadBalancerClass },
