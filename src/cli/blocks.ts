@@ -12,7 +12,13 @@ export async function list(options: ListOptions): Promise<number> {
   const rows = report.blocks.map((block) => {
     const notes = [block.leftover && 'leftover', block.use].filter(Boolean).join('; ');
     const owner = `${block.cluster || 'unknown'}${block.cluster === report.cluster ? ' (this one)' : ''}`;
-    return [...blockCells(block), block.origin, block.state, money(block.monthlyCost), isOwnOnly ? notes || '-' : owner];
+    return [
+      ...blockCells(block),
+      block.origin,
+      block.state,
+      money(block.monthlyCost),
+      isOwnOnly ? notes || '-' : owner,
+    ];
   });
   const header = [...BLOCK_COLUMNS, 'ORIGIN', 'STATE', 'MONTHLY', isOwnOnly ? 'NOTE' : 'CLUSTER'];
   print(options, report, () => [rows.length > 0 ? table(header, rows) : 'No blocks.']);

@@ -22,7 +22,7 @@ export function table(header: readonly string[], rows: readonly (readonly string
 
 /** A table's cell for a cost. */
 export function money(cost: number | null): string {
-return cost?.toFixed(2) ?? '-';
+  return cost?.toFixed(2) ?? '-';
 }
 
 /** Prints the report as JSON, or else as its `sections` of text, leaving out the empty ones. */

@@ -85,7 +85,7 @@ function allRows({ observation, ledger, outline }: Input): UsageRow[] {
   const inBlocks = blocks.flatMap(({ pool, block }) => {
     const place = { pool, block: block.cidr ? formatRange(block.cidr) : block.id, provider: block.provider };
     const price = priceOf(outline, block);
-const cents = price === undefined ? null : Math.round(price * block.size * 100);
+    const cents = price === undefined ? null : Math.round(price * block.size * 100);
     const held = heldIn.get(block) ?? [];
     const size = Math.max(block.size, held.length);
     const used = held.flatMap((address, index) => rowsFor(address, place, shareOf(cents, size, index, index + 1)));

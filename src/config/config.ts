@@ -1,3 +1,4 @@
+// Reads a config document: its top level, its target and its providers, and what must hold between them.
 import * as z from 'zod';
 import { RangeSet } from '../addresses/range-set.ts';
 import { messageOf } from '../core/errors.ts';
@@ -5,7 +6,18 @@ import { NO_PROVIDER, type PoolInput } from '../core/pool-settings.ts';
 import type { Environment, Provider } from '../providers/contract.ts';
 import { PROVIDER_TYPES } from '../providers/registry.ts';
 import { check, type Checked, type KeyPath, type Problem, refuse } from '../schema/validate.ts';
-import { duration, flag, isMapping, listOf, parsed, price, section, text, unknownName, wholeNumber } from '../schema/values.ts';
+import {
+  duration,
+  flag,
+  isMapping,
+  listOf,
+  parsed,
+  price,
+  section,
+  text,
+  unknownName,
+  wholeNumber,
+} from '../schema/values.ts';
 import type { Target } from '../targets/contract.ts';
 import { ADDRESS_ANNOTATIONS, TARGET_TYPES } from '../targets/registry.ts';
 import { withSurroundings } from '../targets/surroundings.ts';
@@ -186,7 +198,7 @@ export const commonProviderSection = section({
     .optional()
     .describe('Cap on what all its pools together order, per family; no annotation raises it'),
   pricePerAddress: price.optional().describe('Monthly price of one address, shown by `status`'),
-allowCleartextToken: flag.optional().describe('Whether its credential may go over plain http beyond loopback'),
+  allowCleartextToken: flag.optional().describe('Whether its credential may go over plain http beyond loopback'),
 });
 
 const COMMON_KEY = /^(max[-_ ]?addresses|price[-_ ]?per[-_ ]?address|allow[-_ ]?clear[-_ ]?text[-_ ]?token)$/i;

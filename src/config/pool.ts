@@ -1,3 +1,4 @@
+// A pool's settings: their schema, their defaults, and whether they fit its provider and its target.
 import * as z from 'zod';
 import { areApart } from '../addresses/range-set.ts';
 import { extended } from '../core/collections.ts';
@@ -5,7 +6,7 @@ import type { MinFree } from '../core/headroom.ts';
 import { NO_PROVIDER, type PoolInput, type PoolSettings, type ValidationError } from '../core/pool-settings.ts';
 import type { Offer, Provider } from '../providers/contract.ts';
 import type { Target, TargetPoolKeys } from '../targets/contract.ts';
-import { TARGET_TYPES } from '../targets/registry.ts';
+import { poolKeysOf, TARGET_TYPES } from '../targets/registry.ts';
 import {
   address,
   duration,
@@ -119,10 +120,10 @@ export function validatePool(pool: PoolInput, { providers, target }: PoolSurroun
 function keysOfOtherTargets(pool: PoolInput, target: Target): ValidationError[] {
   const values = new Map<string, unknown>(Object.entries(pool));
   const insteadOf = TARGET_TYPES.find(({ type }) => type === target.type)?.insteadOf;
-  return TARGET_TYPES.filter(({ type }) => type !== target.type).flatMap(({ title, poolKeys }) =>
-    Object.keys({ ...poolKeys?.annotatable, ...poolKeys?.configOnly })
+  return TARGET_TYPES.filter(({ type }) => type !== target.type).flatMap((other) =>
+    poolKeysOf(other)
       .filter((key) => (values.get(key) ?? 'none') !== 'none')
-      .map((key) => ({ key, message: `only ${title} has this setting: ${insteadOf?.[key] ?? 'remove it'}` })),
+      .map((key) => ({ key, message: `only ${other.title} has this setting: ${insteadOf?.[key] ?? 'remove it'}` })),
   );
 }
 

@@ -49,13 +49,13 @@ export class ConfigSource {
   }
 
   /** For commands that cannot do without their providers. */
-async loadWithProviders(): Promise<Config> {
-const config = await this.load();
-this.requireProviders(config);
-return config;
-}
+  async loadWithProviders(): Promise<Config> {
+    const config = await this.load();
+    this.requireProviders(config);
+    return config;
+  }
 
-async read(): Promise<string> {
+  async read(): Promise<string> {
     if (this.#location === undefined && this.parse('').providers.size === 0) await this.#findInstalled();
     if (this.#location === undefined) return '';
     return this.#location.startsWith('configmap:') ? this.#readConfigMap() : readUserFile(this.#location);

@@ -88,11 +88,9 @@ export class Observer {
     return { waiting, conditions: [...conditions, ...this.#alsoReported] };
   }
 
-  /** Starts those of the calls that only read. Resolves to how many there were, once they have ended. */
-  async read(calls: readonly ProviderCall[]): Promise<number> {
-    const reads = calls.filter(isRead);
-    await Promise.all(reads.map((call) => workerFor(call, this.workers).call(call)));
-    return reads.length;
+  /** Starts those of the calls that only read. Resolves once they have ended. */
+  async read(calls: readonly ProviderCall[]): Promise<void> {
+    await Promise.all(calls.filter(isRead).map((call) => workerFor(call, this.workers).call(call)));
   }
 
   /** Every plan carries these problems, which were found beside the planning loop, until the next call. */

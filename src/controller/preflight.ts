@@ -15,8 +15,8 @@ export async function requireAccess(client: KubeClient, { target }: Config): Pro
   const ledger = ledgerResource(target);
   const own = [...target.resources, ledger].filter(({ namespace }) => namespace);
   const cache = await listOnce(client, own).catch((error: unknown) => {
-throw hasStatus(error, 403, 404) ? new UsageError(`target: ${messageOf(error)}`) : error;
-});
+    throw hasStatus(error, 403, 404) ? new UsageError(`target: ${messageOf(error)}`) : error;
+  });
   requireOwnLedger(cache.records(ledger)[0]);
 }
 

@@ -1,10 +1,9 @@
 // Which of the applier's writes are failing, and when each may be tried again.
 import { backoffMs } from '../core/backoff.ts';
 import { messageOf } from '../core/errors.ts';
-import { REASONS } from '../core/reasons.ts';
 import { hasStatus, KubeError } from '../kube/cluster.ts';
 import type { Change } from '../targets/contract.ts';
-import type { Cause, Condition } from '../core/condition.ts';
+import { type Cause, causeOf, type Condition } from '../core/condition.ts';
 import type { Runtime } from './runtime.ts';
 
 const RETRY = { firstMs: 50, longestMs: 10_000 };
@@ -78,10 +77,7 @@ export class Retries {
     const isConflict = hasStatus(error, 404, 409, 422);
     const refusal = isRefusal(error) ? whenRefused?.(messageOf(error)) : this.#failures.get(key)?.refusal;
     const cause: Cause | undefined =
-      refusal ??
-      (isConflict && count <= QUIET_CONFLICTS
-        ? undefined
-        : { reason: 'WriteFailed', message: messageOf(error), fix: REASONS.WriteFailed.fix });
+      refusal ?? (isConflict && count <= QUIET_CONFLICTS ? undefined : causeOf('WriteFailed', messageOf(error)));
     const waitMs = Math.max(
       retryAfterMs,
       backoffMs(count, RETRY, () => this.#runtime.random()),

@@ -1,6 +1,6 @@
 // The one shape in which a problem travels, from wherever it is found to Events, `status`, `doctor` and the metrics.
 import type { ObjectRef } from './object-ref.ts';
-import { factsOf, type Reason } from './reasons.ts';
+import { factsOf, type Reason, REASONS, type ReasonWithFix } from './reasons.ts';
 import type { Severity } from './reasons/group.ts';
 
 export interface Condition {
@@ -17,6 +17,11 @@ export interface Condition {
 
 /** A condition before it has a scope: one full pool is the cause of a condition on each Service that waits for it. */
 export type Cause = Pick<Condition, 'reason' | 'message' | 'fix'>;
+
+/** For a reason whose fix is always the same. */
+export function causeOf(reason: ReasonWithFix, message: string): Cause {
+  return { reason, message, fix: REASONS[reason].fix };
+}
 
 export function conditionOn(scope: ObjectRef, { reason, message, fix }: Cause): Condition {
   return { reason, message, fix, severity: factsOf(reason).severity, scope };

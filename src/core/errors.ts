@@ -6,7 +6,10 @@ export function messageOf(error: unknown): string {
 }
 
 /** Resolves to undefined if `request` fails with an error that `isExpected`. */
-export async function unlessError<T>(isExpected: (error: unknown) => boolean, request: Promise<T>): Promise<T | undefined> {
+export async function unlessError<T>(
+  isExpected: (error: unknown) => boolean,
+  request: Promise<T>,
+): Promise<T | undefined> {
   try {
     return await request;
   } catch (error) {

@@ -25,7 +25,7 @@ const UNKNOWN: ReasonFacts = { severity: 'warning', meaning: '' };
 
 /** A status that a newer controller published may have a reason which this program does not know. */
 export function factsOf(reason: Reason): ReasonFacts {
-return reason in REASONS ? REASONS[reason] : UNKNOWN;
+  return reason in REASONS ? REASONS[reason] : UNKNOWN;
 }
 
 export type ReasonWithFix = { [R in Reason]: (typeof REASONS)[R] extends { fix: string } ? R : never }[Reason];

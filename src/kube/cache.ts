@@ -77,9 +77,9 @@ export class Cache implements Cluster {
 
 /** Lists each resource once, for a caller that watches nothing. */
 export async function listOnce(client: KubeClient, resources: readonly Resource[]): Promise<Cache> {
-const cache = new Cache(client, resources, { onChange: () => undefined, onTrouble: () => undefined });
-await cache.load();
-return cache;
+  const cache = new Cache(client, resources, { onChange: () => undefined, onTrouble: () => undefined });
+  await cache.load();
+  return cache;
 }
 
 function covers(resource: Resource, { kind, namespace, name }: Write): boolean {

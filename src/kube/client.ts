@@ -3,7 +3,16 @@ import { json } from 'node:stream/consumers';
 import { StringDecoder } from 'node:string_decoder';
 import { monotonicNow } from '../core/clock.ts';
 import { describeRef } from '../core/object-ref.ts';
-import { FIELD_MANAGER, hasStatus, type Kind, KubeError, type KubeObject, type Resource, unlessAnswered, type Write } from './cluster.ts';
+import {
+  FIELD_MANAGER,
+  hasStatus,
+  type Kind,
+  KubeError,
+  type KubeObject,
+  type Resource,
+  unlessAnswered,
+  type Write,
+} from './cluster.ts';
 import { Credentials } from './credentials.ts';
 import type { ClusterChoice } from './kubeconfig.ts';
 import { Transport, type Request } from './transport.ts';
@@ -65,8 +74,8 @@ export class KubeClient {
   }
 
   get<T>(path: string, signal?: AbortSignal): Promise<T | undefined> {
-return unlessAnswered([404], this.#json<T>({ what: `get ${path}`, method: 'GET', path, signal }));
-}
+    return unlessAnswered([404], this.#json<T>({ what: `get ${path}`, method: 'GET', path, signal }));
+  }
 
   post<T>(path: string, body: unknown): Promise<T> {
     return this.#json({ what: `post to ${path}`, method: 'POST', path, body });

@@ -1,5 +1,5 @@
 // What the rest of poolsync knows of Kubernetes: objects to read and writes to ask for.
-import type { V1ObjectMeta } from '@kubernetes/client-node';
+import type { V1ManagedFieldsEntry, V1ObjectMeta } from '@kubernetes/client-node';
 import { unlessError } from '../core/errors.ts';
 
 export interface KubeObject {
@@ -96,12 +96,12 @@ export class KubeError extends Error {
 }
 
 export function hasStatus(error: unknown, ...statuses: number[]): boolean {
-return error instanceof KubeError && statuses.includes(error.status ?? 0);
+  return error instanceof KubeError && statuses.includes(error.status ?? 0);
 }
 
 /** Undefined if the API server answers with one of `statuses`. */
 export function unlessAnswered<T>(statuses: readonly number[], request: Promise<T>): Promise<T | undefined> {
-return unlessError((error) => hasStatus(error, ...statuses), request);
+  return unlessError((error) => hasStatus(error, ...statuses), request);
 }
 
 export const CONFIG_MAP: Kind = { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps' };
@@ -122,10 +122,11 @@ export function isOurs(object: KubeObject): boolean {
   return object.metadata?.labels?.[MANAGED_BY] === OUR_LABEL[MANAGED_BY];
 }
 
-/** When the manager of a field such as `f:holderIdentity` last wrote the object, to the second; 0 if that is not tracked. */
-export function fieldWrittenAt({ metadata }: KubeObject, field: string): number {
-  const write = metadata?.managedFields?.find(({ fieldsV1 }) => JSON.stringify(fieldsV1 ?? {}).includes(`"${field}"`));
-  return new Date(write?.time ?? 0).getTime();
+/** The last write of each manager that owns a field, which is spelt as in managedFields: `f:holderIdentity`. */
+export function writesOf({ metadata }: KubeObject, field: string): V1ManagedFieldsEntry[] {
+  return (metadata?.managedFields ?? []).filter(({ fieldsV1 }) =>
+    JSON.stringify(fieldsV1 ?? {}).includes(`"${field}"`),
+  );
 }
 
 /** When anybody, or `manager`, last wrote the object, to the second. Undefined if its fields are not tracked. */

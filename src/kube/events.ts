@@ -42,9 +42,9 @@ export async function storeEvent(api: EventApi, occurrence: Occurrence, now: num
   const body = { count: (stored.count ?? 1) + count, lastTimestamp: timeOf(now), message: messageOf(event) };
   // With 404, it has expired since it was read.
   await api.write({ ...at, verb: 'merge', body }).catch((error: unknown) => {
-if (!hasStatus(error, 404)) throw error;
-return api.write(creation(occurrence, now));
-});
+    if (!hasStatus(error, 404)) throw error;
+    return api.write(creation(occurrence, now));
+  });
   return now;
 }
 
@@ -79,5 +79,3 @@ function messageOf({ message }: EventContent): string {
 function timeOf(now: number): string {
   return new Date(now).toISOString();
 }
-
-

@@ -194,5 +194,3 @@ export function readLease(client: KubeClient, namespace: string, signal?: AbortS
 function transitionsOf(lease: Lease): number {
   return lease.spec?.leaseTransitions ?? 0;
 }
-
-

@@ -1,7 +1,7 @@
 // Nodes, reduced to little enough that thousands fit, and that their frequent status updates change no record.
 import type { V1Node } from '@kubernetes/client-node';
 import { type Address, parseAddress } from '../addresses/address.ts';
-import type { Resource } from './cluster.ts';
+import type { ClusterView, Resource } from './cluster.ts';
 
 export interface NodeRecord {
   readonly name: string;
@@ -25,3 +25,7 @@ export const NODES: Resource<NodeRecord> = {
       .filter((each) => each !== undefined),
   }),
 };
+
+export function nodesNotReady(cluster: ClusterView): Set<string> {
+  return new Set(cluster.records(NODES).flatMap(({ name, isReady }) => (isReady ? [] : name)));
+}

@@ -175,5 +175,3 @@ export class Watch {
     if (!routine && this.staleness !== before) this.#listener.onTrouble(this.staleness);
   }
 }
-
-

@@ -11,7 +11,7 @@ import type { ClusterIdentity } from '../kube/identity.ts';
 import type { Ledger } from '../ledger/types.ts';
 import type { ProviderState } from '../providers/state.ts';
 import type { Model, Observation } from '../targets/contract.ts';
-import { occupiedBy, type Service } from '../targets/service.ts';
+import { heldBy, mentionedBy, occupiedBy, type Service } from '../targets/service.ts';
 import { Calls } from './calls.ts';
 import { Collector } from './decisions.ts';
 import type { Memory } from './memory.ts';
@@ -89,7 +89,7 @@ class ServiceAddresses {
 
   constructor(services: readonly Service[]) {
     this.#services = services;
-    this.mentioned = RangeSet.of(gather(services, ({ mentioned }) => mentioned));
+    this.mentioned = mentionedBy(services);
     this.external = RangeSet.of(services.filter(({ external }) => external).flatMap(({ external }) => external ?? []));
   }
 
@@ -100,7 +100,7 @@ class ServiceAddresses {
   }
 
   get held(): RangeSet {
-    return (this.#held ??= RangeSet.of(gather(this.#services, ({ held }) => held)));
+    return (this.#held ??= heldBy(this.#services));
   }
 }
 

@@ -10,9 +10,9 @@ import type { Ledger } from '../ledger/types.ts';
 import type { ProviderState } from '../providers/state.ts';
 import type { Observation, PoolObject, PoolPolicy } from '../targets/contract.ts';
 import { guardCommand } from '../targets/guard.ts';
-import type { Cause } from '../core/condition.ts';
-import { REASONS } from '../core/reasons.ts';
+import { type Cause, causeOf } from '../core/condition.ts';
 import { describeRanges } from '../targets/entry-list.ts';
+import { mentionedBy } from '../targets/service.ts';
 import { removedPolicy } from './removed-pools.ts';
 
 export interface Policies {
@@ -118,11 +118,10 @@ function resolve(
 }
 
 function badAnnotation(pool: string, messages: readonly string[]): Cause {
-  return {
-    reason: 'BadAnnotation',
-    message: `Pool ${pool} is disabled, and keeps its addresses, until this is corrected: ${messages.slice(0, 10).join('; ')}`,
-    fix: REASONS.BadAnnotation.fix,
-  };
+  return causeOf(
+    'BadAnnotation',
+    `Pool ${pool} is disabled, and keeps its addresses, until this is corrected: ${messages.slice(0, 10).join('; ')}`,
+  );
 }
 
 function describeError({ key, message }: ValidationError): string {
@@ -165,7 +164,7 @@ function whyNotTakeOver(
 ): Cause | undefined {
   const written = ledger.find(({ name }) => name === pool.name)?.entries ?? [];
   const covered = new RangeSet([...(pool.addresses ?? []), ...written]);
-  const used = RangeSet.of([...services.flatMap(({ mentioned }) => mentioned), ...(pool.keep ?? [])]);
+  const used = mentionedBy(services).with(RangeSet.of(pool.keep ?? []).ranges);
   const omitted = object.entries.filter((entry) => covered.outside(entry).some((range) => used.overlaps(range)));
   const missing = [
     ...(omitted.length > 0 ? [`addresses: [${describeRanges(omitted)}], which is in use`] : []),

@@ -50,6 +50,11 @@ function writtenTo({ entries, note }: TrackedPool['object'], record: TrackedPool
   return recorded.with(noted.filter((entry) => usable.covers(entry)));
 }
 
+/** Whether an entry of ours still lists an address of this block. */
+export function standsInPool({ entries }: Pool, { usable }: BlockRecord): boolean {
+  return usable.some((range) => entries.live.overlaps(range));
+}
+
 /** Whether a Service, `keep`, a memory, a pool's `addresses` or somebody else's entry still counts on an address of this block. */
 export function isInUse(context: PlanContext, { policy, entries, record }: Pool, block: BlockRecord): boolean {
   const { cidr } = block;

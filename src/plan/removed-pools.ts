@@ -6,14 +6,12 @@ import { extended } from '../core/collections.ts';
 import type { LastSettings, PoolRecord } from '../ledger/types.ts';
 import type { ProviderState } from '../providers/state.ts';
 import type { Observation, PoolPolicy } from '../targets/contract.ts';
-import { TARGET_TYPES } from '../targets/registry.ts';
+import { poolKeysOf, TARGET_TYPES } from '../targets/registry.ts';
 
 /** All pools share the ledger's 1 MiB, and `annotations` alone may be far longer than this. */
 const MOST_CHARACTERS = 4096;
 
-const TARGET_KEYS = TARGET_TYPES.flatMap(({ poolKeys }) =>
-  Object.keys({ ...poolKeys?.annotatable, ...poolKeys?.configOnly }),
-);
+const TARGET_KEYS = TARGET_TYPES.flatMap(poolKeysOf);
 
 /** What to store of a pool's settings. Undefined if they are too long. */
 export function settingsOf(policy: PoolPolicy, stored: LastSettings | undefined): LastSettings | undefined {

@@ -1,3 +1,4 @@
+// Reads a provider's credential from a file or a variable.
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { messageOf, UsageError } from '../core/errors.ts';

@@ -1,3 +1,4 @@
+// The HTTP client that all providers share. It turns every failure into one of five faults.
 import http, { type ClientRequest, type IncomingMessage, type RequestOptions } from 'node:http';
 import https from 'node:https';
 import { TLSSocket } from 'node:tls';
@@ -79,7 +80,7 @@ export class StatusError extends ProviderError {
 
 /** Undefined if the server answers with one of `statuses`. */
 export function unlessStatus<T>(statuses: readonly number[], call: Promise<T>): Promise<T | undefined> {
-return unlessError((error) => error instanceof StatusError && statuses.includes(error.status), call);
+  return unlessError((error) => error instanceof StatusError && statuses.includes(error.status), call);
 }
 
 /** For a write that only prepares an order: whatever became of it, no block was made. */

@@ -1,3 +1,4 @@
+// The Prometheus metrics. `npm run schema` lists them in the manual.
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { factsOf } from '../core/reasons.ts';
 import type { Plan } from '../plan/plan.ts';

@@ -1,3 +1,4 @@
+// Checks a value against a schema, and words each mistake with its file, key and line.
 import type * as z from 'zod';
 import { UsageError } from '../core/errors.ts';
 

@@ -3,8 +3,8 @@ import type { V1EndpointSlice } from '@kubernetes/client-node';
 import type { Address } from '../addresses/address.ts';
 import { append } from '../core/collections.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
-import { type ClusterView, ENDPOINT_SLICE, fieldWrittenAt, type KubeObject, type Resource } from '../kube/cluster.ts';
-import { NODES } from '../kube/nodes.ts';
+import { type ClusterView, ENDPOINT_SLICE, type KubeObject, type Resource, writesOf } from '../kube/cluster.ts';
+import { nodesNotReady } from '../kube/nodes.ts';
 import { idOf, refTo, type Service } from './service.ts';
 
 export const TO_FOLLOW = 'assign an address to the server that announces it';
@@ -42,7 +42,8 @@ export function announcement(
 ): Announcement | null {
   if (!node) return null;
   if (previous?.node === node) return { ...previous, service };
-  return { service, node, at: fieldWrittenAt(object, field), version: Number(object.metadata?.resourceVersion) };
+  const at = new Date(writesOf(object, field)[0]?.time ?? 0).getTime();
+  return { service, node, at, version: Number(object.metadata?.resourceVersion) };
 }
 
 /** Each EndpointSlice's Service, as namespace/name, and whether it has a ready endpoint. */
@@ -96,7 +97,7 @@ export function findHeld(
   const readiness = new Map<string, boolean>();
   for (const { service, isReady } of endpoints.records(READINESS))
     if (!readiness.get(service)) readiness.set(service, isReady);
-  const down = new Set(cluster.records(NODES).flatMap(({ name, isReady }) => (isReady ? [] : name)));
+  const down = nodesNotReady(cluster);
   const counts = new Map<string, number>();
   for (const namespace of [...holders.values()].map(firstNamespace))
     counts.set(namespace, (counts.get(namespace) ?? 0) + 1);

@@ -75,7 +75,7 @@ export interface Target {
   /** What `run` must be allowed to write for this load balancer. Reading `resources` is implied. */
   readonly permissions: readonly Permission[];
   readonly checks: TargetChecks;
-  readonly probe?: Probe;
+  readonly probe: Probe;
   readonly announcers: Announcers;
   /** Whether a Service's status that this field manager wrote is the load balancer's own. */
   isOwnFieldManager(name: string): boolean;
@@ -85,8 +85,8 @@ export interface Target {
 
 /** What `doctor` checks for one load balancer. */
 export interface TargetChecks {
-  /** Whether its controller is installed to match the config. `deployments` are all that the caller may list. */
-  allocator(target: Target, deployments: readonly Workload[]): Finding[];
+  /** Whether its controller is installed to match the config. `workloads` are all that the caller may list. */
+  allocator(target: Target, workloads: readonly Workload[]): Finding[];
   /** Pools and Services that the load balancer is known to handle badly. */
   traps(context: CheckContext): Finding[];
 }

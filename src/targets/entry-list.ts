@@ -1,3 +1,4 @@
+// Edits a list of address ranges in which entries of ours stand among those of other people.
 import { count0Or255, covers, formatRange, overlaps, type Range, sizeOf } from '../addresses/range.ts';
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Publication } from './contract.ts';

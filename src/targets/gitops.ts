@@ -1,3 +1,4 @@
+// Tells which tool manages an object, and so might undo poolsync's writes to it.
 import type { Action } from '../core/action.ts';
 import type { KubeObject } from '../kube/cluster.ts';
 import { isOurs, MANAGED_BY } from '../kube/cluster.ts';

@@ -16,7 +16,12 @@ export const ADDRESS_ANNOTATIONS: readonly string[] = TARGET_TYPES.flatMap((type
 
 /** The one that `--target` names. Throws a UsageError. */
 export function targetNamed(typed: string | undefined): TargetType {
-const names = TARGET_TYPES.map(({ type }) => type) as [string, ...string[]];
-const name = validate(choice(...names), typed ?? names[0], '--target');
-return TARGET_TYPES[names.indexOf(name)] as TargetType;
+  const names = TARGET_TYPES.map(({ type }) => type) as [string, ...string[]];
+  const name = validate(choice(...names), typed ?? names[0], '--target');
+  return TARGET_TYPES[names.indexOf(name)] as TargetType;
+}
+
+/** The pool settings that only this load balancer has. */
+export function poolKeysOf({ poolKeys }: TargetType): string[] {
+  return Object.keys({ ...poolKeys?.annotatable, ...poolKeys?.configOnly });
 }

@@ -1,6 +1,8 @@
+// The record that is kept of a Service. Each target adds what its own load balancer reads.
 import type { V1Service } from '@kubernetes/client-node';
 import { isDeepStrictEqual } from 'node:util';
 import type { Address, Family } from '../addresses/address.ts';
+import { RangeSet } from '../addresses/range-set.ts';
 import { gather } from '../core/collections.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
 import { creationTime } from '../kube/cluster.ts';
@@ -193,6 +195,14 @@ function unservedOf({ metadata, spec, status }: V1Service, seenAt: number): Serv
 /** The addresses that are no room for others because of this Service. */
 export function occupiedBy({ excess, mentioned }: Service): readonly Address[] {
   return excess?.occupied ?? mentioned;
+}
+
+export function heldBy(services: readonly Service[]): RangeSet {
+  return RangeSet.of(gather(services, ({ held }) => held));
+}
+
+export function mentionedBy(services: readonly Service[]): RangeSet {
+  return RangeSet.of(gather(services, ({ mentioned }) => mentioned));
 }
 
 export function idOf(service: Service): string {

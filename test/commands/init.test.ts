@@ -85,12 +85,18 @@ describe('MetalLB', () => {
   });
 
   test('the namespace is the one in which the controller looks for pools, wherever it runs', async () => {
-const controller = workload('Deployment', { image: 'quay.io/metallb/controller:v0.15.2', args: ['--namespace=lb'] });
-const { config } = await init([...inNamespace('system', controller), ...inNamespace('lb', pool('lan', ['192.0.2.32/29']))]);
-expect(config).toMatchObject({ target: { namespace: 'lb' }, pools: [{ name: 'lan' }] });
-});
+    const controller = workload('Deployment', {
+      image: 'quay.io/metallb/controller:v0.15.2',
+      args: ['--namespace=lb'],
+    });
+    const { config } = await init([
+      ...inNamespace('system', controller),
+      ...inNamespace('lb', pool('lan', ['192.0.2.32/29'])),
+    ]);
+    expect(config).toMatchObject({ target: { namespace: 'lb' }, pools: [{ name: 'lan' }] });
+  });
 
-test('without a controller in sight, the namespace is that of the pools and the class that of their Services', async () => {
+  test('without a controller in sight, the namespace is that of the pools and the class that of their Services', async () => {
     expect((await init(site.slice(1))).config.target).toEqual((await init(site)).config.target);
   });
 

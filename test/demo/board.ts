@@ -1,6 +1,6 @@
 // One running table, which shows what has changed in `poolsync status` since the last step.
 import { styleText } from 'node:util';
-import type { StatusReport } from '../../src/commands/status/report.ts';
+import type { Status } from '../../src/commands/status/status.ts';
 
 const WIDTHS = [17, 20, 15];
 const INDENT = '   ';
@@ -21,7 +21,7 @@ export function createBoard() {
     step: (title: string) => console.log(`${steps > 0 ? '\n' : ''}${paint('bold', `${++steps}. ${title}`)}`),
     note: (text: string) => console.log(paint('dim', text.replace(/(.{1,96})(?: |$)/g, `${INDENT}$1\n`).trimEnd())),
 
-    show({ pools }: StatusReport) {
+    show({ pools }: Status) {
       const blocks = pools.flatMap(({ name, blocks }) => blocks.map((block) => ({ ...block, pool: name })));
       for (const { pool, cidr, holders } of blocks) {
         const arrivals = new Map<string, string[]>();

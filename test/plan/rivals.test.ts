@@ -11,7 +11,7 @@ const CLEARED = ['controller', undefined] as const;
 
 /** The messages for a Service whose status was written like this, one write after the other. */
 function after(writes: readonly (readonly [string, object | undefined])[], now = 0, spec = {}, target = {}) {
-const { config, observation } = contextOf({ target }, [pool('a', ['10.0.0.0/30'])]);
+  const { config, observation } = contextOf({ target }, [pool('a', ['10.0.0.0/30'])]);
   const record = writes.reduce<unknown>((previous, [manager, entry]) => {
     const managedFields = [{ manager, fieldsV1: { 'f:status': { 'f:loadBalancer': { 'f:ingress': {} } } } }];
     const status = { loadBalancer: { ingress: entry && [entry] } };
@@ -40,8 +40,8 @@ test('it ends some time after the last write, and never concerns another class',
 });
 
 test('on Cilium it concerns the classes that Cilium serves, which need not include none', () => {
-const loadBalancerClass = 'io.cilium/l2-announcer';
-const target = { type: 'cilium', loadBalancerClasses: [loadBalancerClass] };
-expect(after([RIVAL], 0, {}, target)).toEqual([]);
-expect(after([RIVAL], 0, { loadBalancerClass }, target)).toEqual(NAMED);
+  const loadBalancerClass = 'io.cilium/l2-announcer';
+  const target = { type: 'cilium', loadBalancerClasses: [loadBalancerClass] };
+  expect(after([RIVAL], 0, {}, target)).toEqual([]);
+  expect(after([RIVAL], 0, { loadBalancerClass }, target)).toEqual(NAMED);
 });

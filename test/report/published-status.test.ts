@@ -47,7 +47,7 @@ test('one that cannot be read is written again', () => {
 });
 
 test("a newer controller's reason does not keep it from being written again", () => {
-const stored = write([waits('a', 'web')]);
-stored.body.data['status.json'] = stored.body.data['status.json'].replace('CapReached', 'NewReason');
-expect(write([], stored)).toMatchObject({ verb: 'merge' });
+  const stored = write([waits('a', 'web')]);
+  stored.body.data['status.json'] = stored.body.data['status.json'].replace('CapReached', 'NewReason');
+  expect(write([], stored)).toMatchObject({ verb: 'merge' });
 });

@@ -39,7 +39,9 @@ export async function assess(client: KubeClient, inspection: Inspection, isStand
   const { state } = report.controller;
   const [observation, ledger] = [config.target.observe(cache), ledgerOf(inspection)];
   const plan = halt ? undefined : observer.plan(isStandIn ? { ledger: asLastManaged(ledger) } : {});
-  const own = plan ? ownProblems(inspection, plan, isWatching(report.controller)) : observer.haltedBy(halt as Condition);
+  const own = plan
+    ? ownProblems(inspection, plan, isWatching(report.controller))
+    : observer.haltedBy(halt as Condition);
   const lastReport = state === 'silent' ? undefined : published;
   return {
     ...report,

@@ -61,7 +61,7 @@ async function stateByLease(
 
 /** Whether a controller is taken to be watching. Without a Lease to read, its last report is all there is to go by. */
 export function isWatching({ state, changedAt }: ControllerStatus): boolean {
-return state === 'reporting' || (state === 'unknown' && changedAt !== null);
+  return state === 'reporting' || (state === 'unknown' && changedAt !== null);
 }
 
 /** One or two sentences on where the conditions come from, and how fresh they are. */

@@ -35,14 +35,14 @@ export function listBlocks(providers: readonly ProviderState[], snapshot?: Snaps
     }
   }
   const cluster = snapshot?.context.cluster.id;
-for (const [pool, { record: stored }] of snapshot?.inventory.pools ?? []) {
+  for (const [pool, { record: stored }] of snapshot?.inventory.pools ?? []) {
     // Where a plug-in has given two blocks one id, the one in use stands for both.
     for (const record of stored.blocks.toSorted((a, b) => a.usable.length - b.usable.length)) {
       const { id, kind, state, source } = record;
       const block = items.get(keyOf(record))?.block;
       const provider = providerOf(record, providers)?.name ?? record.provider;
       const cidr = record.cidr ?? block?.cidr;
-items.set(keyOf(record), { id, cidr, kind, state, provider, source, cluster, pool, block });
+      items.set(keyOf(record), { id, cidr, kind, state, provider, source, cluster, pool, block });
     }
   }
   return [...items.values()].sort(

@@ -79,8 +79,7 @@ export function controllerFinding(report: ControllerReport, installed: readonly 
     return omitted > 0
       ? skipped(check, { message, fix: 'Mend those that show, and run doctor again.' })
       : ok(check, message);
-  if (state === 'silent')
-    return skipped(check, { message, fix: 'Read its log to see why.' });
+  if (state === 'silent') return skipped(check, { message, fix: 'Read its log to see why.' });
 
   const [workload] = installed;
   const fix = 'Start it, or read its Events and its log to see why it does not run.';

@@ -3,7 +3,6 @@
 import type { V1Node } from '@kubernetes/client-node';
 import type { Address } from '../../addresses/address.ts';
 import { single } from '../../addresses/range.ts';
-import { RangeSet } from '../../addresses/range-set.ts';
 import type { Config } from '../../config/config.ts';
 import type { ProviderWorker } from '../../controller/provider-worker.ts';
 import { failed, failedBy, type Finding, ok, orElse, skipped, warning } from '../../core/finding.ts';
@@ -12,6 +11,7 @@ import { NODES } from '../../kube/nodes.ts';
 import { describeWorkload } from '../../kube/workloads.ts';
 import { cpemReservations, runningCpem } from '../../providers/equinix-metal/cpem.ts';
 import type { CheckContext } from '../../targets/contract.ts';
+import { mentionedBy } from '../../targets/service.ts';
 import { type Inspection, ledgerOf } from '../inspection.ts';
 import { clusterAddressFindings, offeredUses, type Places, placesOf, readUses } from './cluster-addresses.ts';
 import { apiServerAddresses, listIfAllowed, Unavailable } from './probes.ts';
@@ -28,7 +28,9 @@ export async function checkConflicts(
   const [server, uses] = await Promise.all([apiServerAddresses(client), readUses(client)]);
   const observation = inspection && config.target.observe(inspection.cache);
   // Like every cloud controller, CPEM leaves Services with a class alone.
-  const hasClass = observation ? !observation.classes.includes('') : config.target.settings.loadBalancerClass !== undefined;
+  const hasClass = observation
+    ? !observation.classes.includes('')
+    : config.target.settings.loadBalancerClass !== undefined;
   const gap = found.gaps.find(({ namespace }) => namespace === 'kube-system');
   const cpem = hasClass ? [] : runningCpem(found.workloads);
   if (gap && !hasClass && cpem.length === 0) cpem.push(skipped('cpem', gap));
@@ -36,7 +38,7 @@ export async function checkConflicts(
     const recorded = new Set(ledgerOf(inspection).flatMap(({ blocks }) => blocks.map(({ id }) => id)));
     const blocks = new Map(workers.flatMap(({ observed }) => [...observed]));
     const others = [...blocks].flatMap(([id, { block }]) => (block && !recorded.has(id) ? block : []));
-    const mentioned = RangeSet.of(observation.services.flatMap((service) => service.mentioned));
+    const mentioned = mentionedBy(observation.services);
     cpem.push(...cpemReservations(others, inspection.scope.identity.id, mentioned));
   }
   const places = placesOf(config, observation, inspection?.scope.identity.families ?? []);

@@ -11,12 +11,10 @@ import { isWatching } from '../assessment/controller.ts';
 import { inspect, type Inspection, ledgerOf, listProviders, type Setup } from '../inspection.ts';
 import { controllerFinding, poolFindings, waitingFindings } from './conditions.ts';
 import { checkConflicts, gitOps } from './conflicts.ts';
-import { checkInstallation } from './installation.ts';
+import { checkInstallation, kubernetesVersion } from './installation.ts';
 import type { ServiceAccount } from './permissions.ts';
 import { attempt, runProbe, serverVersion, Unavailable } from './probes.ts';
-import { checkRights } from './provider-rights.ts';
-import { checkProvider, outOfReach } from './providers.ts';
-import { kubernetesVersion } from './versions.ts';
+import { checkProvider, checkRights, outOfReach } from './providers.ts';
 import { findWorkloads, poolsyncIn } from './workloads.ts';
 
 export interface DoctorReport {

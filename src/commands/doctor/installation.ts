@@ -1,13 +1,17 @@
-// Checks that the load balancer and its CRDs are installed, and that poolsync has the permissions that it needs.
+// Checks the version of Kubernetes, that the load balancer and its CRDs are installed, and poolsync's permissions.
 import { isDeepStrictEqual } from 'node:util';
 import type { Config } from '../../config/config.ts';
 import type { ConfigSource } from '../../config/source.ts';
 import { failed, type Finding, ok, skipped } from '../../core/finding.ts';
+import { isOlder } from '../../core/versions.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { Target } from '../../targets/contract.ts';
 import { checkPermissions, requiredPermissions, type ServiceAccount } from './permissions.ts';
 import { attempt, Unavailable } from './probes.ts';
 import { poolsyncIn, type Workloads } from './workloads.ts';
+
+/** There is no newest: poolsync uses only stable APIs. */
+const OLDEST_KUBERNETES = '1.23';
 
 export async function checkInstallation(
   client: KubeClient,
@@ -56,4 +60,16 @@ async function checkCrds(client: KubeClient, { resources, type }: Target): Promi
   return [
     failed('crds', `No CRD serves ${missing.join(', ')}.`, `Install ${type} with its CRDs, or correct target.type.`),
   ];
+}
+
+export function kubernetesVersion(gitVersion: string): Finding {
+  const minor = /\d+\.\d+/.exec(gitVersion)?.[0];
+  if (minor === undefined)
+    return skipped('kubernetes', {
+      message: 'Not checked: the API server names no version.',
+      fix: `Make sure that it is ${OLDEST_KUBERNETES} or later.`,
+    });
+  if (!isOlder(minor, OLDEST_KUBERNETES)) return ok('kubernetes', `Kubernetes ${gitVersion} is supported.`);
+  const message = `Kubernetes ${gitVersion} is older than the supported ${OLDEST_KUBERNETES}.`;
+  return failed('kubernetes', message, 'Upgrade the cluster.');
 }

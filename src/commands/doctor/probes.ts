@@ -67,12 +67,11 @@ export async function apiServerAddresses(
   return { addresses, gap: slice instanceof Unavailable ? slice : undefined };
 }
 
-/** The target's check that reads more than `run` does, if it has one. */
+/** The target's check that reads more than `run` does. */
 export async function runProbe(client: KubeClient, context: CheckContext): Promise<Finding[]> {
   const { probe, type } = context.target;
-  if (!probe) return [];
   const probed = await attempt(listOnce(client, probe.resources));
-return probed instanceof Unavailable ? [skipped(type, probed)] : probe.check(context, probed);
+  return probed instanceof Unavailable ? [skipped(type, probed)] : probe.check(context, probed);
 }
 
 /** The API server's version, or a finding that says why the cluster cannot be used at all. */

@@ -45,5 +45,3 @@ export async function exposeEndpoints(
     notes,
   };
 }
-
-

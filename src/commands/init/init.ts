@@ -105,17 +105,14 @@ function draftFor(
   return { text: writeDraft({ ...draft, remarks }, request), warnings: remarks };
 }
 
-
-
 /** The one that has pools. Throws a UsageError if several have. */
 async function findLoadBalancer(list: Survey['list'], request: InitRequest): Promise<Found | undefined> {
   const lists = await Promise.all(WORKLOAD_KINDS.map((kind) => list({ ...kind, read: readWorkload })));
   const workloads = lists.flatMap((each) => each ?? []);
   const survey: Survey = { workloads, list, isForNewCluster: request.reserve ?? false };
   const types = request.target === undefined ? TARGET_TYPES : [targetNamed(request.target)];
-const all = await Promise.all(types.map(async (type) =>
-      (await type.discovery.find(survey)).map((install) => ({ ...install, type })),
-    ),
+  const all = await Promise.all(
+    types.map(async (type) => (await type.discovery.find(survey)).map((install) => ({ ...install, type }))),
   );
   const installs = all.flat().filter(({ target }) => (request.namespace ?? target.namespace) === target.namespace);
   const withPools = installs.filter(({ pools }) => pools.length > 0);

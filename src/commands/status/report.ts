@@ -150,5 +150,3 @@ function releaseTime(block: BlockRecord, { releaseAfter }: PoolOutline, graceMs:
     ? timer + (releaseAfter ?? Infinity) + graceMs
     : Infinity;
 }
-
-

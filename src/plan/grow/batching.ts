@@ -3,10 +3,9 @@ import type { Family } from '../../addresses/address.ts';
 import { sum } from '../../core/collections.ts';
 import type { PlanContext } from '../context.ts';
 import type { BatchWindow } from '../memory.ts';
-import { carvedCapacity } from '../offer/used-elsewhere.ts';
 import { type Inventory, type Pool, poolIn } from '../pool.ts';
 import type { Balance } from './capacity.ts';
-import { carveBlocks, freeSpace, placeOrder } from './orders.ts';
+import { carveFree, placeOrder } from './orders.ts';
 import { carveAhead, roomAhead } from './run-ahead.ts';
 import { needOf, sizeLimits, sizeOrders } from './sizing.ts';
 import type { Supply } from './supply.ts';
@@ -102,26 +101,15 @@ function orderFamily(
   );
   const reason = reasonFor(pool, balance);
 
-  const carved = pool.provider.provider.carve?.({
-    ...limits,
-    space: freeSpace(context, start, pool, family, limits.smallest),
-    needed: shortfall,
-    sizes,
-    usableIn: (block) => carvedCapacity(context, pool, block),
-    sizesFor: (missing, earlier) =>
+  if (pool.provider.provider.carve) {
+    const sizesFor = (missing: number, earlier: readonly number[]): number[] =>
       sizeOrders(missing, {
         ...limits,
         room: limits.room - sum(earlier),
         mostBlocks: limits.mostBlocks - earlier.length,
-      }),
-  });
-  if (carved)
-    return carveBlocks(
-      context,
-      start,
-      name,
-      carved.map((cidr) => ({ cidr, reason })),
-    );
+      });
+    return carveFree(context, start, name, { family, reason, needed: shortfall, sizes, sizesFor });
+  }
 
   const need = needOf(pool, family);
   // Once the provider has run short of large blocks, each order is a probe, and they go one at a time.

@@ -5,13 +5,14 @@ import { formatRange, type Range, sizeOf, toCidrs } from '../../addresses/range.
 import { RangeSet } from '../../addresses/range-set.ts';
 import type { Action } from '../../core/action.ts';
 import { carvedRecord, measure } from '../../ledger/records.ts';
-import type { Order } from '../../providers/contract.ts';
+import type { CarveRequest, Order } from '../../providers/contract.ts';
 import { originOf } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
 import { retiredAt } from '../fit.ts';
 import { withClosure } from '../offer/offer.ts';
-import { subnetEnds, usedElsewhere } from '../offer/used-elsewhere.ts';
+import { carvedCapacity, subnetEnds, usedElsewhere } from '../offer/used-elsewhere.ts';
 import { type Inventory, ownerOf, type Pool, poolIn, spokenFor, withPool, withRecord } from '../pool.ts';
+import { sizeLimits } from './sizing.ts';
 
 export interface OrderRequest {
   readonly pool: string;
@@ -78,6 +79,22 @@ export function carveBlocks(
     inventory,
     withClosure(withRecord(pool, { blocks: [...pool.record.blocks, ...carved] }), 'cluster', ends),
   );
+}
+
+/** Lets a provider without an API choose blocks among its free addresses, and carves them. */
+export function carveFree(
+  context: PlanContext,
+  inventory: Inventory,
+  name: string,
+  { family, reason, ...wish }: { family: Family; reason: string } & Pick<CarveRequest, 'needed' | 'sizes' | 'sizesFor'>,
+): Inventory {
+  const pool = poolIn(inventory, name);
+  const { smallest, mostBlocks } = sizeLimits(context, inventory, pool, family);
+  const space = freeSpace(context, inventory, pool, family, smallest);
+  const usableIn = (block: RangeSet): number => carvedCapacity(context, pool, block);
+  const chosen = pool.provider.provider.carve?.({ ...wish, space, smallest, mostBlocks, usableIn }) ?? [];
+  const wanted = chosen.map((cidr) => ({ cidr, reason }));
+  return carveBlocks(context, inventory, name, wanted);
 }
 
 /** Where a block of `smallest` addresses can be carved. */

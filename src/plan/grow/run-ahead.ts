@@ -3,10 +3,9 @@
 import type { Family } from '../../addresses/address.ts';
 import { sum } from '../../core/collections.ts';
 import type { PlanContext } from '../context.ts';
-import { carvedCapacity } from '../offer/used-elsewhere.ts';
 import { type Inventory, type Pool, poolIn } from '../pool.ts';
 import type { Balance } from './capacity.ts';
-import { carveBlocks, freeSpace } from './orders.ts';
+import { carveFree, freeSpace } from './orders.ts';
 import { sizeLimits } from './sizing.ts';
 
 const LEAST_WAITING = 64;
@@ -45,18 +44,8 @@ export function carveAhead(
   name: string,
   { family, sizes }: Ahead,
 ): Inventory {
-  const pool = poolIn(inventory, name);
-  const limits = sizeLimits(context, inventory, pool, family);
-  const blocks = pool.provider.provider.carve?.({
-    ...limits,
-    space: freeSpace(context, inventory, pool, family, limits.smallest),
-    needed: sum(sizes),
-    sizes,
-    usableIn: (block) => carvedCapacity(context, pool, block),
-    sizesFor: () => [],
-  });
   const reason = 'Services keep coming; it is handed back if they do not need it';
-  return carveBlocks(context, inventory, name, blocks?.map((cidr) => ({ cidr, reason })) ?? []);
+  return carveFree(context, inventory, name, { family, reason, needed: sum(sizes), sizes, sizesFor: () => [] });
 }
 
 function mayRunAhead({ model, policies }: PlanContext, { name, policy, provider }: Pool): boolean {

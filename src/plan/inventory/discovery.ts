@@ -16,6 +16,7 @@ import {
   type ProviderState,
   providerOf,
 } from '../../providers/state.ts';
+import { heldBy } from '../../targets/service.ts';
 import { readCall } from '../calls.ts';
 import type { PlanContext } from '../context.ts';
 import { isRetired } from '../fit.ts';
@@ -78,7 +79,7 @@ function blocksOfAnotherInstall(context: PlanContext, strangers: readonly Strang
   return ofAnotherInstall(unplaced, () => {
     const { services, classes } = context.observation;
     const others = services.filter(({ loadBalancerClass: own }) => own !== undefined && !classes.includes(own));
-    return RangeSet.of(others.flatMap(({ held }) => held));
+    return heldBy(others);
   });
 }
 

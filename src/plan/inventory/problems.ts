@@ -2,8 +2,7 @@
 import type { Address } from '../../addresses/address.ts';
 import { formatRange } from '../../addresses/range.ts';
 import { perObject } from '../../core/collections.ts';
-import type { Cause } from '../../core/condition.ts';
-import { REASONS } from '../../core/reasons.ts';
+import { type Cause, causeOf } from '../../core/condition.ts';
 import { isIn } from '../../ledger/lifecycle.ts';
 import { type BlockFields, type BlockRecord, type Ledger, nameOf } from '../../ledger/types.ts';
 import type { Block, Intruder } from '../../providers/contract.ts';
@@ -19,11 +18,10 @@ const MOST_NAMED = 3;
 export function problemOf(context: PlanContext, pool: string, block: BlockRecord): Cause | undefined {
   if (isIn(block, 'gone')) return lossOf(context, pool, block);
   if (isIn(block, 'pending')) {
-    return {
-      reason: 'AwaitingApproval',
-      message: `Reservation ${block.id} for pool ${pool} is pending approval at ${block.provider}. Nothing more is ordered there until it is decided.`,
-      fix: REASONS.AwaitingApproval.fix,
-    };
+    return causeOf(
+      'AwaitingApproval',
+      `Reservation ${block.id} for pool ${pool} is pending approval at ${block.provider}. Nothing more is ordered there until it is decided.`,
+    );
   }
   if (!isIn(block, 'denied')) return undefined;
   if (block.rejected !== undefined) return rejection(pool, block, block.rejected);

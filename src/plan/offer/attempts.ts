@@ -4,8 +4,7 @@ import { formatAddress } from '../../addresses/address.ts';
 import { single } from '../../addresses/range.ts';
 import type { Action } from '../../core/action.ts';
 import { backoffMs } from '../../core/backoff.ts';
-import { type Cause, conditionOn } from '../../core/condition.ts';
-import { REASONS } from '../../core/reasons.ts';
+import { type Cause, causeOf, conditionOn } from '../../core/condition.ts';
 import type { Write } from '../../kube/cluster.ts';
 import type { Change } from '../../targets/contract.ts';
 import type { Wish } from '../../targets/requests.ts';
@@ -25,11 +24,10 @@ const UNSERVED_MS = ALLOCATOR_WAIT_MS + 5000;
 /** An allocator that is serving other Services is given this much longer. */
 const LONGEST_QUEUE_MS = 30_000;
 
-const UNDONE: Cause = {
-  reason: 'RequestUndone',
-  message: "something keeps removing poolsync's request from it, so poolsync asks less and less often.",
-  fix: REASONS.RequestUndone.fix,
-};
+const UNDONE = causeOf(
+  'RequestUndone',
+  "something keeps removing poolsync's request from it, so poolsync asks less and less often.",
+);
 
 const UNSERVED: Cause = {
   reason: 'NotGivenBack',
@@ -121,11 +119,10 @@ export class Attempts {
       pools: [],
       steps: [{ write, actions }],
       whenRefused: (words) =>
-        conditionOn(refTo(service), {
-          reason: 'RequestRefused',
-          message: `poolsync cannot give it its address back, which stays held for it: ${words}`,
-          fix: REASONS.RequestRefused.fix,
-        }),
+        conditionOn(
+          refTo(service),
+          causeOf('RequestRefused', `poolsync cannot give it its address back, which stays held for it: ${words}`),
+        ),
     });
   }
 }

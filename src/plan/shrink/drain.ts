@@ -14,6 +14,7 @@ import { isRetired, isUnadopted, mayDrainByItself, misfitOf, type OffLimits, off
 import { whyNotOrder } from '../grow/limits.ts';
 import { sizeLimits } from '../grow/sizing.ts';
 import { closedOwnRanges } from '../own-addresses.ts';
+import { standsInPool } from '../pool-entries.ts';
 import { blockAction, type Inventory, mapBlocks, mapPools, type Pool, poolCondition } from '../pool.ts';
 import { capacityOf, closedIn, withClosure } from '../offer/offer.ts';
 import { failedStep, retriedRefusal } from '../status/delays.ts';
@@ -73,7 +74,7 @@ function nextState(context: PlanContext, pool: Pool, block: ServingBlock, scarci
   if (pool.policy.paused || isUndecided) return block;
 
   // Nobody loses room by the drain of a block that is not on offer yet.
-  const isOnOffer = !isDraining && block.usable.some((range) => pool.entries.live.overlaps(range));
+  const isOnOffer = !isDraining && standsInPool(pool, block);
   const scarcity = scarcityIn(block.family);
   if (!scarcity) return isOnOffer && !pool.synced ? block : begin(misfit);
   const { cause, hasWaitingService } = scarcity;
@@ -133,14 +134,12 @@ function scarcityOf(
   family: Family,
   { demand, ready }: LiveDemand,
 ): Scarcity | undefined {
-  const { name, record, entries } = pool;
+  const { name, record } = pool;
   const isLeaving = (block: BlockRecord): boolean =>
     isRetired(pool.policy, block) || isUnadopted(pool.policy, block) || whyDrainByItself(pool, block) !== undefined;
   const others = record.blocks.filter((block) => block.family === family && !isLeaving(block));
   const isSpare = (block: BlockRecord): boolean =>
-    isIn(block, 'active', 'withdrawn') &&
-    !block.usable.some((range) => entries.live.overlaps(range)) &&
-    capacityOf(context, pool, block) > 0;
+    isIn(block, 'active', 'withdrawn') && !standsInPool(pool, block) && capacityOf(context, pool, block) > 0;
   if (demand.free(name, family, closing(pool, isLeaving)) > 0 || others.some(isSpare)) return undefined;
 
   const isComing =

@@ -5,7 +5,7 @@ import { type BlockRecord, isBilled } from '../../ledger/types.ts';
 import { providerOf } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
 import { blockAction, type Inventory, ownerOf, poolIn, recordsIn, replaceBlock } from '../pool.ts';
-import { isInUse, isListedAsOwn } from '../pool-entries.ts';
+import { isInUse, isListedAsOwn, standsInPool } from '../pool-entries.ts';
 import { hasRunFor, withTimer } from './timer.ts';
 
 type LeavingBlock = BlockRecord<'withdrawn' | 'releasing'>;
@@ -14,7 +14,7 @@ export function releaseWithdrawn(context: PlanContext, start: Inventory, name: s
   const pool = poolIn(start, name);
   const outgoing = pool.record.blocks.filter((block) => isIn(block, 'withdrawn', 'releasing', 'gone'));
   return outgoing.reduce((inventory, block) => {
-    const isInPool = block.usable.some((range) => pool.entries.live.overlaps(range));
+    const isInPool = standsInPool(pool, block);
     if (isIn(block, 'gone'))
       return isInPool || isBilled(block) || isListedAsOwn(context, block)
         ? inventory

@@ -12,7 +12,7 @@ import type { Balance } from '../grow/capacity.ts';
 import { whyNotAttached } from '../inventory/attachment.ts';
 import { blockAction, mapBlocks, type Pool, poolCondition } from '../pool.ts';
 import { capacityOf, closedIn } from '../offer/offer.ts';
-import { isInUse, mayBeEmptied } from '../pool-entries.ts';
+import { isInUse, mayBeEmptied, standsInPool } from '../pool-entries.ts';
 import { isReachable } from './release.ts';
 import { hasRunFor, withTimer } from './timer.ts';
 
@@ -118,7 +118,7 @@ export function withdrawDrained(context: PlanContext, pool: Pool, balances: Bala
   const { releaseAfter, paused } = pool.policy;
   return mapBlocks(pool, (block) => {
     if (!isIn(block, 'draining')) return block;
-    const isIdle = !isInUse(context, pool, block) && !block.usable.some((range) => pool.entries.live.overlaps(range));
+    const isIdle = !isInUse(context, pool, block) && !standsInPool(pool, block);
     const timed = withTimer(context, block, isIdle);
     const mayGo = !paused && !context.model.frozenBy?.(pool.name) && isReachable(context, block);
     if (!mayGo || !hasRunFor(context, timed, releaseAfter) || awaitsServices(context, pool, block)) return timed;

@@ -74,23 +74,15 @@ function leftoverBlocks(context: PlanContext, ledger: Ledger): Condition[] {
   const recorded = ledger.filter(({ blocks, intents }) => blocks.length + intents.length > 0).map(({ name }) => name);
   return [...new Set([...recorded, ...taggedPools(providers, cluster.id)])]
     .filter((name) => isLeftover(policies, name))
-    .map((name) =>
-      conditionOn(
-        observation.pool(name).exists ? observation.pool(name).ref : ledgerRef,
-        leftoverCause(
-          name,
-          policies.managed.some((each) => each.name === name),
-        ),
-      ),
-    );
-}
-
-function leftoverCause(name: string, isDraining = false): Cause {
-  return {
-    reason: 'LeftoverBlocks',
-    message: `Pool ${name} is no longer configured or annotated, and its blocks ${isDraining ? 'drain under the settings that it had' : 'are kept as they are'}.`,
-    fix: 'Put the pool back, or hand back those that stay with: poolsync blocks release --leftover',
-  };
+    .map((name) => {
+      const { exists, ref } = observation.pool(name);
+      const isDraining = policies.managed.some((each) => each.name === name);
+      return conditionOn(exists ? ref : ledgerRef, {
+        reason: 'LeftoverBlocks',
+        message: `Pool ${name} is no longer configured or annotated, and its blocks ${isDraining ? 'drain under the settings that it had' : 'are kept as they are'}.`,
+        fix: 'Put the pool back, or hand back those that stay with: poolsync blocks release --leftover',
+      });
+    });
 }
 
 function renumberedServices({ observation, now }: PlanContext, ledger: Ledger): Condition[] {

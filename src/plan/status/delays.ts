@@ -1,7 +1,6 @@
 // What holds up the addresses that a pool is counting on. Without such a cause, an order is simply under way.
 import { formatRange } from '../../addresses/range.ts';
-import type { Cause } from '../../core/condition.ts';
-import { REASONS } from '../../core/reasons.ts';
+import { type Cause, causeOf } from '../../core/condition.ts';
 import type { Intent } from '../../ledger/types.ts';
 import { providerOf, type ProviderState } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
@@ -24,11 +23,10 @@ export function failedStep(context: PlanContext, pool: Pool): Cause | undefined 
   for (const intent of record.intents) {
     const asked = providerOf(intent, context.providers);
     if (!asked || !isUnclear(context, intent, asked)) continue;
-    return {
-      reason: 'OrderUnclear',
-      message: `Provider ${asked.name} gave no clear answer to an order for pool ${name}. poolsync looks for that block during orderWindow before it orders again.`,
-      fix: REASONS.OrderUnclear.fix,
-    };
+    return causeOf(
+      'OrderUnclear',
+      `Provider ${asked.name} gave no clear answer to an order for pool ${name}. poolsync looks for that block during orderWindow before it orders again.`,
+    );
   }
   const unattached = record.blocks.find(({ id, state }) => state === 'unattached' && provider.backoffs.has(id));
   return (unattached && provider.backoffs.get(unattached.id)) ?? retriedRefusal(pool) ?? context.unwritable.get(name);

@@ -2,7 +2,7 @@
 import type { Cause } from '../../core/condition.ts';
 import { quote } from '../../core/quote.ts';
 import type { Observation } from '../../targets/contract.ts';
-import { type Service } from '../../targets/service.ts';
+import type { Service } from '../../targets/service.ts';
 import { OVERDUE_MS } from '../demand/queue.ts';
 
 export interface OtherClass {

@@ -2,9 +2,8 @@
 import { parseAddress } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { once } from '../../core/collections.ts';
-import { type Condition, conditionOn } from '../../core/condition.ts';
+import { causeOf, type Condition, conditionOn } from '../../core/condition.ts';
 import { quote } from '../../core/quote.ts';
-import { REASONS } from '../../core/reasons.ts';
 import { type Ledger, recordedRanges } from '../../ledger/types.ts';
 import { refTo, type Service, type Shown } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
@@ -36,13 +35,12 @@ export function rivalConditions({ config, observation, now }: PlanContext, ledge
   const conditions: Condition[] = [];
   for (const service of observation.services) {
     const { loadBalancerClass } = service;
-const rival = loadBalancerClass !== undefined && observation.classes.includes(loadBalancerClass) && rivalOf(service);
+    const rival =
+      loadBalancerClass !== undefined && observation.classes.includes(loadBalancerClass) && rivalOf(service);
     if (!rival) continue;
     const writer = rival.by === undefined ? 'Another load balancer' : `The field manager ${quote(rival.by)}`;
     const message = `${writer} writes ${quote(rival.text)}, which is in no pool, to its status.`;
-    conditions.push(
-      conditionOn(refTo(service), { reason: 'RivalLoadBalancer', message, fix: REASONS.RivalLoadBalancer.fix }),
-    );
+    conditions.push(conditionOn(refTo(service), causeOf('RivalLoadBalancer', message)));
   }
   return conditions;
 }

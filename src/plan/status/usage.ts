@@ -1,3 +1,4 @@
+// How full each pool is, for `status` and the metrics.
 import { FAMILIES, type Family, familyOf } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { billedAddresses, type Ledger } from '../../ledger/types.ts';

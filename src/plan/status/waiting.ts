@@ -1,8 +1,7 @@
 // Says why each Service waits.
 import { RangeSet } from '../../addresses/range-set.ts';
 import { cached, distinctBy } from '../../core/collections.ts';
-import { type Cause, textOf } from '../../core/condition.ts';
-import { REASONS } from '../../core/reasons.ts';
+import { type Cause, causeOf, textOf } from '../../core/condition.ts';
 import type { Service } from '../../targets/service.ts';
 import type { PlanContext } from '../context.ts';
 import type { LiveDemand } from '../demand/queue.ts';
@@ -14,11 +13,7 @@ import { type Waiting, waiting } from './problems.ts';
 
 const MOST_CAUSES = 3;
 
-export const ORDERING: Cause = {
-  reason: 'Ordering',
-  message: 'An address is being obtained for it.',
-  fix: REASONS.Ordering.fix,
-};
+export const ORDERING = causeOf('Ordering', 'An address is being obtained for it.');
 
 export function explainWaiting(
   context: PlanContext,

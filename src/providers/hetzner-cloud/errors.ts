@@ -31,5 +31,5 @@ export function hasCode(error: unknown, ...codes: string[]): boolean {
 
 /** Undefined if the API answers with one of `codes`. */
 export function unlessCode<T>(codes: readonly string[], call: Promise<T>): Promise<T | undefined> {
-return unlessError((error) => hasCode(error, ...codes), call);
+  return unlessError((error) => hasCode(error, ...codes), call);
 }

@@ -48,7 +48,11 @@ export class NetBoxApi implements ProviderApi {
     const vrf = await netbox.idOf('vrf', this.#options.vrf);
     const prefixes = await netbox.owned();
     for (const slugs of adoptTags) if (slugs.length > 0) prefixes.push(...(await netbox.tagged(slugs)));
-    return this.#toBlocks(netbox, distinctBy(prefixes, ({ id }) => id), vrf);
+    return this.#toBlocks(
+      netbox,
+      distinctBy(prefixes, ({ id }) => id),
+      vrf,
+    );
   }
 
   async get(id: string, signal: AbortSignal): Promise<Block | undefined> {

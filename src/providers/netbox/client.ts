@@ -52,7 +52,10 @@ type Query = Call<unknown>['query'];
 
 /** Undefined if NetBox answers with `status` and says `words`. The status alone could be a proxy's. */
 function unlessAnswer<T>(status: number, words: RegExp, call: Promise<T>): Promise<T | undefined> {
-return unlessError((error) => error instanceof StatusError && error.status === status && words.test(error.message), call);
+  return unlessError(
+    (error) => error instanceof StatusError && error.status === status && words.test(error.message),
+    call,
+  );
 }
 
 export function unlessGone<T>(call: Promise<T>): Promise<T | undefined> {

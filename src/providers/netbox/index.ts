@@ -39,7 +39,7 @@ function authorization({ value, origin }: Credential): Authorization {
 export const netbox: ProviderType<z.output<typeof settings>> = {
   type: 'netbox',
   settings,
-  create: ({ url, tokenFile, caFile,  ...scope }, environment) => {
+  create: ({ url, tokenFile, caFile, ...scope }, environment) => {
     const { parents, exclude } = scope;
     const baseURL = `${url.replace(/(?<!\/)\/api$/, '')}/api`;
     const space = new RangeSet(parents).without(new RangeSet([...exclude, ...parents.flatMap(edgesOf)]));

@@ -111,5 +111,5 @@ function failureOf(error: StatusError, isRead: boolean): ProviderError {
 }
 
 function unlessGone<T>(call: Promise<T>): Promise<T | undefined> {
-return unlessError((error) => error instanceof Gone, call);
+  return unlessError((error) => error instanceof Gone, call);
 }

@@ -62,7 +62,10 @@ function readAllocator(workload: Workload, container: V1Container): Allocator {
   };
 }
 
-/** All Deployments of the target's namespace and, so as to need no right to everyone's, those of one name elsewhere. */
+/**
+ * All Deployments of the target's namespace and, so as to need no right to everyone's, those of one name elsewhere. Its
+ * manifest and its chart both make a Deployment. Other kinds would need further rights, so only `doctor` reads those.
+ */
 export function allocatorResources(namespace: string): Resource<Allocator[]>[] {
   const resource: Resource<Allocator[]> = {
     ...DEPLOYMENT,

@@ -1,9 +1,8 @@
 // Values in the ConfigMap or on a Service that make kube-vip-cloud-provider fail every allocation from a pool.
 import type { Family } from '../../addresses/address.ts';
 import { cached } from '../../core/collections.ts';
-import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
+import { type Cause, causeOf, type Condition, conditionOn } from '../../core/condition.ts';
 import { quote } from '../../core/quote.ts';
-import { REASONS } from '../../core/reasons.ts';
 import { idOf, refTo } from '../service.ts';
 import { type ConfigMapRecord, ownKey, type PoolKey, usesDhcp } from './config-map.ts';
 import { isTrapped, KUBE_VIP_ADDRESSES, type KubeVipService } from './service.ts';
@@ -31,7 +30,7 @@ export class AllocatorFailures {
     const key = ownKey(this.#configMap, pool);
     if (!key || !usesDhcp(key, family)) return this.malformedValue(pool);
     const message = `${key.key} holds the DHCP value 0.0.0.0/32, which adding to it would turn off.`;
-    return { reason: 'Dhcp', message, fix: REASONS.Dhcp.fix };
+    return causeOf('Dhcp', message);
   }
 
   /** One for each Service whose annotation a person has to correct. */
@@ -42,7 +41,7 @@ export class AllocatorFailures {
   }
 }
 
-export function whyMalformed({ key, entries }: PoolKey): Required<Cause> | undefined {
+export function whyMalformed({ key, entries }: PoolKey): Cause | undefined {
   const entry = entries.find(({ range }) => !range);
   if (!entry) return undefined;
   return {

@@ -1,3 +1,4 @@
+// What kube-vip-cloud-provider would do with the Services, and the writes to its ConfigMap.
 import { type Address, type Family, familyOf } from '../../addresses/address.ts';
 import { type Range, single } from '../../addresses/range.ts';
 import { lookupBy, type RangeLookup } from '../../addresses/range-index.ts';
@@ -19,7 +20,7 @@ import type {
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { countAddresses, PLENTY, rangesOf } from '../entry-list.ts';
 import type { Requests } from '../requests.ts';
-import { nameSome } from '../service.ts';
+import { heldBy, mentionedBy, nameSome } from '../service.ts';
 import { MOST_ADDRESSES } from '../service-limits.ts';
 import { mismatchConditions, portClashes, unprotectedConditions } from './clashes.ts';
 import {
@@ -63,7 +64,7 @@ export class KubeVipModel implements Model {
   readonly #holders = cached((pool: string) =>
     (pool === GLOBAL ? this.#state.services : (this.#byNamespace.get(pool) ?? [])).filter(isCounted),
   );
-  readonly #taken = cached((pool: string) => RangeSet.of(gather(this.#holders(pool), ({ held }) => held)));
+  readonly #taken = cached((pool: string) => heldBy(this.#holders(pool)));
   readonly #fingerprint = cached((pool: string) => fingerprint(ownKey(this.#state.configMap, pool)?.value ?? ''));
   readonly #portsInUse = cached((pool: string) => portsByAddress(this.#holders(pool)));
 
@@ -74,11 +75,7 @@ export class KubeVipModel implements Model {
     this.#kept = RangeSet.of([
       ...gather(policies, ({ keep }) => keep),
       ...gather(reservations, ({ address = [] }) => address),
-      ...gather(
-        state.services.filter(({ isGivenBack }) => isGivenBack),
-        ({ held }) => held,
-      ),
-    ]);
+    ]).with(heldBy(state.services.filter(({ isGivenBack }) => isGivenBack)).ranges);
     this.requests = kubeVipRequests(state.configMap, reservations);
     for (const service of state.services) append(this.#byNamespace, service.namespace, service);
     this.#unseen = indexUnseen(state.services, this.#byNamespace);
@@ -89,13 +86,13 @@ export class KubeVipModel implements Model {
     return this.#failures.unwritableValue(pool, family) ?? this.#lastingFailure(pool);
   }
 
-  whyNotPublish(pool: string, entry: { first: Address }): Cause | undefined {
+  whyNotPublish(pool: string, entry: Range): Cause | undefined {
     return this.#failures.unwritableValue(pool, familyOf(entry.first));
   }
 
   nudges(step: QueueStep, memory: unknown): Nudges {
     const known = this.#state.services.filter(({ labelled, isHandled }) => labelled || isHandled);
-    return scheduleNudges(step, RangeSet.of(gather(known, ({ mentioned }) => mentioned)), memory, this.patienceMs);
+    return scheduleNudges(step, mentionedBy(known), memory, this.patienceMs);
   }
 
   smallestEntry(): number {
@@ -134,19 +131,14 @@ export class KubeVipModel implements Model {
   }
 
   demand(layout: Layout): Demand {
+    const rangesIn = (pool: string): readonly Range[] => layout.get(pool) ?? this.#liveRanges(pool);
     const free: Demand['free'] = (pool, family, without = new RangeSet()) => {
-      const key = ownKey(this.#state.configMap, pool);
-      if (usesDhcp(key, family)) return PLENTY;
-      const listed = new RangeSet(layout.get(pool) ?? rangesOf(key?.entries ?? [])).only(family).without(without);
+      if (usesDhcp(ownKey(this.#state.configMap, pool), family)) return PLENTY;
+      const listed = new RangeSet(rangesIn(pool)).only(family).without(without);
       return countAddresses(afterTrimming(this.#state.configMap, pool, listed).without(this.#taken(pool)), true);
     };
-    const hasAddresses = (pool: string, family?: Family): boolean =>
-      (layout.get(pool) ?? rangesOf(ownKey(this.#state.configMap, pool)?.entries ?? [])).some(
-        ({ first }) => family === undefined || familyOf(first) === family,
-      );
-
     const joinable: Demand['joinable'] = (pool, family) =>
-      family === 4 && hasAddresses(pool, 4) ? this.#portsInUse(pool) : [];
+      family === 4 && rangesIn(pool).some(({ first }) => familyOf(first) === 4) ? this.#portsInUse(pool) : [];
 
     const anyAddress: AnyAddressRequest[] = [];
     const stuck: StuckService[] = [];
@@ -183,9 +175,9 @@ export class KubeVipModel implements Model {
   }
 
   conditions(publications: readonly Publication[]): Condition[] {
-    const { ref, configMap, services, unread } = this.#state;
+    const { ref, services, unread } = this.#state;
     const unprotected = publications.flatMap(({ policy: { name }, written }) => {
-      const handWritten = new RangeSet(rangesOf(ownKey(configMap, name)?.entries ?? [])).without(written);
+      const handWritten = new RangeSet(this.#liveRanges(name)).without(written);
       const unseen = handWritten.ranges.flatMap((range) => this.#unseen(name, range));
       // An address that the allocator counts for another Service is shared, and not open.
       return unprotectedConditions(
@@ -221,6 +213,10 @@ export class KubeVipModel implements Model {
       .unreadableIn(pool)
       .find((other) => !isTrapped(other) || this.#poolOf(other) !== pool);
     return this.#state.unread ?? this.#failures.malformedValue(pool) ?? (unreadable && blockedBy(unreadable));
+  }
+
+  #liveRanges(pool: string): Range[] {
+    return rangesOf(ownKey(this.#state.configMap, pool)?.entries ?? []);
   }
 
   #poolOf({ namespace }: KubeVipService): string {

@@ -1,7 +1,7 @@
 // Reads a Service exactly as kube-vip-cloud-provider does.
 import type { V1Service, V1ServicePort } from '@kubernetes/client-node';
 import { type Address, type Family, isAddress, parseAddress } from '../../addresses/address.ts';
-import { FIELD_MANAGER, type Resource, SERVICE } from '../../kube/cluster.ts';
+import { FIELD_MANAGER, type Resource, SERVICE, writesOf } from '../../kube/cluster.ts';
 import { readService, type Service, sharedFamilies } from '../service.ts';
 import { MOST_PORTS, readAddressList, shortened } from '../service-limits.ts';
 
@@ -74,7 +74,7 @@ export function serviceResource(
       const isWaiting = isUnserved && !awaitsHandover;
       const given = { annotation: KUBE_VIP_ADDRESSES, list };
       const specAddress = parseAddress(spec.loadBalancerIP ?? '');
-      const writers = writersOfAnnotation(object);
+      const writers = writesOf(object, `f:${KUBE_VIP_ADDRESSES}`).map(({ manager = '' }) => manager);
       // Only an allocation, or poolsync in its place, leaves the label, the annotation and the field together.
       const isAllocated =
         labelled &&
@@ -111,13 +111,6 @@ export function serviceResource(
 
 function isTcp({ protocol = 'TCP' }: V1ServicePort): boolean {
   return protocol === 'TCP';
-}
-
-/** The field managers that own the annotation. */
-function writersOfAnnotation({ metadata }: V1Service): string[] {
-  return (metadata?.managedFields ?? [])
-    .filter(({ fieldsV1 }) => JSON.stringify(fieldsV1 ?? {}).includes(`"f:${KUBE_VIP_ADDRESSES}"`))
-    .map(({ manager = '' }) => manager);
 }
 
 /** Its field manager is named after its program. */

@@ -150,8 +150,11 @@ export function refusalOf(pool: string, { desired, rejected }: Advertising, word
   });
 }
 
-/** The API server fills in default lengths. Without them, the stored object would never compare equal. */
+/** The API server fills these in. Without them, a stored advertisement would never compare equal. */
+export const DEFAULT_LENGTHS: Record<string, number> = { aggregationLength: 32, aggregationLengthV6: 128 };
+
 export function isSame(a: Advertisement, b: Advertisement): boolean {
-  const defaults = { aggregationLength: 32, aggregationLengthV6: 128 };
-  return a.protocol === b.protocol && isDeepStrictEqual({ ...defaults, ...a.spec }, { ...defaults, ...b.spec });
+  return (
+    a.protocol === b.protocol && isDeepStrictEqual({ ...DEFAULT_LENGTHS, ...a.spec }, { ...DEFAULT_LENGTHS, ...b.spec })
+  );
 }

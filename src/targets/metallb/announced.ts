@@ -1,7 +1,7 @@
 // Doctor's checks that every pool is advertised, and that a speaker announces each Service that could take traffic.
 import { failedBy, type Finding, ok, orElse, warning } from '../../core/finding.ts';
 import type { ClusterView } from '../../kube/cluster.ts';
-import { NODES } from '../../kube/nodes.ts';
+import { nodesNotReady } from '../../kube/nodes.ts';
 import { ALL_ANNOUNCED, ANNOUNCED, notChecked, readyServices, WANTED_TO_FIND } from '../announced.ts';
 import { READINESS } from '../announcers.ts';
 import type { CheckContext, Probe } from '../contract.ts';
@@ -36,7 +36,7 @@ export function announcedProbe(namespace: string, stateIn: (view: ClusterView) =
 
     const ready = readyServices(probed);
     // What a dead node's speaker recorded stays behind.
-    const dead = new Set(view.records(NODES).flatMap(({ name, isReady }) => (isReady ? [] : name)));
+    const dead = nodesNotReady(view);
     const announced = new Set(
       Object.values(statuses).flatMap((resource) =>
         probed.records(resource).flatMap((each) => (each && !dead.has(each.node) ? each.service : [])),

@@ -2,6 +2,7 @@
 import type { V1Container } from '@kubernetes/client-node';
 import { formatAddress } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
+import { heldBy } from '../service.ts';
 import { type Controller, controllersIn, isOpenShiftBuild } from './controller.ts';
 import { POOL, type PoolRecord } from './objects.ts';
 import { failed, type Finding, ok, orElse, warning } from '../../core/finding.ts';
@@ -70,7 +71,7 @@ function metalLbVersion(container: V1Container): Finding {
 }
 
 function exposedKeeps({ policies, observation }: CheckContext, pools: readonly PoolRecord[]): Finding[] {
-  const held = RangeSet.of(observation.services.flatMap((service) => service.held));
+  const held = heldBy(observation.services);
   return policies.managed.flatMap(({ name, keep, addresses }) => {
     const { entries, note } = observation.pool(name);
     const ours = [note?.carved, note?.granted, note?.own].flatMap((each) => each?.ranges ?? []);

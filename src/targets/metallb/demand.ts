@@ -4,11 +4,12 @@ import type { Range } from '../../addresses/range.ts';
 import { indexRanges } from '../../addresses/range-index.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { append, gather } from '../../core/collections.ts';
+import { addressTaken } from '../causes.ts';
 import type { ReadyFixedRequest, FixedRequest, Demand, AnyAddressRequest, StuckService } from '../contract.ts';
 import type { Cause } from '../../core/condition.ts';
 import { countAddresses } from '../entry-list.ts';
 import { automaticChoices, isAvoided, type PoolChoice, type PoolRules } from './eligibility.ts';
-import { addressTaken, Holders } from './holders.ts';
+import { Holders } from './holders.ts';
 import { AVOIDED_ADDRESS, NO_ELIGIBLE_POOL, notAdmitted, unknownPool, whyInvalid, whyWrongPool } from './rejections.ts';
 import type { MetalLbService, Request } from './service.ts';
 
@@ -18,12 +19,7 @@ export interface LaidOutPool extends PoolRules {
 
 type HandledService = MetalLbService & { readonly request: Request };
 
-/** `pools` are sorted by preference, and include declared ones that have no address yet. */
-export function demandOf(services: readonly MetalLbService[], pools: readonly LaidOutPool[]): Demand {
-  return new MetalLbDemand(services, pools);
-}
-
-class MetalLbDemand implements Demand {
+export class MetalLbDemand implements Demand {
   readonly anyAddress: AnyAddressRequest[] = [];
   readonly fixed: FixedRequest[] = [];
   readonly shown: FixedRequest[] = [];
@@ -43,6 +39,7 @@ class MetalLbDemand implements Demand {
   readonly #ignoredHolders = new Map<Address, MetalLbService>();
   #addressesByGroup: Map<string, Address[]> | undefined;
 
+  /** `pools` are sorted by preference, and include declared ones that have no address yet. */
   constructor(services: readonly MetalLbService[], pools: readonly LaidOutPool[]) {
     this.#pools = pools;
     this.#automaticChoice = automaticChoices(pools);

@@ -3,6 +3,7 @@ import { formatRange } from '../../addresses/range.ts';
 import { MANAGED_BY, type Resource } from '../../kube/cluster.ts';
 import type { Discovery, FoundPool, Install, Survey } from '../discovery.ts';
 import { rangesOf } from '../entry-list.ts';
+import { DEFAULT_LENGTHS } from './advertisement.ts';
 import { controllersIn } from './controller.ts';
 import {
   ADVERTISEMENT_KINDS,
@@ -91,9 +92,8 @@ function describePool(pool: PoolRecord, all: readonly AdvertisementRecord[], isF
 
 /** Less the choice of pools, and the lengths that the API server fills in. */
 function settingsOf({ spec }: AdvertisementRecord): object | undefined {
-  const defaults: Record<string, unknown> = { aggregationLength: 32, aggregationLengthV6: 128 };
   return unlessEmpty(
-    Object.entries(spec).filter(([key, value]) => !key.startsWith('ipAddressPool') && value !== defaults[key]),
+    Object.entries(spec).filter(([key, value]) => !key.startsWith('ipAddressPool') && value !== DEFAULT_LENGTHS[key]),
   );
 }
 

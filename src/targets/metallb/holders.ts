@@ -1,12 +1,13 @@
 // The Services on one address, and whether another may join them. Thousands may ask, so no answer goes through them all.
-import { type Address, formatAddress } from '../../addresses/address.ts';
+import type { Address } from '../../addresses/address.ts';
 import type { Cause } from '../../core/condition.ts';
-import { idOf, MOST_NAMED, nameSome } from '../service.ts';
+import { addressTaken } from '../causes.ts';
+import { idOf, MOST_NAMED } from '../service.ts';
 import type { MetalLbService, Sharing } from './service.ts';
 
 export class Holders {
   /** That of the first holder, which every other must match. */
-  readonly sharing: Sharing | undefined;
+  readonly #sharing: Sharing | undefined;
   readonly #address: Address;
   readonly #userOfPort = new Map<string, MetalLbService>();
   /** The first by name: as many as a message shows, and one more to tell that there are others. */
@@ -17,7 +18,7 @@ export class Holders {
 
   constructor(address: Address, services: readonly MetalLbService[]) {
     this.#address = address;
-    this.sharing = services[0]?.request?.sharing;
+    this.#sharing = services[0]?.request?.sharing;
     for (const service of services) this.add(service);
   }
 
@@ -41,10 +42,10 @@ export class Holders {
       this.#refusals.set(fix, cause);
       return cause;
     };
-    if (!own || own.key !== this.sharing?.key) {
+    if (!own || own.key !== this.#sharing?.key) {
       return takenByAll('Choose another address, or give both the same metallb.io/allow-shared-ip key.');
     }
-    if (own.group !== this.sharing.group) {
+    if (own.group !== this.#sharing.group) {
       return takenByAll('To share it, both need externalTrafficPolicy Cluster, or Local with the same selector.');
     }
     for (const port of own.ports) {
@@ -55,10 +56,4 @@ export class Holders {
     }
     return undefined;
   }
-}
-
-export function addressTaken(address: Address, others: readonly MetalLbService[], isHeld: boolean, fix: string): Cause {
-  const how = isHeld ? 'taken' : 'also asked for';
-  const message = `Its fixed address ${formatAddress(address)} is ${how} by ${nameSome(others)}.`;
-  return { reason: 'AddressTaken', message, fix };
 }

@@ -1,15 +1,17 @@
+// What MetalLB would do with the Services, and the writes to its pools.
 import { type Address, compareAddresses, type Family, familyOf } from '../../addresses/address.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { formatRange, overlaps, type Range } from '../../addresses/range.ts';
 import { cached, extended, gather } from '../../core/collections.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { quote } from '../../core/quote.ts';
+import { familyMissing } from '../causes.ts';
 import type { Change, Demand, Layout, Model, PoolPolicy, Publication, Ranking } from '../contract.ts';
 import { countAddresses, rangesOf } from '../entry-list.ts';
 import { refusalsByDemand, type Requests } from '../requests.ts';
-import { nameSome } from '../service.ts';
+import { heldBy, nameSome } from '../service.ts';
 import { Announcing } from './announcing.ts';
-import { demandOf, type LaidOutPool } from './demand.ts';
+import { MetalLbDemand } from './demand.ts';
 import { byPreference, type PoolRules, rankingOf, rulesOf } from './eligibility.ts';
 import type { PoolRecord } from './objects.ts';
 import type { MetalLbService } from './service.ts';
@@ -42,10 +44,7 @@ export class MetalLbModel implements Model {
           ourRequest: fixed.every((each) => this.smallestEntry(pool, familyOf(each)) === 1) ? fixed : undefined,
         }),
         (services, added) =>
-          demandOf(
-            services,
-            this.#laidOut((pool) => new RangeSet(this.#liveRanges(pool)).with(added.get(pool) ?? []).ranges),
-          ),
+          this.#demandOf(services, (pool) => new RangeSet(this.#liveRanges(pool)).with(added.get(pool) ?? []).ranges),
       ),
   };
 
@@ -113,10 +112,7 @@ export class MetalLbModel implements Model {
   }
 
   demand(layout: Layout): Demand {
-    return demandOf(
-      this.#state.services,
-      this.#laidOut((pool) => layout.get(pool) ?? this.#liveRanges(pool)),
-    );
+    return this.#demandOf(this.#state.services, (pool) => layout.get(pool) ?? this.#liveRanges(pool));
   }
 
   changes(publications: readonly Publication[]): Change[] {
@@ -140,13 +136,14 @@ export class MetalLbModel implements Model {
     return [...this.#heldBack, ...this.#announcing.conditions()];
   }
 
-  #laidOut(rangesIn: (pool: string) => readonly Range[]): LaidOutPool[] {
-    return [...this.#rules.values()].map((rules) => extended(rules, { ranges: rangesIn(rules.name) }));
+  #demandOf(services: readonly MetalLbService[], rangesIn: (pool: string) => readonly Range[]): Demand {
+    const pools = [...this.#rules.values()].map((rules) => extended(rules, { ranges: rangesIn(rules.name) }));
+    return new MetalLbDemand(services, pools);
   }
 
   /** In list order. `shared` count as free, whoever holds them. */
   #freeIn(pool: string, shared: readonly Address[]): Range[] {
-    const taken = RangeSet.of(gather(this.#state.services, ({ held }) => held)).without(RangeSet.of(shared));
+    const taken = heldBy(this.#state.services).without(RangeSet.of(shared));
     return gather(this.#liveRanges(pool), (range) => taken.outside(range));
   }
 
@@ -156,14 +153,7 @@ export class MetalLbModel implements Model {
 
   /** In a pool of two families, MetalLB renumbers a PreferDualStack Service with one cluster IP over and over. */
   #whyNotAddFamily(pool: string, family: Family): Cause | undefined {
-    const reason = 'SingleStack';
-    if (!this.#clusterFamilies.includes(family)) {
-      return {
-        reason,
-        message: `The cluster has no IPv${family}, so pool ${pool} gets no IPv${family} address.`,
-        fix: `Ask for the other family, or give the cluster a Service CIDR of IPv${family}.`,
-      };
-    }
+    if (!this.#clusterFamilies.includes(family)) return familyMissing(pool, family);
     const addresses = new RangeSet(this.#liveRanges(pool));
     const rules = this.#rules.get(pool);
     if (!rules || addresses.size === 0n || addresses.only(family).size > 0n) return undefined;
@@ -175,7 +165,7 @@ export class MetalLbModel implements Model {
     });
     if (renumbered.length === 0) return undefined;
     return {
-      reason,
+      reason: 'SingleStack',
       message: `Adding IPv${family} to pool ${pool} would make MetalLB renumber ${nameSome(renumbered)} endlessly (PreferDualStack with one cluster IP).`,
       fix: 'Make them SingleStack, or give them both families.',
     };

@@ -4,8 +4,8 @@ import { RangeSet } from '../../addresses/range-set.ts';
 import { isDeepStrictEqual } from 'node:util';
 import { OUR_LABEL } from '../../kube/cluster.ts';
 import type { Cause } from '../../core/condition.ts';
+import { wouldEvict } from '../causes.ts';
 import { rangesOf } from '../entry-list.ts';
-import { nameSome } from '../service.ts';
 import { rulesOf } from './eligibility.ts';
 import type { NamespaceRecord, PoolRecord, PoolShape } from './objects.ts';
 import type { MetalLbService } from './service.ts';
@@ -34,11 +34,7 @@ export function declaredShape(
     const evicted = services.filter((each) => each.request && each.held.some((a) => addresses.has(a)) && evicts(each));
     if (evicted.length === 0) return;
     shape = { ...shape, [key]: live[key] };
-    heldBack.push({
-      reason: 'SettingHeldBack',
-      message: `The new ${key} of pool ${policy.name} is held back, because it would take the address from ${nameSome(evicted)}.`,
-      fix: 'Move those Services, or undo the setting.',
-    });
+    heldBack.push(wouldEvict(policy.name, key, evicted));
   };
   const rules = rulesOf(shape, namespaces);
   holdBack('avoidBuggyIPs', ({ held }) => rules.avoidBuggyIPs && held.some(endsIn0Or255));

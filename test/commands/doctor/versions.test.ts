@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { kubernetesVersion } from '../../../src/commands/doctor/versions.ts';
+import { kubernetesVersion } from '../../../src/commands/doctor/installation.ts';
 
 test.each([
   ['v1.9.11', 'failed'],

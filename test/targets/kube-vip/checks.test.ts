@@ -64,5 +64,5 @@ test.for([
     { ...service('web', { type: 'LoadBalancer' }, { annotations }), status },
     slice,
   ]);
-  expect(problemsIn(context.target.probe!.check(context, context.view))).toMatch(expected);
+  expect(problemsIn(context.target.probe.check(context, context.view))).toMatch(expected);
 });

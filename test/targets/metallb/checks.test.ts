@@ -52,6 +52,6 @@ test.each([
 ])('%s', (_, document, objects, expected) => {
   const speaker = { kind: 'ConfigurationState', metadata: { name: 'speaker-a' } };
   const context = contextOf(document, [...objects, speaker]);
-  const findings = [...metalLbChecks.traps(context), ...context.target.probe!.check(context, context.view)];
+  const findings = [...metalLbChecks.traps(context), ...context.target.probe.check(context, context.view)];
   expect(problemsIn(findings)).toMatch(expected);
 });

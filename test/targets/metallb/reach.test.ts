@@ -36,7 +36,7 @@ test.for<[string, Json, Json[], RegExp]>([
   ['the provider routes only by BGP', { provider: 'metal' }, [speaker()], /newcomer .* Equinix Metal/],
 ])('before the first Service, %s', ([, settings, objects, expected]) => {
   const context = contextOf({ providers, pools: [{ name: 'newcomer', provider: 'lan', ...settings }] }, objects);
-  expect(problemsIn(context.target.probe!.check(context, context.view))).toMatch(expected);
+  expect(problemsIn(context.target.probe.check(context, context.view))).toMatch(expected);
 });
 
 test.for<[string, Json[], boolean]>([

@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { formatRange, type Range } from '../../../addresses/range.ts';
 import { RangeSet } from '../../../addresses/range-set.ts';
+import { unlessError } from '../../../core/errors.ts';
 import { blockSizes } from '../../../core/offer.ts';
 import { type Offer, ProviderError } from '../../contract.ts';
 import { whyNotAsOrdered } from '../../as-ordered.ts';
@@ -44,12 +45,16 @@ export function firstWishes(offer: Offer): Wish[] {
 /** A plug-in that has no room breaks no rule. */
 async function obtain(trial: Trial, wish: Wish): Promise<Sample> {
   return trial.order(wish).catch((error: unknown) => {
-    throw faultOf(error) === 'exhausted' ? new Inconclusive((error as Error).message) : error;
+    throw isExhausted(error) ? new Inconclusive((error as Error).message) : error;
   });
 }
 
 function faultOf(error: unknown): string | undefined {
   return error instanceof ProviderError ? error.fault : undefined;
+}
+
+function isExhausted(error: unknown): boolean {
+  return faultOf(error) === 'exhausted';
 }
 
 function requireAsOrdered({ order, block }: Sample): void {
@@ -192,9 +197,7 @@ export const RULES: readonly Rule[] = [
     whyNot: needsRanges,
     async attempt(bench) {
       const wish = wishFor(lastInRanges(bench) as Sample);
-      const outcome = await bench.trial.order(wish).catch((error: unknown) => {
-        if (faultOf(error) !== 'exhausted') throw error;
-      });
+      const outcome = await unlessError(isExhausted, bench.trial.order(wish));
       demand(!outcome, `it got block ${outcome?.block.id ?? ''}`);
     },
   },
@@ -257,9 +260,7 @@ export const RULES: readonly Rule[] = [
     async attempt({ trial, samples }) {
       const { family, size } = (samples[0] as Sample).order;
       const avoid = new RangeSet(samples.map(cidrOf));
-      const sample = await trial.order({ family, size, avoid }).catch((error: unknown) => {
-        if (faultOf(error) !== 'exhausted') throw error;
-      });
+      const sample = await unlessError(isExhausted, trial.order({ family, size, avoid }));
       if (!sample) return;
       requireAsOrdered(sample);
       const cidr = cidrOf(sample);
