@@ -15,7 +15,14 @@ import {
   type FailedOrder,
   type ObservedBlock,
 } from '../providers/state.ts';
-import { type Block, type Fault, type Provider, type ProviderApi, ProviderError } from '../providers/contract.ts';
+import {
+  type Block,
+  type Fault,
+  type Provider,
+  type ProviderApi,
+  ProviderError,
+  UncheckedBlock,
+} from '../providers/contract.ts';
 import { StatusError } from '../providers/http.ts';
 import { asSeenFrom, handedTo } from '../providers/order-id.ts';
 import type { Reporter } from '../report/reporter.ts';
@@ -311,7 +318,8 @@ export class ProviderWorker implements ProviderState {
   #noteFailedOrder(call: OrderCall, error: ProviderError): void {
     const { need, order, canShrink } = call;
     const now = this.#runtime.now();
-    this.failedOrders.set(call.subject, { at: now, isUnclear: error.fault === 'unclear', need });
+    const answer = error instanceof UncheckedBlock ? error.id : undefined;
+    this.failedOrders.set(call.subject, { at: now, isUnclear: error.fault === 'unclear', need, answer });
     if (error.fault === 'exhausted' && canShrink) {
       this.ceilings.set(need, Math.min(order.size / 2, this.ceilings.get(need) ?? Infinity));
     } else if (error.fault === 'exhausted' || error.fault === 'refused') {

@@ -60,7 +60,12 @@ function list<Item extends z.ZodType>(item: Item): z.ZodType<readonly z.output<I
 /** `origin` is an index into `origins`, since a source is long and most blocks share one. */
 const ordered = { origin: z.int().min(0), since: time, family: z.literal([4, 6]), size: z.number().min(0) };
 
-const intent = z.strictObject({ order: z.string(), ...ordered, at: range.optional() } satisfies FieldsOf<Intent>);
+const intent = z.strictObject({
+  order: z.string(),
+  ...ordered,
+  at: range.optional(),
+  answer: z.string().optional(),
+} satisfies FieldsOf<Intent>);
 
 const block = z.strictObject({
   id: z.string(),

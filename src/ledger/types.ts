@@ -52,6 +52,8 @@ export interface Intent extends Origin {
   readonly size: number;
   /** The very block that was asked for, if the order is for a fixed address. */
   readonly at?: Range;
+  /** The id of the block that a plug-in answered with. Should it have stored no owner, nothing else would find it. */
+  readonly answer?: string;
 }
 
 /** An address that is not for whoever comes next, because it is a Service's, or lately was. */

@@ -219,3 +219,13 @@ export class ProviderError extends Error {
     this.retryAfterMs = retryAfterMs;
   }
 }
+
+/** The provider has answered an order with a block, and failed before that block could be checked. */
+export class UncheckedBlock extends ProviderError {
+  readonly id: string;
+
+  constructor(id: string, cause: string) {
+    super('unclear', `block ${id} was made but not checked: ${cause}`);
+    this.id = id;
+  }
+}

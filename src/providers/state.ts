@@ -37,6 +37,8 @@ export interface FailedOrder {
   readonly isUnclear: boolean;
   /** The block that a plug-in answered with, and that does not have the owner that was sent. */
   readonly stray?: Block;
+  /** The id of the block that it answered with, if that could not be checked. */
+  readonly answer?: string;
 }
 
 export interface ProviderState {

@@ -99,6 +99,23 @@ describe('a plug-in that gets the owner wrong', () => {
     shop.names(/Block block-1 /);
   });
 
+  test('sells one block when it stores no owner and fails just after its answer, also across a restart', async () => {
+    const shop = new Shop('stores no owner');
+    let isDown = true;
+    shop.providers = (paid) => {
+      const list = (...args: Json[]) =>
+        isDown && shop.bill > 0 ? Promise.reject(new Error('down')) : paid.api.list(...args);
+      return { paid: { ...paid, isPlugIn: true, api: shop.liar.inFrontOf({ ...paid.api, list }) } };
+    };
+    const pool = { ...PAID, minFree: 1, maxAddresses: 4 };
+    await shop.configure(pool);
+    isDown = false;
+    await shop.configure(pool);
+    await shop.pass(600);
+    expect([shop.bill, shop.listed]).toEqual([4, []]);
+    shop.names(/^BlockRejected: Block block-1 .* does not have the owner/);
+  });
+
   test('has each block used when it stores one order id for all of them', async () => {
     const shop = new Shop();
     const shown = (block: Json) => block && { ...block, owner: { ...block.owner, order: 'none' } };

@@ -1,6 +1,6 @@
 // The billed blocks that no program could know of. Only these are left out when an order is held against the bill.
 import { overlaps } from '../../src/addresses/range.ts';
-import type { Block, ProviderApi } from '../../src/providers/contract.ts';
+import { type Block, type ProviderApi, UncheckedBlock } from '../../src/providers/contract.ts';
 import type { Replica } from './replica.ts';
 import type { World } from './world.ts';
 
@@ -39,8 +39,12 @@ export class BlindSpots {
     return {
       ...api,
       order: async (order, signal) => {
-        const block = await api.order(order, signal);
-        this.#purchases.get(order.owner.order)!.isAnswered = true;
+        const answered = () => (this.#purchases.get(order.owner.order)!.isAnswered = true);
+        const block = await api.order(order, signal).catch((error) => {
+          if (error instanceof UncheckedBlock) answered();
+          throw error;
+        });
+        answered();
         return block;
       },
       list: async (tags, signal) => {

@@ -31,9 +31,13 @@ function settle(context: PlanContext, pool: TrackedPool, intent: Intent): Intent
   if (provider.busy.has(intent.order) || provider.provider.isProvisional) return intent;
 
   const failure = provider.failedOrders.get(intent.order);
-  const block = blockFor(context, intent, provider) ?? failure?.stray;
+  const { sentAt, closesAt } = windowOf(context, intent);
+  const isClosed = (provider.listing?.at ?? -Infinity) >= closesAt;
+  const { answer: id = failure?.answer } = intent;
+  const tagged = blockFor(context, intent, provider);
+  const block = tagged ?? failure?.stray ?? (isClosed ? unrecorded(context, provider, id) : undefined);
   if (block) {
-    const isOurs = isOwnedBy(block, ownerOf(context, pool)) && block !== failure?.stray;
+    const isOurs = block === tagged && block !== failure?.stray && isOwnedBy(block, ownerOf(context, pool));
     const record = isOurs
       ? vettedRecord(context, provider, block, intent)
       : disputedRecord(context, provider, block, intent, 'owner');
@@ -44,10 +48,9 @@ function settle(context: PlanContext, pool: TrackedPool, intent: Intent): Intent
     return record;
   }
   if (failure?.isUnclear === false) return undefined;
-  const { sentAt, closesAt } = windowOf(context, intent);
-  if ((provider.listing?.at ?? -Infinity) < closesAt) {
+  if (!isClosed) {
     search(context, provider, sentAt, closesAt);
-    return intent;
+    return id === intent.answer ? intent : { ...intent, answer: id };
   }
   const reason = 'the provider listed no such block within orderWindow';
   context.decide.action({ type: 'abandon', pool: pool.name, subject: `order ${intent.order}`, reason });
@@ -63,6 +66,14 @@ function blockFor({ cluster }: PlanContext, { order }: Intent, provider: Provide
     if (found) return found;
   }
   return undefined;
+}
+
+/** The block of that id, unless it is an earlier one: a plug-in may repeat an id. */
+function unrecorded({ ledger = [] }: PlanContext, provider: ProviderState, id: string | undefined): Block | undefined {
+  const isIt = (record: BlockRecord): boolean => record.id === id && record.source === provider.provider.source;
+  return id === undefined || ledger.some(({ blocks }) => blocks.some(isIt))
+    ? undefined
+    : provider.observed.get(id)?.block;
 }
 
 /** A call that timed out may have been carried out at its very end, so the window opens then. */

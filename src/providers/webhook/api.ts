@@ -10,6 +10,7 @@ import {
   type ProviderApi,
   ProviderError,
   type ProviderWarning,
+  UncheckedBlock,
 } from '../contract.ts';
 import { requiredAtStart } from '../credentials.ts';
 import type { PlugInClient } from './client.ts';
@@ -84,7 +85,7 @@ export class WebhookApi implements ProviderApi {
       // With other addresses, it is an earlier block of the same id.
       return checkedAgainst(others, isDeepStrictEqual(read.cidr, block.cidr) ? read : block);
     } catch (error) {
-      throw new ProviderError('unclear', `block ${block.id} was made but not checked: ${messageOf(error)}`);
+      throw new UncheckedBlock(block.id, messageOf(error));
     }
   }
 
