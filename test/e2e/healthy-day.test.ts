@@ -82,8 +82,18 @@ test.for(['metallb', 'kube-vip'] as const)('on %s', { timeout: 180_000 }, async 
     await cluster.api.replace(pathOf('web'), manifest);
   });
   await settled('web', web);
+  // What one process has yet to record, the next would, so the restart below waits for the ledger.
+  const recorded = (isHeld: boolean) =>
+    eventually(async () => {
+      const { data } = await cluster.api.get(`/api/v1/namespaces/${cluster.namespace}/configmaps/poolsync-ledger`);
+      const [{ remembered }] = JSON.parse(data['ledger.json']).pools;
+      expect(remembered.some(({ service, since }) => service === 'shop/imap' && !since)).toBe(isHeld);
+    });
+  await recorded(true);
   await remove('imap');
+  await recorded(false);
   await create('imap', at('198.18.0.2', 143));
+  await recorded(true);
   await expectQuiet(poolsync);
 
   // A restart writes nothing but the Lease.
