@@ -1,9 +1,6 @@
 // Many Services at once: an elastic pool against one bought in advance, on the same allocator.
-import assert from 'node:assert/strict';
-import { join } from 'node:path';
 import type { Cluster } from '../support/cluster.ts';
 import type { Poolsync } from '../support/poolsync.ts';
-import { startProcess } from '../support/processes.ts';
 import { sleep } from '../support/wait.ts';
 import {
   type BenchOptions,
@@ -16,6 +13,7 @@ import {
   onCluster,
   type Sample,
   startElastic,
+  startFloor,
   startStatic,
   timeUntilServed,
 } from './measure.ts';
@@ -33,9 +31,7 @@ async function statusWrites({ api }: Cluster) {
 
 /** A process that only parses the watch runs beside every contender, so that it costs them all the same. */
 async function measure(cluster: Cluster, poolsync?: Poolsync): Promise<Sample> {
-  const script = join(import.meta.dirname, 'watch-only.js');
-  const parser = startProcess(process.execPath, [script, cluster.poolsyncKubeconfig]);
-  await parser.until('watch', () => assert.match(parser.output(), /HTTP 200/));
+  const parser = await startFloor(cluster);
   const cpuMs = () => ({ own: poolsync ? cpuMsOf(poolsync.pid) : 0, parsing: cpuMsOf(parser.child.pid!) });
 
   const [writesBefore, before] = [await statusWrites(cluster), cpuMs()];

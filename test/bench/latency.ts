@@ -11,6 +11,7 @@ import {
   PROVIDER_LATENCY_MS,
   type Sample,
   startElastic,
+  startFloor,
   startStatic,
   timeUntilServed,
 } from './measure.ts';
@@ -37,10 +38,22 @@ export const single =
       };
       const carved = (pool: object) => (build?: string) => () =>
         startStatic(cluster, pool, build).then(() => oneByOne());
+      const onlyWrites = (providerMs: number) => async () => {
+        await cluster.createPool('main', ['198.18.0.1/32']);
+        await cluster.api.create(`/api/v1/namespaces/${cluster.namespace}/configmaps`, {
+          metadata: { name: 'poolsync-ledger' },
+        });
+        const floor = await startFloor(cluster, cluster.namespace, String(providerMs));
+        return oneByOne(providerMs).finally(floor.stop);
+      };
       return compare(`One Service, on ${cluster.allocator.name}; the provider takes ${PROVIDER_LATENCY_MS} ms`, runs, {
         'bought in advance': () => buyInAdvance(cluster).then(() => oneByOne()),
         ...ofEachBuild('billed, full pool', billed),
         ...ofEachBuild('static, full pool', carved({ blockSize: 1 })),
+        ...(target === 'metallb' && {
+          'billed, the writes alone': onlyWrites(PROVIDER_LATENCY_MS),
+          'static, the writes alone': onlyWrites(0),
+        }),
         'static, minFree 1': carved({ minFree: 1 })(),
       });
     });

@@ -1,8 +1,10 @@
 // What the benchmarks share: paired rounds, medians with their spread, and making Services in bulk.
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { type Cluster, startCluster } from '../support/cluster.ts';
 import type { Poolsync } from '../support/poolsync.ts';
+import { startProcess } from '../support/processes.ts';
 import { startEquinixMetal } from '../support/providers/equinix-metal.ts';
 import { sleep } from '../support/wait.ts';
 
@@ -122,6 +124,16 @@ export function startStatic(cluster: Cluster, pool: object = {}, build?: string)
   const name = cluster.target !== 'kube-vip' ? 'main' : 'global';
   const providers = { lan: { type: 'static', ranges: ['198.18.0.0/16'] } };
   return cluster.poolsync({ providers, pools: [{ name, provider: 'lan', maxAddresses: 20_000, ...pool }] }, { build });
+}
+
+export async function startFloor(cluster: Cluster, ...args: string[]) {
+  const floor = startProcess(process.execPath, [
+    join(import.meta.dirname, 'floor.js'),
+    cluster.poolsyncKubeconfig,
+    ...args,
+  ]);
+  await floor.until('watch', () => assert.match(floor.output(), /HTTP 200/));
+  return floor;
 }
 
 export async function buyInAdvance(cluster: Cluster) {
