@@ -2,7 +2,7 @@
 import { describeController } from '../commands/assessment/controller.ts';
 import { setUp } from '../commands/inspection.ts';
 import type { BlockStatus, PoolStatus } from '../commands/status/report.ts';
-import { readCluster, statusOf } from '../commands/status/status.ts';
+import { ledgerFaultIn, readCluster, statusOf } from '../commands/status/status.ts';
 import { formatDuration } from '../core/durations.ts';
 import { PLENTY } from '../targets/entry-list.ts';
 import { heldBackSection } from './held-back.ts';
@@ -15,8 +15,8 @@ const HOLDERS_SHOWN = 4;
 
 export async function status(options: ReportOptions): Promise<number> {
   const setup = setUp(options);
-  const reading = await readCluster(setup);
-  const report = statusOf(reading);
+  const assessment = await readCluster(setup);
+  const report = statusOf(assessment);
   const noPools = `No pool is declared or annotated, going by ${setup.source.origin}.`;
   print(options, report, ({ pools, providers, waiting }) => [
     describeController(report, Date.now()),
@@ -32,8 +32,9 @@ export async function status(options: ReportOptions): Promise<number> {
     waiting.length > 0 ? '' : 'No Service is waiting.',
     ...problemSections(report),
   ]);
-  if (reading.failure === undefined) return 0;
-  remark(reading.failure);
+  const fault = ledgerFaultIn(assessment);
+  if (fault === undefined) return 0;
+  remark(fault);
   return 1;
 }
 

@@ -1,6 +1,6 @@
 // `poolsync usage`: prints which Service holds which address, and what it costs.
 import { setUp } from '../commands/inspection.ts';
-import { readCluster } from '../commands/status/status.ts';
+import { ledgerFaultIn, readCluster } from '../commands/status/status.ts';
 import { type UsageReport, usageReport, type UsageRow, type UsageTotal } from '../commands/usage.ts';
 import { describeHold } from './held-back.ts';
 import type { UsageOptions } from './options.ts';
@@ -10,9 +10,10 @@ const COLUMNS = ['namespace', 'service', 'address', 'pool', 'block', 'provider',
 const SPARE = '(spare)';
 
 export async function usage({ output, namespace, ...options }: UsageOptions): Promise<number> {
-  const { assessment, failure } = await readCluster(setUp(options));
+  const assessment = await readCluster(setUp(options));
+  const fault = ledgerFaultIn(assessment);
   // Without the ledger every cost would be missing, and a bill that is too low is worse than none.
-  if (failure !== undefined) throw new Error(failure);
+  if (fault !== undefined) throw new Error(fault);
   const report = usageReport(assessment, namespace);
   if (output === 'csv') process.stdout.write(csv([[...COLUMNS, 'heldBack', 'until'], ...report.rows.map(cellsOf)]));
   else print({ output }, report, tables);

@@ -6,7 +6,7 @@ import { ledgerRef, namespaceMissing } from '../../ledger/store.ts';
 import type { Ledger } from '../../ledger/types.ts';
 import { noAllocator, OVERDUE_MS } from '../../plan/demand/queue.ts';
 import type { Plan } from '../../plan/plan.ts';
-import { resolvePolicies } from '../../plan/policies.ts';
+import { type Policies, resolvePolicies } from '../../plan/policies.ts';
 import { type Problems, waiting } from '../../plan/status/problems.ts';
 import { type Outline, outlineOf } from '../../report/outline.ts';
 import type { Observation } from '../../targets/contract.ts';
@@ -14,10 +14,11 @@ import { type Inspection, ledgerOf } from '../inspection.ts';
 import { controllerReport, type ControllerReport, isWatching } from './controller.ts';
 import { type Believed, localProblems, publishedProblems } from './problems.ts';
 
-export interface Assessment extends ControllerReport {
+export interface Assessment extends Inspection, ControllerReport {
   readonly observation: Observation;
   /** Empty if it is missing or unreadable. */
   readonly ledger: Ledger;
+  readonly policies: Policies;
   readonly outline: Outline;
   /** False if the controller's config is not at hand, and it has published nothing. */
   readonly knowsPools: boolean;
@@ -42,15 +43,15 @@ export async function assess(client: KubeClient, inspection: Inspection, isStand
   const own = plan
     ? ownProblems(inspection, plan, isWatching(report.controller))
     : observer.haltedBy(halt as Condition);
+  const policies = plan?.policies ?? resolvePolicies(config, observation);
   const lastReport = state === 'silent' ? undefined : published;
   return {
+    ...inspection,
     ...report,
     observation,
     ledger,
-    outline:
-      published && (state === 'reporting' || isStandIn)
-        ? published.outline
-        : outlineOf(config, plan?.policies ?? resolvePolicies(config, observation)),
+    policies,
+    outline: published && (state === 'reporting' || isStandIn) ? published.outline : outlineOf(config, policies),
     knowsPools: !isStandIn || published !== undefined,
     // Whatever a controller has published, one with this config could not work.
     problems: halt

@@ -12,7 +12,7 @@ import { describeWorkload } from '../../kube/workloads.ts';
 import { cpemReservations, runningCpem } from '../../providers/equinix-metal/cpem.ts';
 import type { CheckContext } from '../../targets/contract.ts';
 import { mentionedBy } from '../../targets/service.ts';
-import { type Inspection, ledgerOf } from '../inspection.ts';
+import type { Assessment } from '../assessment/assessment.ts';
 import { clusterAddressFindings, offeredUses, type Places, placesOf, readUses } from './cluster-addresses.ts';
 import { apiServerAddresses, listIfAllowed, Unavailable } from './probes.ts';
 import type { Workloads } from './workloads.ts';
@@ -21,12 +21,12 @@ export async function checkConflicts(
   client: KubeClient,
   config: Config,
   workers: readonly ProviderWorker[],
-  inspection: Inspection | undefined,
+  assessment: Assessment | undefined,
   found: Workloads,
   version: string,
 ): Promise<Finding[]> {
   const [server, uses] = await Promise.all([apiServerAddresses(client), readUses(client)]);
-  const observation = inspection && config.target.observe(inspection.cache);
+  const observation = assessment?.observation;
   // Like every cloud controller, CPEM leaves Services with a class alone.
   const hasClass = observation
     ? !observation.classes.includes('')
@@ -34,14 +34,14 @@ export async function checkConflicts(
   const gap = found.gaps.find(({ namespace }) => namespace === 'kube-system');
   const cpem = hasClass ? [] : runningCpem(found.workloads);
   if (gap && !hasClass && cpem.length === 0) cpem.push(skipped('cpem', gap));
-  if (inspection && observation) {
-    const recorded = new Set(ledgerOf(inspection).flatMap(({ blocks }) => blocks.map(({ id }) => id)));
+  if (assessment) {
+    const recorded = new Set(assessment.ledger.flatMap(({ blocks }) => blocks.map(({ id }) => id)));
     const blocks = new Map(workers.flatMap(({ observed }) => [...observed]));
     const others = [...blocks].flatMap(([id, { block }]) => (block && !recorded.has(id) ? block : []));
-    const mentioned = mentionedBy(observation.services);
-    cpem.push(...cpemReservations(others, inspection.scope.identity.id, mentioned));
+    const mentioned = mentionedBy(assessment.observation.services);
+    cpem.push(...cpemReservations(others, assessment.scope.identity.id, mentioned));
   }
-  const places = placesOf(config, observation, inspection?.scope.identity.families ?? []);
+  const places = placesOf(config, observation, assessment?.scope.identity.families ?? []);
   const address = apiServerAddress(server.addresses, places);
   return [
     ...orElse(cpem, 'cpem', 'Nothing of CPEM was found.'),

@@ -3,12 +3,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { distinctBy } from '../../core/collections.ts';
 import { failed, type Finding, ok, skipped } from '../../core/finding.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { resolvePolicies } from '../../plan/policies.ts';
 import type { CheckContext } from '../../targets/contract.ts';
 import { assess, type Assessment } from '../assessment/assessment.ts';
 import { type ConfigAtHand, configAtHand } from '../assessment/config.ts';
 import { isWatching } from '../assessment/controller.ts';
-import { inspect, type Inspection, ledgerOf, listProviders, type Setup } from '../inspection.ts';
+import { inspect, listProviders, type Setup } from '../inspection.ts';
 import { controllerFinding, poolFindings, waitingFindings } from './conditions.ts';
 import { checkConflicts, gitOps } from './conflicts.ts';
 import { checkInstallation, kubernetesVersion } from './installation.ts';
@@ -43,30 +42,29 @@ export async function diagnose(setup: Setup, account: ServiceAccount | undefined
   const { config, isStandIn } = atHand;
   const [version, workers] = await Promise.all([serverVersion(client), listProviders(config)]);
   const isConnected = typeof version === 'string';
-  const cluster = isConnected ? await attempt(inspect(client(), config)) : NO_CLUSTER;
-  const inspection = cluster instanceof Unavailable ? undefined : cluster;
-  const [found, assessment] = await Promise.all([
+  const [found, cluster] = await Promise.all([
     isConnected ? findWorkloads(client(), config.target.namespace) : { workloads: [], gaps: [] },
-    inspection && assessOverTime(client(), inspection, isStandIn),
+    isConnected ? attempt(assessOverTime(client(), atHand)) : NO_CLUSTER,
   ]);
+  const assessment = cluster instanceof Unavailable ? undefined : cluster;
   const isRunning = assessment?.controller.state === 'reporting' || assessment?.controller.state === 'silent';
 
   const groups = await Promise.all([
     isConnected
-      ? checkInstallation(client(), config, source, account, isRunning, found, assessment?.plan?.policies.managed)
+      ? checkInstallation(client(), config, source, account, isRunning, found, assessment?.policies.managed)
       : [],
     ...workers.map(
       async (worker) =>
-        outOfReach(worker, assessment) ?? checkProvider(worker, inspection, isRunning || source.isInstalled),
+        outOfReach(worker, assessment) ?? checkProvider(worker, assessment, isRunning || source.isInstalled),
     ),
-    ...workers.map((worker) => checkRights(worker, config, inspection)),
-    isConnected ? checkConflicts(client(), config, workers, inspection, found, version) : [],
+    ...workers.map((worker) => checkRights(worker, config, assessment)),
+    isConnected ? checkConflicts(client(), config, workers, assessment, found, version) : [],
     cluster instanceof Unavailable ? [skipped('pools', cluster)] : checkTraps(client(), cluster),
   ]);
   return reportOf([
     configFinding(source.origin, atHand, isRunning),
     isConnected ? kubernetesVersion(version) : version,
-    ...groups.flat().map((each) => (isStandIn || !inspection ? unlessBlind(each, isStandIn) : each)),
+    ...groups.flat().map((each) => (isStandIn || !assessment ? unlessBlind(each, isStandIn) : each)),
     ...(assessment
       ? [
           controllerFinding(assessment, poolsyncIn(found, config.target.namespace, source.namespace)),
@@ -78,13 +76,14 @@ export async function diagnose(setup: Setup, account: ServiceAccount | undefined
 }
 
 /** A rival load balancer shows only to somebody who watches. A controller does, so doctor must only where none reports. */
-async function assessOverTime(client: KubeClient, inspection: Inspection, isStandIn: boolean): Promise<Assessment> {
+async function assessOverTime(client: KubeClient, { config, isStandIn }: ConfigAtHand): Promise<Assessment> {
+  const inspection = await inspect(client, config);
   const first = await assess(client, inspection, isStandIn);
   if (isWatching(first.controller) || !first.observation.services.some(({ shown }) => shown)) return first;
   inspection.cache.watch();
   await sleep(WATCH_MS);
   inspection.cache.stop();
-  const { services } = inspection.scope.config.target.observe(inspection.cache);
+  const { services } = config.target.observe(inspection.cache);
   return services.some(({ contestedAt }) => contestedAt) ? assess(client, inspection, isStandIn) : first;
 }
 
@@ -111,11 +110,9 @@ function configFinding(origin: string, { config, isStandIn, fault }: ConfigAtHan
 }
 
 /** Checks the load balancer's objects and the ledger for what is no condition yet. */
-async function checkTraps(client: KubeClient, inspection: Inspection): Promise<Finding[]> {
-  const { scope, cache, observer } = inspection;
+async function checkTraps(client: KubeClient, assessment: Assessment): Promise<Finding[]> {
+  const { scope, cache, observer, observation, policies } = assessment;
   const { target } = scope.config;
-  const observation = target.observe(cache);
-  const policies = resolvePolicies(scope.config, observation, ledgerOf(inspection));
   const context: CheckContext = { target, view: cache, observation, policies };
   return [
     ...(await runProbe(client, context)),

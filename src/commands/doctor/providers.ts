@@ -6,20 +6,19 @@ import type { ProviderWorker } from '../../controller/provider-worker.ts';
 import { messageOf } from '../../core/errors.ts';
 import { failed, failedBy, type Finding, ok, skipped, warning } from '../../core/finding.ts';
 import { NODES } from '../../kube/nodes.ts';
-import { resolvePolicies } from '../../plan/policies.ts';
 import type { Writes } from '../../providers/contract.ts';
 import { providerOf, type ProviderState } from '../../providers/state.ts';
 import type { Assessment } from '../assessment/assessment.ts';
 import { isWatching } from '../assessment/controller.ts';
-import { type Inspection, ledgerOf, NEVER_ABORTED } from '../inspection.ts';
+import { NEVER_ABORTED } from '../inspection.ts';
 
 /**
- * The worker has already listed its provider. `inspection` is undefined when the cluster could not be read.
+ * The worker has already listed its provider. `assessment` is undefined when the cluster could not be read.
  * `isElsewhere`: the config is that of an installed controller, whose credentials the caller need not have.
  */
 export async function checkProvider(
   { name, provider, outage, observed }: ProviderWorker,
-  inspection: Inspection | undefined,
+  assessment: Assessment | undefined,
   isElsewhere: boolean,
 ): Promise<Finding[]> {
   const check = 'providers';
@@ -34,11 +33,11 @@ export async function checkProvider(
   if (outage) return [failedBy(check, outage)];
 
   const addresses = new RangeSet([...observed.values()].flatMap(({ block }) => block?.cidr ?? []));
-  const services = inspection?.scope.config.target.observe(inspection.cache).services ?? [];
+  const services = assessment?.observation.services ?? [];
   const inUse = new Set(services.flatMap(({ held }) => held.filter((address) => addresses.has(address))));
   const untried = provider.api.missingRights ? '' : ' Only an order can show whether they may write.';
   const listed = ok(check, `Provider ${name} accepts its credentials for a listing.${untried}`);
-  const nodes = inspection?.cache.records(NODES).map((node) => node.name);
+  const nodes = assessment?.cache.records(NODES).map((node) => node.name);
   try {
     const warnings = (await provider.api.warnings?.(inUse.size, NEVER_ABORTED, nodes)) ?? [];
     return [listed, ...warnings.map(({ message, fix }) => warning(check, `Provider ${name}: ${message}`, fix))];
@@ -65,10 +64,10 @@ export function outOfReach(
 export async function checkRights(
   state: ProviderState,
   config: Config,
-  inspection: Inspection | undefined,
+  assessment: Assessment | undefined,
 ): Promise<Finding[]> {
   const { name, provider, listing } = state;
-  const writes = writesOf(state, config, inspection);
+  const writes = writesOf(state, config, assessment);
   if (!listing || !writes || !provider.api?.missingRights) return [];
   const check = 'providers';
   try {
@@ -88,11 +87,9 @@ export async function checkRights(
 }
 
 /** Undefined if its pools only adopt, or are paused. Without the cluster, only declared pools are known. */
-function writesOf(state: ProviderState, config: Config, inspection: Inspection | undefined): Writes | undefined {
-  const ledger = inspection ? ledgerOf(inspection) : [];
-  const pools = inspection
-    ? resolvePolicies(config, config.target.observe(inspection.cache), ledger).managed
-    : config.pools.map((pool) => withDefaults(pool, state.provider.offer));
+function writesOf(state: ProviderState, config: Config, assessment: Assessment | undefined): Writes | undefined {
+  const ledger = assessment?.ledger ?? [];
+  const pools = assessment?.policies.managed ?? config.pools.map((pool) => withDefaults(pool, state.provider.offer));
   const active = pools.filter(({ paused }) => !paused);
   const mayOrder = active.some(
     ({ provider, maxAddresses, retire }) => provider === state.name && maxAddresses > 0 && retire !== true,

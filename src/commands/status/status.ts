@@ -15,24 +15,17 @@ export interface Status extends ProblemReport, ControllerReport {
   readonly providers: { name: string; family: string; left: number; total: number }[];
 }
 
-export interface Reading {
-  readonly cluster: string;
-  readonly assessment: Assessment;
-  /** Set if the ledger cannot be read, so that the report lacks every block. */
-  readonly failure: string | undefined;
-}
-
-export async function readCluster(setup: Setup): Promise<Reading> {
+export async function readCluster(setup: Setup): Promise<Assessment> {
   const { config, isStandIn } = await configAtHand(setup, false);
-  const inspection = await inspect(setup.client(), config);
-  return {
-    cluster: inspection.scope.identity.id,
-    assessment: await assess(setup.client(), inspection, isStandIn),
-    failure: inspection.observer.storedLedger()?.fault?.message,
-  };
+  return assess(setup.client(), await inspect(setup.client(), config), isStandIn);
 }
 
-export function statusOf({ cluster, assessment }: Reading): Status {
+/** Set if the ledger cannot be read, so that a report lacks every block. */
+export function ledgerFaultIn({ observer }: Assessment): string | undefined {
+  return observer.storedLedger()?.fault?.message;
+}
+
+export function statusOf(assessment: Assessment): Status {
   const { problems, controller, lease, plan, ledger, outline, observation } = assessment;
   const heldBack = heldBackIn(ledger, outline, observation.services);
   const providers = (plan?.stock() ?? []).map(({ provider, family, ...figures }) => ({
@@ -41,7 +34,7 @@ export function statusOf({ cluster, assessment }: Reading): Status {
     ...figures,
   }));
   return {
-    cluster,
+    cluster: assessment.scope.identity.id,
     pools: poolStatuses(assessment),
     heldBack,
     providers,
