@@ -3,10 +3,9 @@ import type { V1Condition, V1LabelSelector } from '@kubernetes/client-node';
 import { isDeepStrictEqual } from 'node:util';
 import { parseCidr, parseSpan, type Range, single, sizeOf } from '../../addresses/range.ts';
 import { gather } from '../../core/collections.ts';
-import { isOurs, type Kind, type KubeObject, ourAnnotations, type Resource } from '../../kube/cluster.ts';
+import type { Kind, KubeObject, Resource } from '../../kube/cluster.ts';
 import type { PoolObjects } from '../contract.ts';
-import { type EntryNotes, readNotes } from '../entry-notes.ts';
-import { applierOf, gitOpsToolOf } from '../gitops.ts';
+import { type PoolMetadata, readPoolMetadata } from '../pool-metadata.ts';
 
 export const POOL: Kind = {
   apiVersion: 'cilium.io/v2',
@@ -32,20 +31,11 @@ export interface Entry {
   readonly ends: readonly Range[];
 }
 
-export interface PoolRecord {
-  readonly name: string;
-  readonly uid: string;
-  readonly resourceVersion: string;
+export interface PoolRecord extends PoolMetadata {
   /** Rises with each change of `spec`, and not with Cilium's many writes of the status. */
   readonly generation: number;
-  readonly ours: boolean;
   /** The namespace of another poolsync that writes this pool. */
   readonly otherInstall: string | undefined;
-  readonly annotations: Readonly<Record<string, string>>;
-  readonly hasAnnotations: boolean;
-  readonly notes: EntryNotes;
-  readonly gitOpsTool: string | undefined;
-  readonly appliedBy: string | undefined;
   readonly entries: readonly Entry[];
   readonly serviceSelector: V1LabelSelector | undefined;
   readonly disabled: boolean;
@@ -62,7 +52,7 @@ export function poolResource(namespace: string): Resource<PoolRecord> {
   return {
     ...POOL,
     read: ({ metadata = {}, spec = {}, status }: PoolManifest, previous) => {
-      const { name = '', uid = '', resourceVersion = '', generation = 0, annotations } = metadata;
+      const { generation = 0, annotations } = metadata;
       const otherInstall = annotations?.[INSTALL] === namespace ? undefined : annotations?.[INSTALL];
       const conflict = status?.conditions?.find(({ type }) => type === 'cilium.io/PoolConflict');
       // Cilium writes a pool's status for each address that it gives out, so the same entries come again and again.
@@ -71,17 +61,11 @@ export function poolResource(namespace: string): Resource<PoolRecord> {
           ? previous.entries
           : (spec.blocks ?? []).map((block) => readEntry(block, spec.allowFirstLastIPs === 'No'));
       return {
-        name,
-        uid,
-        resourceVersion,
+        ...readPoolMetadata({ metadata }, previous),
+        // The other install's label, settings and notes say nothing to this one.
+        ...(otherInstall !== undefined && { ours: false, annotations: {}, notes: new Map() }),
         generation,
-        ours: isOurs({ metadata }) && otherInstall === undefined,
         otherInstall,
-        annotations: otherInstall === undefined ? ourAnnotations(annotations) : {},
-        hasAnnotations: annotations !== undefined,
-        notes: readNotes(annotations, previous?.notes),
-        gitOpsTool: gitOpsToolOf({ metadata }),
-        appliedBy: applierOf({ metadata }),
         entries,
         serviceSelector: isDeepStrictEqual(spec.serviceSelector, {}) ? undefined : spec.serviceSelector,
         disabled: spec.disabled ?? false,

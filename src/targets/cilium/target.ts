@@ -2,6 +2,7 @@ import type { ClusterView } from '../../kube/cluster.ts';
 import { may } from '../../kube/permissions.ts';
 import { choice, listOf, objectName, section } from '../../schema/values.ts';
 import type { Observation, Target, TargetType } from '../contract.ts';
+import { annotatedAmong, ownershipOf } from '../pool-metadata.ts';
 import { announcedProbe } from './announced.ts';
 import { ciliumAnnouncers } from './announcers.ts';
 import { ciliumChecks } from './checks.ts';
@@ -90,24 +91,18 @@ function observe(state: CiliumState): Observation {
     listings: pools.flatMap(({ name, entries }) =>
       [...usableIn(entries), ...entries.flatMap(({ ends }) => ends)].map((range) => ({ pool: name, range })),
     ),
-    annotated: pools.filter(({ annotations }) => Object.keys(annotations).length > 0).map(({ name }) => name),
+    annotated: annotatedAmong(pools),
     pool: (name) => {
       const live = state.pools.get(name);
       return {
+        ...ownershipOf(live),
         ref: poolRef(state, name),
-        exists: live !== undefined,
-        ours: live?.ours ?? false,
-        needsInvitation: live?.ours === false,
         mayBeEmptied: true,
-        annotations: live?.annotations ?? {},
-        gitOpsTool: live?.gitOpsTool,
-        appliedBy: live?.appliedBy,
         entries: usableIn(live?.entries),
         lostByTakeOver: (pool) =>
           live?.serviceSelector && !('serviceSelector' in pool)
             ? [`serviceSelector: ${JSON.stringify(live.serviceSelector)}`]
             : [],
-        note: live?.otherInstall === undefined ? live?.notes.get(name) : undefined,
       };
     },
     model: (policies, families, _refusals, now = 0) => new CiliumModel(state, policies, families, now),

@@ -9,13 +9,11 @@ import {
   type KubeObject,
   NAMESPACE,
   type Resource,
-  ourAnnotations,
   writtenAt,
 } from '../../kube/cluster.ts';
 import type { PoolObjects } from '../contract.ts';
 import type { Entry } from '../entry-list.ts';
-import { type EntryNotes, readNotes } from '../entry-notes.ts';
-import { applierOf, gitOpsToolOf } from '../gitops.ts';
+import { type PoolMetadata, readPoolMetadata } from '../pool-metadata.ts';
 import { appliedAnnotations } from './pool-annotations.ts';
 
 export const apiVersion = 'metallb.io/v1beta1';
@@ -50,17 +48,9 @@ export interface PoolShape {
   readonly serviceAllocation: ServiceAllocation | undefined;
 }
 
-export interface PoolRecord extends PoolShape {
-  readonly uid: string;
-  readonly resourceVersion: string;
-  readonly ours: boolean;
-  readonly annotations: Labels;
+export interface PoolRecord extends PoolShape, PoolMetadata {
   readonly appliedLabels: readonly string[];
-  readonly hasAnnotations: boolean;
-  readonly notes: EntryNotes;
   readonly appliedAnnotations: Labels;
-  readonly gitOpsTool: string | undefined;
-  readonly appliedBy: string | undefined;
   readonly entries: readonly Entry[];
 }
 
@@ -112,15 +102,10 @@ export function poolResource(namespace: string): Resource<PoolRecord> {
     ...POOL,
     namespace,
     read: (object: KubeObject & { spec?: PoolSpec }, previous) => ({
-      ...identityOf(object),
+      ...readPoolMetadata(object, previous),
       labels: object.metadata?.labels ?? {},
-      annotations: ourAnnotations(object.metadata?.annotations),
       appliedLabels: object.metadata?.annotations?.[APPLIED_LABELS]?.split(',') ?? [],
-      hasAnnotations: object.metadata?.annotations !== undefined,
-      notes: readNotes(object.metadata?.annotations, previous?.notes),
       appliedAnnotations: appliedAnnotations(object.metadata?.annotations),
-      gitOpsTool: gitOpsToolOf(object),
-      appliedBy: applierOf(object),
       entries: (object.spec?.addresses ?? []).map((text) => ({ text, range: parseEntry(text) })),
       autoAssign: object.spec?.autoAssign ?? true,
       avoidBuggyIPs: object.spec?.avoidBuggyIPs ?? false,
@@ -142,7 +127,10 @@ export function advertisementResource(protocol: Protocol, namespace: string): Re
     ...ADVERTISEMENT_KINDS[protocol],
     namespace,
     read: (object: KubeObject & { spec?: AdvertisementSpec }) => ({
-      ...identityOf(object),
+      name: object.metadata?.name ?? '',
+      uid: object.metadata?.uid ?? '',
+      resourceVersion: object.metadata?.resourceVersion ?? '',
+      ours: isOurs(object),
       protocol,
       spec: object.spec ?? {},
       previous: storedJson(PREVIOUS, object.metadata?.annotations?.[APPLIED_PREVIOUS]),
@@ -163,11 +151,6 @@ export function storedJson<T>(schema: z.ZodType<T>, text = ''): T | undefined {
   } catch {
     return undefined;
   }
-}
-
-function identityOf(object: KubeObject): Pick<PoolRecord, 'name' | 'uid' | 'resourceVersion' | 'ours'> {
-  const { name = '', uid = '', resourceVersion = '' } = object.metadata ?? {};
-  return { name, uid, resourceVersion, ours: isOurs(object) };
 }
 
 /** MetalLB allows blanks around the ends of a range, but neither around a CIDR nor a bare address. */

@@ -4,6 +4,7 @@ import { may } from '../../kube/permissions.ts';
 import { choice, objectName, section, text } from '../../schema/values.ts';
 import type { Observation, Target, TargetType } from '../contract.ts';
 import { rangesOf } from '../entry-list.ts';
+import { annotatedAmong, ownershipOf } from '../pool-metadata.ts';
 import { validateAdvertisement } from './advertisement.ts';
 import { announcedProbe } from './announced.ts';
 import { metalLbAnnouncers } from './announcers.ts';
@@ -100,22 +101,16 @@ function observe(state: MetalLbState, classes: readonly string[]): Observation {
     services: state.services,
     classes,
     listings: pools.flatMap(({ name, entries }) => rangesOf(entries).map((range) => ({ pool: name, range }))),
-    annotated: pools.filter(({ annotations }) => Object.keys(annotations).length > 0).map(({ name }) => name),
+    annotated: annotatedAmong(pools),
     pool: (name) => {
       const live = state.pools.get(name);
       return {
+        ...ownershipOf(live),
         ref: poolRef(state, name),
-        exists: live !== undefined,
-        ours: live?.ours ?? false,
-        needsInvitation: live?.ours === false,
         mayBeEmptied: false,
-        annotations: live?.annotations ?? {},
         onlyFor: live?.serviceAllocation?.namespaceSelectors?.length ? undefined : live?.serviceAllocation?.namespaces,
-        gitOpsTool: live?.gitOpsTool,
-        appliedBy: live?.appliedBy,
         entries: rangesOf(live?.entries ?? []),
         lostByTakeOver: (pool) => (live ? lostByTakeOver(pool, live, state.advertisements) : []),
-        note: live?.notes.get(name),
       };
     },
     model: (policies, families, refusals) => new MetalLbModel(state, policies, families, refusals),
