@@ -190,6 +190,10 @@ export interface Model {
   inseparable?(pool: string): RangeSet;
   /** For an allocator that tries another pool when one is full. */
   readonly ranking?: Ranking;
+  /** Whether chance decides from which of its pools a Service is served. */
+  readonly picksAnyPool?: boolean;
+  /** Whether no pool can be closed to the Services that would take any address. See `Publication.reserved`. */
+  readonly cannotReserve?: boolean;
   /** Whether the allocator takes the first free address in the order of a pool's list. */
   readonly followsListOrder?: boolean;
   /** Why the allocator may leave alone addresses that look free, although it runs. */

@@ -49,6 +49,21 @@ test('shared, fixed and dual-stack addresses cost no more than they must, and ou
   expect(await statuses(names)).toEqual(before);
 });
 
+test('Services that come while Cilium is down take neither a fixed address nor that of a half-served holder', async () => {
+  await cluster.poolsync(lanConfig([{ blockSize: 1 }], { ...SMALL_LAN, ranges: ['192.0.2.64/26'] }));
+  await createAll(numbered(6), () => ({ policy: 'PreferDualStack' }));
+  await served(...numbered(6));
+  const before = await statuses(numbered(6));
+  await cluster.allocator.stop();
+  await cluster.createService('dns', ciliumService({ ips: '192.0.2.100' }));
+  await eventually(async () => expect(await listed()).toContain('192.0.2.100'));
+  await createAll(numbered(6, 'new'));
+  await eventually(async () => expect(await listed()).toHaveLength(13));
+  await cluster.allocator.start();
+  await served(...numbered(6, 'new'));
+  expect(await statuses([...numbered(6), 'dns'])).toEqual([...before, ['192.0.2.100']]);
+});
+
 test('a kept address goes to no Service but the one that asks for it', async () => {
   await usePool({ keep: '192.0.2.64', blockSize: 4 });
   await createAll(numbered(5));
@@ -262,6 +277,35 @@ describe('Cilium by itself', () => {
     await createAll(numbered(12), (index) => ciliumService({ key: 'k', ports: [80 + (index % 2)] }));
     await served(...numbered(12));
     expect(await movesAtARestart(numbered(12))).toBe(true);
+  });
+
+  test('at a restart, gives such a sharer the address of a Service that shares nothing', async () => {
+    await cluster.createPool('main', singles(24));
+    await createAll(numbered(12, 'plain'));
+    await served(...numbered(12, 'plain'));
+    // Three kinds of pairs, of which any two that are mixed up leave a third with nobody to join.
+    const ports = [
+      [1, 2],
+      [3, 4],
+      [1, 3],
+      [2, 4],
+      [1, 4],
+      [2, 3],
+    ];
+    for (const key of 'abcd')
+      for (const [index, name] of numbered(6, key).entries())
+        await serve(name, ciliumService({ key, ports: ports[index] }));
+    expect(await movesAtARestart(numbered(12, 'plain'))).toBe(true);
+  });
+
+  test('gives an address that one Service asks for to another that waits for any', async () => {
+    await cluster.createPool('main', []);
+    await cluster.createService('owner', ciliumService({ ips: singles(6).join() }));
+    await createAll(numbered(20));
+    await aMoment();
+    for (let count = 1; count <= 6; count++)
+      await cluster.patchPool('main', { spec: { blocks: singles(count).map((start) => ({ start })) } }).then(aMoment);
+    expect((await statuses(numbered(20))).flat()).not.toEqual([]);
   });
 
   test('takes back an address that was joined in a pool which does not select the joiner', async () => {

@@ -223,6 +223,14 @@ function familiesWanted({ families, request }: Served, enabled: readonly Family[
   return families.length > 1 ? families.filter((family) => enabled.includes(family)) : families;
 }
 
+export function lacksAddress(service: Served, enabled: readonly Family[]): boolean {
+  const { held, request } = service;
+  return (
+    request.fixed.some((address) => !held.includes(address)) ||
+    familiesWanted(service, enabled).some((family) => !held.some((address) => familyOf(address) === family))
+  );
+}
+
 /** It has an address and only prefers a second, so nobody need be told if there is none. */
 function isExtra({ held, families, request }: Served): boolean {
   return held.length > 0 && families.length > 1 && !request.requiresAllFamilies;

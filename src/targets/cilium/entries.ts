@@ -17,28 +17,37 @@ const CHUNK = 16n;
 const LARGEST_CUT_UP = 4096n;
 const START_OF_LARGE = 256n;
 
+export interface Use {
+  /** What Services show. */
+  readonly shown: () => RangeSet;
+  /** What Services that lack an address show or ask for. */
+  readonly exposed: () => RangeSet;
+}
+
 /**
- * The list with our entries brought in line. Everything else keeps its spelling and place, and so does any entry of which
- * a Service shows an address. New entries go last, which is where Cilium tries them wherever they stand.
+ * The list with our entries brought in line, or `live` itself. Everything else keeps its spelling and order, and no entry
+ * goes of which a Service shows an address.
+ *
+ * Cilium tries new entries last, wherever they stand. But at a restart it goes by the list, and serves all Services that
+ * lack an address in any order: a newcomer may get the IPv4 address of one that still waits for IPv6. So such entries go last.
  */
 export function editEntries(
   live: readonly Entry[],
   { entries, written, last = [] }: Pick<Publication, 'entries' | 'written' | 'last'>,
-  shown: () => RangeSet,
-): Entry[] {
+  { shown, exposed }: Use,
+): readonly Entry[] {
   const desired = new RangeSet(entries);
   const edited = live.filter(
     ({ range }) => !range || !written.covers(range) || desired.covers(range) || shown().overlaps(range),
   );
   const present = new RangeSet([...usableIn(edited), ...edited.flatMap(({ ends }) => ends)]);
+  const absent = withoutRepeats(entries).flatMap((entry) => present.outside(entry));
+  if (absent.length === 0 && edited.length === live.length) return live;
+
   const counts = { 4: 0, 6: 0 };
   for (const { first } of usableIn(edited)) counts[familyOf(first)]++;
-  const tail = new RangeSet(last);
-  const absent = withoutRepeats(entries).flatMap((entry) => present.outside(entry));
-  for (const missing of [
-    ...absent.flatMap((each) => tail.outside(each)),
-    ...absent.flatMap((each) => tail.inside(each)),
-  ]) {
+  const tail = exposed().with(last);
+  for (const missing of absent.flatMap((each) => [...tail.outside(each), ...tail.inside(each)])) {
     const family = familyOf(missing.first);
     const cutUpTo = sizeOf(missing) > LARGEST_CUT_UP ? missing.first + START_OF_LARGE - 1n : missing.last;
     for (let first = missing.first; first <= missing.last;) {
@@ -49,7 +58,8 @@ export function editEntries(
       first = range.last + 1n;
     }
   }
-  return edited;
+  const goesLast = ({ range }: Entry): number => Number(!!range && written.covers(range) && tail.overlaps(range));
+  return edited.sort((a, b) => goesLast(a) - goesLast(b));
 }
 
 /** Undefined once the pool has so many entries that ranges are listed whole. */

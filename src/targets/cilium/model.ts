@@ -8,7 +8,7 @@ import type { Change, Demand, Layout, Model, PoolPolicy, Publication } from '../
 import { countAddresses } from '../entry-list.ts';
 import { annotationWrite, refusalsByDemand, type Requests } from '../requests.ts';
 import { refTo } from '../service.ts';
-import { CiliumDemand } from './demand.ts';
+import { CiliumDemand, lacksAddress } from './demand.ts';
 import { declaredShape, invalidSelector, type PoolShape, shapeOf, whyFrozen, whySwitchedOff } from './eligibility.ts';
 import { inseparableIn } from './entries.ts';
 import { erasedBy, foreignAddresses, showsSomething } from './first-pool.ts';
@@ -20,6 +20,8 @@ import { poolSteps } from './writer.ts';
 export class CiliumModel implements Model {
   /** Cilium retries every waiting Service whenever a pool changes, so poolsync never has to conclude that it is stuck. */
   readonly patienceMs = Infinity;
+  readonly picksAnyPool = true;
+  readonly cannotReserve = true;
 
   readonly #state: CiliumState;
   readonly #policies: ReadonlyMap<string, PoolPolicy>;
@@ -31,6 +33,10 @@ export class CiliumModel implements Model {
   /** The managed ones first, in the order in which they grow. */
   readonly #shapes: ReadonlyMap<string, PoolShape>;
   readonly #held = once(() => RangeSet.of(gather(this.#state.services, ({ held }) => held)));
+  readonly #exposed = once(() => {
+    const lacking = this.#served.filter((service) => lacksAddress(service, this.#state.scope.families));
+    return RangeSet.of(gather(lacking, ({ held, request }) => [...held, ...request.fixed]));
+  });
   readonly #invalidSelector = once(() => [...this.#shapes.values()].map(invalidSelector).find(Boolean));
 
   readonly frozenBy = cached((pool: string) => whyFrozen(this.#state.pools.get(pool)));
@@ -114,7 +120,7 @@ export class CiliumModel implements Model {
       const { name } = publication.policy;
       const shape = this.#shapes.get(name);
       if (!shape || erasedBy(shape, publication.entries, this.#atRisk).length > 0) return [];
-      const steps = poolSteps(this.#state.namespace, publication, shape, this.#held);
+      const steps = poolSteps(this.#state.namespace, publication, shape, { shown: this.#held, exposed: this.#exposed });
       return steps.length > 0 ? [{ key: `pool ${name}`, pools: [name], steps }] : [];
     });
   }

@@ -1,25 +1,24 @@
 // The writes that bring one CiliumLoadBalancerIPPool in line.
 import { isDeepStrictEqual } from 'node:util';
-import type { RangeSet } from '../../addresses/range-set.ts';
 import type { Action } from '../../core/action.ts';
 import { type JsonPatchStep, OUR_LABEL } from '../../kube/cluster.ts';
 import type { Publication, Step } from '../contract.ts';
 import { annotating, ENTRY_NOTES, writeNotes } from '../entry-notes.ts';
 import { takenOver } from '../gitops.ts';
 import type { PoolShape } from './eligibility.ts';
-import { editEntries } from './entries.ts';
+import { editEntries, type Use } from './entries.ts';
 import { INSTALL, POOL, usableIn } from './pools.ts';
 
 export function poolSteps(
   install: string,
   publication: Publication,
   { name, serviceSelector, live }: PoolShape,
-  shown: () => RangeSet,
+  use: Use,
 ): Step[] {
   const { declared, isTakingOver } = publication.policy;
   const at = { kind: POOL, namespace: '', name };
   const subject = `${POOL.kind} ${name}`;
-  const entries = editEntries(live?.entries ?? [], publication, shown);
+  const entries = editEntries(live?.entries ?? [], publication, use);
   const blocks = entries.map(({ block }) => block);
   // The guard knows an entry by its first address, so the note must have the entries as they are cut.
   const asCut = (): Publication => ({
@@ -47,7 +46,7 @@ export function poolSteps(
   const steps: Step[] = [];
   const patch: JsonPatchStep[] = [];
   const actions: Action[] = [];
-  if (entries.length !== live.entries.length || entries.some((entry, index) => entry !== live.entries[index])) {
+  if (entries !== live.entries) {
     patch.push({ op: 'add', path: '/spec/blocks', value: blocks }, ...annotating(live.hasAnnotations, annotations()));
   }
   if (!isDeepStrictEqual(serviceSelector, live.serviceSelector)) {

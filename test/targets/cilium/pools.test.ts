@@ -10,11 +10,10 @@ const INVITED = { annotations: { 'poolsync.io/provider': 'lan' } };
 const showing = (ip: string) => ({ status: { loadBalancer: { ingress: [{ ip }] } } });
 
 describe('entries', () => {
+  const use = (shown = new RangeSet()) => ({ shown: () => shown, exposed: () => new RangeSet() });
   const listed = (...texts: string[]) => {
     const entries = texts.map((text) => parseRange(text)!);
-    return editEntries([], { entries, written: new RangeSet(entries) }, () => new RangeSet()).map(({ range }) =>
-      sizeOf(range!),
-    );
+    return editEntries([], { entries, written: new RangeSet(entries) }, use()).map(({ range }) => sizeOf(range!));
   };
 
   test('are single addresses up to 128 of each family, and then chunks of 16', () => {
@@ -35,7 +34,7 @@ describe('entries', () => {
     const property = fc.property(ranges, ranges, fc.array(fc.bigInt(0n, 68n)), (before, entries, held) => {
       const live = new RangeSet(before).ranges.map((each) => ({ block: {}, range: each, ends: [] }));
       const shown = RangeSet.of(held);
-      const edited = editEntries(live, { entries, written: new RangeSet([...before, ...entries]) }, () => shown);
+      const edited = editEntries(live, { entries, written: new RangeSet([...before, ...entries]) }, use(shown));
       const kept = live.filter((entry) => shown.overlaps(entry.range));
       expect(areApart(edited.map((entry) => entry.range!))).toBe(true);
       expect(edited).toEqual(expect.arrayContaining(kept));
@@ -58,6 +57,15 @@ describe('a declared pool', () => {
     await site.remove('web');
     await site.pass(120);
     expect([site.pool(), site.blocks]).toEqual([undefined, {}]);
+  });
+
+  test('lists last what a restart of Cilium could give to a newcomer, but makes no edit for that alone', async () => {
+    const site = await siteWith({ blockSize: 2 });
+    await site.serve('half-served', { policy: 'PreferDualStack' });
+    await site.serve('web');
+    expect(site.spelt).toEqual(['10.0.0.16', '10.0.0.17']);
+    await site.serve('more');
+    expect(site.spelt).toEqual(['10.0.0.17', '10.0.0.18', '10.0.0.19', '10.0.0.16']);
   });
 
   test('a selector that would evict a holder is held back until it has gone', async () => {
