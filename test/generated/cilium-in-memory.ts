@@ -11,7 +11,7 @@ import * as oracle from './cilium-oracle.ts';
 const POOLS = 'ciliumloadbalancerippools';
 
 class GeneratedSite extends CiliumSite {
-  readonly moves = new oracle.Moves();
+  readonly moves = new oracle.Moves(() => this.clock.now);
   #before = new Map<string, Json>();
 
   constructor(readonly generated: Case) {
@@ -37,17 +37,17 @@ class GeneratedSite extends CiliumSite {
   override servicesChanged() {
     for (const service of this.store.list('services')) {
       const { uid, name } = service.metadata;
-      const before = this.#before.get(uid) ?? service;
+      const before = this.#before.get(uid);
       this.#before.set(uid, service);
       if (before === service) continue;
-      this.note(`${name} has ${oracle.heldBy(service).map(formatAddress)}`, 'status');
+      if (before) this.note(`${name} has ${oracle.heldBy(service).map(formatAddress)}`, 'status');
       this.moves.note(service, before, this.state);
     }
   }
 
   override poolsChanged() {
     for (const pool of this.store.list(POOLS)) {
-      for (const fault of oracle.badEdit(pool, this.#before.get(pool.metadata.uid))) this.audit.fail(fault);
+      this.moves.notePool(pool, this.#before.get(pool.metadata.uid));
       this.#before.set(pool.metadata.uid, pool);
     }
   }
@@ -85,8 +85,7 @@ async function play(generated: Case) {
     if (wave === 2) site.restartAllocator();
     await site.arrive(wave);
     if (wave === 2) site.moves.endRestart();
-    if (site.moves.excused.length + oracle.snatched(site.state).length === 0)
-      await site.expectNone(oracle.overbought(generated, site.state));
+    await site.expectNone(oracle.overbought(generated, site.state, site.moves.leftOver));
   }
   await site.remove(...generated.leaving.map(({ name }) => name));
   for (const { metadata } of site.state.pools.filter(({ metadata }) => isManaged(generated, metadata.name)))
@@ -95,16 +94,20 @@ async function play(generated: Case) {
   await site.expectNone(oracle.idleBlocks(site.state));
   await site.arrive(3);
   await site.expectNone(site.moves.faults);
+  return site.moves.excused;
 }
 
 export async function runCases({ cases, seed }: { cases: number; seed: number }) {
   const failures: string[] = [];
+  const counts: Record<string, number> = { cases };
   for (let each = seed; each < seed + cases; each++) {
-    await play(generateCase(each)).catch(({ message }) =>
-      failures.push(`seed ${each}: ${cases > 1 ? message.split('\n')[0] : message}`),
-    );
+    try {
+      for (const why of await play(generateCase(each))) counts[why] = (counts[why] ?? 0) + 1;
+    } catch ({ message }: Json) {
+      failures.push(`seed ${each}: ${cases > 1 ? message.split('\n')[0] : message}`);
+    }
   }
   const repeat = 'npm run test:generated -- --target cilium-in-memory --cases 1 --seed SEED';
   if (failures.length > 0) throw new Error(`${failures.join('\n')}\nRepeat one with: ${repeat}`);
-  return { cases };
+  return counts;
 }

@@ -63,7 +63,7 @@ export function outstanding({ pools }: Case, state: State, explained: Set<string
         // A fixed address stays out of a pool in which a Service that has no room would take it.
         const isRival = (other: Json) =>
           isResponsibleFor(other) && poolSelects(pool, other) && missingOf(other).includes(family);
-        if (isFixed && state.services.some(isRival)) return false;
+        if (isFixed && explained.has(uid) && state.services.some(isRival)) return false;
         const ranges = pool.ranges?.map((text) => parseCidr(text)!);
         const ordered = orderedFor(state, pool, family);
         if (isFixed)
@@ -78,13 +78,14 @@ export function outstanding({ pools }: Case, state: State, explained: Set<string
   });
 }
 
-export function overbought({ pools }: Case, state: State) {
+/** Each of `leftOver` excuses one spare address of its family. */
+export function overbought({ pools }: Case, state: State, leftOver: bigint[]) {
   const held = new Set(state.services.flatMap((service) => [...heldBy(service), ...requestedBy(service)]));
   return pools.flatMap((pool) =>
     ['IPv4', 'IPv6'].flatMap((family) => {
       const usable = orderedFor(state, pool, family).filter((address) => !pool.ranges || !endsIn0Or255(address));
       const spare = usable.filter((address) => !held.has(address)).length;
-      return spare < pool.blockSize
+      return spare - leftOver.filter((address) => familyOf(address) === family).length < pool.blockSize
         ? []
         : `${pool.name} has ${spare} spare of ${family}, with blockSize ${pool.blockSize}`;
     }),
@@ -99,7 +100,7 @@ export function idleBlocks({ services, pools, blocks }: State) {
   return idle.map(({ first }) => `the idle block at ${formatAddress(first)} is kept`);
 }
 
-export function badEdit(pool: Json, before: Json) {
+function badEdit(pool: Json, before: Json) {
   const entries = sorted(entriesOf(pool));
   if (entries.some((entry, at) => at > 0 && entry.first <= entries[at - 1]!.last)) return ['wrote an overlap'];
   const isRecut = (old: Span) =>
@@ -142,22 +143,56 @@ export function standInCanReach({ services, pools }: State, outcome: string) {
   });
 }
 
+/** From poolsync's look at the Services to its write of a pool, at most. */
+const INSTANT_MS = 1000;
+
 /** Follows every change of a Service's addresses. */
 export class Moves {
   readonly faults: string[] = [];
-  /** What is no fault of poolsync's, but leaves an address behind, so that spare ones can no longer be counted. */
+  /** What is no fault of poolsync's. */
   readonly excused: string[] = [];
+  /** The addresses that Cilium has moved a Service from, and so may have left idle. */
+  readonly leftOver: bigint[] = [];
   #restart: { state: State; losses: [Json, bigint][] } | undefined;
   readonly #holders = new Map<bigint, Set<string>>();
+  readonly #createdAt = new Map<string, number>();
+  readonly #listedAt = new Map<bigint, number>();
+
+  constructor(readonly now: () => number) {}
+
+  notePool(pool: Json, before: Json) {
+    this.faults.push(...badEdit(pool, before));
+    for (const { first } of entriesOf(pool))
+      if (!within(entriesOf(before), first)) this.#listedAt.set(first, this.now());
+  }
 
   note(service: Json, before: Json, state: State) {
+    if (!before) return void this.#createdAt.set(service.metadata.uid, this.now());
     const [had, has] = [heldBy(before), heldBy(service)];
     for (const address of had.filter((each) => !has.includes(each))) {
       if (this.#restart) this.#restart.losses.push([before, address]);
       else this.#judge(before, address, whyUnsettled(before, state, false));
     }
-    for (const address of has.filter((each) => !had.includes(each)))
+    for (const address of has.filter((each) => !had.includes(each))) {
       this.#holders.set(address, (this.#holders.get(address) ?? new Set<string>()).add(service.metadata.uid));
+      if (requestedBy(service).length === 0) this.#noteSnatching(service, address, state);
+    }
+  }
+
+  /** An address that entered a pool for one Service may go to another only if poolsync could not know of both. */
+  #noteSnatching(taker: Json, address: bigint, { services }: State) {
+    const listedAt = this.#listedAt.get(address) ?? 0;
+    const ageOf = ({ metadata }: Json) => listedAt - this.#createdAt.get(metadata.uid)!;
+    const isOwner = (each: Json) =>
+      isResponsibleFor(each) && missingOf(each).includes(address) && !areCompatible(each, taker) && ageOf(each) >= 0;
+    const owners = services.filter(isOwner);
+    const isJoining = services.some(
+      (each) => each.metadata.uid !== taker.metadata.uid && heldBy(each).includes(address),
+    );
+    if (isJoining || owners.length === 0) return;
+    if (ageOf(taker) < INSTANT_MS || owners.every((owner) => ageOf(owner) < INSTANT_MS))
+      this.excused.push('a fixed address went to another Service, in the instant when one of them came');
+    else this.faults.push(`${taker.metadata.name} took ${formatAddress(address)}, which another asks for`);
   }
 
   beginRestart(state: State) {
@@ -191,21 +226,8 @@ export class Moves {
   }
 
   #judge({ metadata }: Json, address: bigint, excuse: string | undefined) {
-    if (excuse) this.excused.push(excuse);
-    else this.faults.push(`the settled ${metadata.name} lost ${formatAddress(address)}`);
+    if (!excuse) return void this.faults.push(`the settled ${metadata.name} lost ${formatAddress(address)}`);
+    this.excused.push(`moved by Cilium: ${excuse}`);
+    this.leftOver.push(address);
   }
-}
-
-/** Addresses that were ordered for a Service's request, and that one which came in that instant took. */
-export function snatched({ services, blocks }: State) {
-  const claimed = [...blocks.values()].flat().flatMap(({ first, last }) => (first === last ? first : []));
-  const isTakenByChance = (address: bigint, owner: Json) =>
-    services.some(
-      (other) => heldBy(other).includes(address) && requestedBy(other).length === 0 && !areCompatible(other, owner),
-    );
-  return claimed.filter((address) =>
-    services.some(
-      (owner) => isResponsibleFor(owner) && requestedBy(owner).includes(address) && isTakenByChance(address, owner),
-    ),
-  );
 }

@@ -23,7 +23,7 @@ const QUIET_MS = 300;
 async function startRecorder({ api, namespace }: Cluster) {
   const faults: string[] = [];
   const explained = new Set<string>();
-  const moves = new oracle.Moves();
+  const moves = new oracle.Moves(Date.now);
   let changedAt = 0;
   const watch = (path: string, onChange: (current: Json, previous: Json) => unknown) =>
     api.watch(path, (current, previous) => {
@@ -32,11 +32,10 @@ async function startRecorder({ api, namespace }: Cluster) {
     });
 
   const watches = await Promise.all([
-    watch(
-      '/api/v1/services?fieldSelector=metadata.namespace!=default',
-      (service, before) => before && moves.note(service, before, state()),
+    watch('/api/v1/services?fieldSelector=metadata.namespace!=default', (service, before) =>
+      moves.note(service, before, state()),
     ),
-    watch(CILIUM_POOLS, (pool, before) => faults.push(...oracle.badEdit(pool, before))),
+    watch(CILIUM_POOLS, (pool, before) => moves.notePool(pool, before)),
     watch(`/api/v1/namespaces/${namespace}/configmaps?fieldSelector=metadata.name=poolsync-ledger`, () => {}),
     watch('/api/v1/events?fieldSelector=source=poolsync,type=Warning', (event) =>
       explained.add(event.involvedObject.uid),
@@ -74,11 +73,13 @@ async function play(generated: Case, cluster: Cluster, note: (what: string) => v
     if (Date.now() >= deadline) faults.push(...left());
   }
   function checkSpare() {
-    const overbought = oracle.overbought(generated, state());
-    if (overbought.length === 0) note('counts with less than a block to spare');
-    else if (moves.excused.length > 0) note('counts with more, after Cilium moved a Service');
-    else if (oracle.snatched(state()).length > 0) note('counts with more, after a newcomer took a fixed address');
-    else faults.push(...overbought);
+    const isExact = oracle.overbought(generated, state(), []).length === 0;
+    note(
+      isExact
+        ? 'counts with less than a block to spare'
+        : 'counts with more, by addresses that Cilium moved a Service from',
+    );
+    faults.push(...oracle.overbought(generated, state(), moves.leftOver));
   }
 
   for (const pool of pools.filter(({ kind }) => kind !== 'declared')) {
@@ -96,7 +97,7 @@ async function play(generated: Case, cluster: Cluster, note: (what: string) => v
     checkSpare();
 
     // poolsync supplies a wave while the allocator is down, and is held still while that starts, so that the stand-in
-    // can be given the very same state.
+    // can be given the very same state, and so that whatever moves then is moved by the allocator alone.
     await cluster.allocator.stop();
     await arrive(2);
     await settle(() => []);
@@ -113,9 +114,9 @@ async function play(generated: Case, cluster: Cluster, note: (what: string) => v
       if (!reachable.has(outcome)) reachable.set(outcome, oracle.standInCanReach(stopped, outcome));
       return reachable.get(outcome) ? [] : [`the stand-in never comes to ${outcome}`];
     });
+    moves.endRestart();
     process.kill(poolsync.pid, 'SIGCONT');
     await settle();
-    moves.endRestart();
     checkSpare();
 
     for (const { namespace, name } of leaving) await cluster.deleteService(`${namespace}/${name}`);
@@ -127,7 +128,7 @@ async function play(generated: Case, cluster: Cluster, note: (what: string) => v
     await arrive(3);
     await settle();
     faults.push(...moves.faults);
-    for (const excuse of moves.excused) note(`moved by Cilium: ${excuse}`);
+    for (const why of moves.excused) note(why);
     return faults.length > 0 ? [...faults, ...poolsync.logs.map(({ msg }) => `  ${msg}`)] : [];
   } finally {
     await Promise.all([poolsync.kill(), metal.stop()]);

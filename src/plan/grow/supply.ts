@@ -14,6 +14,7 @@ import { forget } from '../offer/remembered.ts';
 import { leakFinder, type Leaks } from '../offer/leaks.ts';
 import { blockAction, type Inventory, mapPools, poolCondition, poolIn, replaceBlock } from '../pool.ts';
 import { type Balance, type Capacities, Capacity, type Reuse } from './capacity.ts';
+import { takeTurns } from './turns.ts';
 
 export interface Supply extends Pick<Placement, 'entitled'> {
   /** Whether a pool has one behind it whose room poolsync cannot withhold. */
@@ -51,6 +52,7 @@ export function matchSupply(
   reused.push(...all.flatMap((capacity) => growToHeadroom(context, capacity, leaks)));
   const below = all.filter(isBelowHeadroom);
   trimOrders(capacities, demand, entitled);
+  if (context.model.picksAnyPool) for (const family of FAMILIES) takeTurns(context, capacities, demand, placed, family);
 
   const unplaced = new Map<AnyAddressRequest, Cause[]>();
   const causesFor = cached((growable: readonly string[]) =>

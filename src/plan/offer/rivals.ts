@@ -84,12 +84,12 @@ export function contentionIn(
   const promised = new Set(record.remembered.flatMap(({ by, address }) => (by ? address : [])));
   const hasNoneBehind = !context.model.ranking?.behind(name).length;
 
-  const areArriving = once(
-    () =>
-      context.observation.services.some(
-        ({ seenAt, held, isRequested }) => seenAt > context.now - ARRIVING_MS && held.length > 0 && !isRequested,
-      ) || demand.anyAddress.some(({ service }) => service.seenAt > context.now - ARRIVING_MS),
-  );
+  const calmAt = once(() => {
+    const served = context.observation.services.filter(({ held, isRequested }) => held.length > 0 && !isRequested);
+    const takers = [...served, ...demand.anyAddress.map(({ service }) => service)];
+    return takers.reduce((latest, { seenAt }) => Math.max(latest, seenAt), -Infinity) + ARRIVING_MS;
+  });
+  const areArriving = (): boolean => calmAt() > context.now;
 
   const [contested, last]: [Address[], Address[]] = [[], []];
   const causes = new Map<string, Cause>();
@@ -111,7 +111,15 @@ export function contentionIn(
     const isUnsettled =
       unsettled.some(({ isRoomComing }) => isRoomComing) || (areOthersReturning && entering.length > 0);
 
-    if (mayWait && (isIncomplete || (isUnsettled && waits()))) {
+    // Where the pool cannot be closed, the next Service to come would take it, so it waits for a pause in their coming.
+    // One that poolsync asks for does not, as that request is soon taken back.
+    const awaitsCalm = (): boolean =>
+      !!context.model.cannotReserve &&
+      !service.ourRequest &&
+      entering.some((each) => !context.held.has(each)) &&
+      context.decide.waitUntil(Math.min(calmAt(), service.seenAt + ALLOCATOR_WAIT_MS));
+
+    if (mayWait && (isIncomplete || (isUnsettled && waits()) || awaitsCalm())) {
       contested.push(...entering);
     } else if (mayWait && starved.length > 0) {
       contested.push(...entering);

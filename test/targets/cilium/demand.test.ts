@@ -42,6 +42,30 @@ describe('families', () => {
   });
 });
 
+describe('pools whose selectors overlap', () => {
+  const NARROW = { name: 'narrow', provider: 'paid', serviceSelector: { matchLabels: { tier: 'public' } } };
+
+  test.each([0, 0.1])('take turns, so that no address is bought in vain (%d s apart)', async (seconds) => {
+    const site = await siteWith([NARROW, {}]);
+    for (const name of names(4)) site.add(name, { labels: { tier: 'public' } });
+    await site.pass(seconds);
+    site.add('internal');
+    await site.pass(5);
+    expect([site.ordered, site.problems]).toEqual([5, []]);
+  });
+
+  test('one waits at most 10 s for the other', async () => {
+    const site = await siteWith([NARROW, {}]);
+    site.outages.set('allocator down', site.clock.now + 60_000);
+    site.add('public', { labels: { tier: 'public' } });
+    site.add('internal');
+    await site.pass(9);
+    expect(site.ordered).toBe(1);
+    await site.pass(2);
+    expect(site.ordered).toBe(2);
+  });
+});
+
 describe('sharing', () => {
   test('Services that can all share cost one address', async () => {
     const site = await siteWith();
@@ -112,6 +136,16 @@ describe('fixed addresses', () => {
     await site.pass(20);
     expect(site.addressOf('dns')!.split(',').sort()).toEqual(['10.0.0.16', '10.0.0.25']);
     expect([site.ordered, site.problems]).toEqual([6, []]);
+  });
+
+  test('one enters its pool only when Services have stopped coming', async () => {
+    const site = await siteWith({ addresses: '10.1.0.0/30' });
+    site.add('first');
+    site.add('dns', { ips: '10.0.0.25' });
+    for (const name of names(3)) await site.pass(0.5).then(() => site.add(name));
+    expect(site.spelt).not.toContain('10.0.0.25');
+    await site.pass(2);
+    expect(site.addressOf('dns')).toBe('10.0.0.25');
   });
 
   test('one in a pool that does not select the Service is explained', async () => {
