@@ -22,11 +22,17 @@ import {
 const BURST = { metallb: 1000, 'kube-vip': 30, cilium: 1000 };
 
 /** They are most of the time that a burst takes, and the machine's speed does not change their number. */
-async function statusWrites({ api }: Cluster) {
-  const counts = String(await api.get('/metrics')).matchAll(
-    /^apiserver_request_total\{.*resource="services".*subresource="status".* (\d+)$/gm,
-  );
-  return [...counts].reduce((sum, [, count]) => sum + Number(count), 0);
+async function serverCounts({ api }: Cluster) {
+  const metrics = String(await api.get('/metrics'));
+  const total = (series: string) =>
+    [...metrics.matchAll(new RegExp(`^${series} (\\S+)$`, 'gm'))].reduce((sum, [, count]) => sum + Number(count), 0);
+  const statusWritesOf = (resource: string) =>
+    total(`apiserver_request_total.*resource="${resource}".*subresource="status".*`);
+  return {
+    'status writes': statusWritesOf('services'),
+    'pool status writes': statusWritesOf('\\w+pools'),
+    "API server's CPU ms": total('process_cpu_seconds_total') * 1000,
+  };
 }
 
 /** A process that only parses the watch runs beside every contender, so that it costs them all the same. */
@@ -34,10 +40,12 @@ async function measure(cluster: Cluster, poolsync?: Poolsync): Promise<Sample> {
   const parser = await startFloor(cluster);
   const cpuMs = () => ({ own: poolsync ? cpuMsOf(poolsync.pid) : 0, parsing: cpuMsOf(parser.child.pid!) });
 
-  const [writesBefore, before] = [await statusWrites(cluster), cpuMs()];
+  const [countsBefore, before] = [await serverCounts(cluster), cpuMs()];
   const ms = await timeUntilServed(cluster, names(BURST[cluster.target]));
   const after = cpuMs();
-  const sample = { ms, 'status writes': (await statusWrites(cluster)) - writesBefore };
+  const sample: Sample = { ms };
+  for (const [name, count] of Object.entries(await serverCounts(cluster))) sample[name] = count - countsBefore[name];
+  if (cluster.target === 'cilium') sample.entries = (await cluster.pool('main')).spec.blocks.length;
   await parser.stop();
   if (!poolsync) return sample;
 
