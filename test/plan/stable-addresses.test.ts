@@ -457,6 +457,18 @@ describe('on MetalLB', () => {
     expect(await site.serve('dns')).toBe('10.0.0.29');
   });
 
+  test('no request is taken back while the allocator is working through a long queue of them', async () => {
+    const all = names('web', 8);
+    await configure({ reservations: all.map((name, n) => reserve(name, `10.0.0.${20 + n}`)) });
+    site.outages.set('allocator down', site.clock.now + 100_000);
+    for (const name of all) site.create(name);
+    for (const [n, name] of all.entries()) {
+      await site.pass(9);
+      expect(annotationsOf(name)[MARK]).toBe(`10.0.0.${20 + n}`);
+      site.store.merge('services', name, { status: { loadBalancer: { ingress: [{ ip: `10.0.0.${20 + n}` }] } } });
+    }
+  });
+
   test('a Service that is steered to its address keeps the pool that its owner named', async () => {
     await site.configure({ reservations: [reserve('web', '10.0.0.29')] });
     await site.serve('other');

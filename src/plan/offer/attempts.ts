@@ -4,6 +4,7 @@ import { formatAddress } from '../../addresses/address.ts';
 import { single } from '../../addresses/range.ts';
 import type { Action } from '../../core/action.ts';
 import { backoffMs } from '../../core/backoff.ts';
+import { once } from '../../core/collections.ts';
 import { type Cause, causeOf, conditionOn } from '../../core/condition.ts';
 import type { Write } from '../../kube/cluster.ts';
 import type { Change } from '../../targets/contract.ts';
@@ -21,7 +22,7 @@ const BACKOFF = { firstMs: 30_000, longestMs: 3_600_000 };
 const PATIENCE_MS = 2000;
 /** A request is taken back after this time. For ALLOCATOR_WAIT_MS of it, the address may be waiting to enter its pool. */
 const UNSERVED_MS = ALLOCATOR_WAIT_MS + 5000;
-/** An allocator that is serving other Services is given this much longer. */
+/** An allocator that is serving other Services is given this much longer, counted from the last request that it granted. */
 const LONGEST_QUEUE_MS = 30_000;
 
 const UNDONE = causeOf(
@@ -39,6 +40,14 @@ export class Attempts {
   readonly changes: Change[] = [];
   readonly #context: PlanContext;
   readonly #progressAt: number;
+  /** When a Service for which poolsync has asked last got an address. */
+  readonly #grantedAt = once(() =>
+    this.#context.observation.services.reduce(
+      (latest, { uid, held, heldSince }) =>
+        held.length > 0 && this.#context.memory?.attempts.get(uid)?.tries ? Math.max(latest, heldSince) : latest,
+      0,
+    ),
+  );
   /** By UID. */
   readonly #all: Map<string, Attempt>;
 
@@ -64,7 +73,10 @@ export class Attempts {
     const { now, decide } = this.#context;
     const attempt = this.#of(service);
     if (service.ourRequest?.length) {
-      const idleSince = Math.min(Math.max(attempt.at, this.#progressAt), attempt.at + LONGEST_QUEUE_MS);
+      const idleSince = Math.min(
+        Math.max(attempt.at, this.#progressAt),
+        Math.max(attempt.at, this.#grantedAt()) + LONGEST_QUEUE_MS,
+      );
       if (decide.waitUntil(idleSince + UNSERVED_MS)) return undefined;
       if (!attempt.isUnserved)
         this.#all.set(service.uid, { ...attempt, tries: Math.max(attempt.tries, QUICK_TRIES), isUnserved: true });
