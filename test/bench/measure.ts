@@ -87,9 +87,11 @@ export async function timeUntilServed(cluster: Cluster, services: string[], opti
   let deadline: NodeJS.Timeout | undefined;
   const served = new Promise<number>((resolve, reject) => {
     onServed = () => {
+      deadline?.refresh();
+      if (process.env.BENCH_LOGS && waiting.size % 500 === 0) console.log(`${waiting.size} Services wait`);
       if (waiting.size === 0) resolve(performance.now());
     };
-    deadline = setTimeout(() => reject(new Error(`${waiting.size} Services got no address`)), 900_000);
+    deadline = setTimeout(() => reject(new Error(`${waiting.size} Services got no address`)), 300_000);
   });
   const startedAt = performance.now();
   try {

@@ -51,8 +51,11 @@ async function follow(cluster: Cluster) {
 async function remove(cluster: Cluster, services: string[]) {
   const addresses = (await Promise.all(services.map((name) => cluster.addressesOf(name)))).flat().map(parseAddress);
   await inBulk(services, cluster.deleteService);
+  // Without a message, assert parses the source file to make one, which under tsx may never end.
   for (const name of services)
-    await eventually(async () => assert(!(await cluster.service(name))), { timeoutMs: GIVE_UP_MS });
+    await eventually(async () => assert(!(await cluster.service(name)), `${name} is still there`), {
+      timeoutMs: GIVE_UP_MS,
+    });
   const goneAt = performance.now();
   await eventually(
     async () => {
@@ -60,7 +63,7 @@ async function remove(cluster: Cluster, services: string[]) {
         (await cluster.configMap('poolsync-ledger')).data['ledger.json'],
       ).pools;
       const listed = new RangeSet(entries.map(parseRange));
-      assert(remembered && !addresses.some((each) => listed.has(each!)));
+      assert(remembered && !addresses.some((each) => listed.has(each!)), 'an address is still in the pool');
     },
     { timeoutMs: GIVE_UP_MS },
   );
@@ -158,8 +161,16 @@ export async function manyReservations({ runs }: BenchOptions) {
   await allowGivingBack(cluster);
   try {
     let poolsync = await cluster.poolsync(config);
+    const seen = await follow(cluster);
     await timeUntilServed(cluster, services);
-    await sleep(30_000);
+    const atHome = () => {
+      const now = seen.snapshot(services);
+      return reservations.filter(({ address }, n) => address && now.get(services[n]!)!.address === address).length;
+    };
+    await eventually(() => assert.equal(atHome(), 1000), { timeoutMs: GIVE_UP_MS, intervalMs: 1000 }).finally(
+      seen.stop,
+    );
+    await sleep(10_000);
     const figures = async () => {
       const text = (await cluster.configMap('poolsync-ledger')).data['ledger.json'];
       const [{ blocks, remembered }] = JSON.parse(text).pools;

@@ -64,7 +64,12 @@ export async function play(cluster: Cluster, config: Record<string, unknown>, me
   board.step('The last is deleted, another comes, and the last is installed again. Its address has waited.');
   await allowGivingBack(cluster);
   await cluster.deleteService('mail');
-  await eventually(async () => assert((await cluster.events()).some(({ reason }) => reason === 'Narrowed')));
+  await eventually(async () =>
+    assert(
+      (await cluster.events()).some(({ reason }) => reason === 'Narrowed'),
+      'not narrowed',
+    ),
+  );
   await cluster.createService('chat');
   await showOnceServed('chat');
   await cluster.createService('mail');
@@ -94,7 +99,12 @@ export async function play(cluster: Cluster, config: Record<string, unknown>, me
 
   board.step('The shop is deleted. Its block goes back once idle: after an hour by default, seconds here.');
   await cluster.deleteService('shop/shop');
-  await eventually(async () => assert((await cluster.events()).some(({ reason }) => reason === 'Released')));
+  await eventually(async () =>
+    assert(
+      (await cluster.events()).some(({ reason }) => reason === 'Released'),
+      'not released',
+    ),
+  );
   await showOnceServed();
   board.note(reservations());
 }

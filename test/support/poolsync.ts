@@ -70,7 +70,7 @@ export function startPoolsync(args: string[] = ['run'], { config, env, stdin, bu
 
   /** Waits for a log line with this `msg`, and returns it. */
   async function waitForLog(msg: string, timeoutMs = 30_000) {
-    await program.until(`log "${msg}"`, () => assert(logged(msg)), timeoutMs);
+    await program.until(`log "${msg}"`, () => assert(logged(msg), 'not logged yet'), timeoutMs);
     return logged(msg);
   }
 

@@ -7,7 +7,8 @@ import { LbIpam } from './cilium-rules.ts';
 import { allocateKubeVip, attemptKey, type Attempts } from './kube-vip-rules.ts';
 import { allocateMetalLb, loadPools, type Pool } from './metallb-rules.ts';
 
-const LONGEST_PASS_MS = 500;
+/** A pass writes for this long. Among thousands of Services it goes on for longer, or deciding would take most of the time. */
+const WRITING = { leastMs: 500, timesDeciding: 5 };
 
 /** A conflict, a deleted object or an absent API server. Anything else is a fault of the stand-in, and surfaces. */
 const isTransient = (error: Json) =>
@@ -20,11 +21,13 @@ function createLoop(api: Api) {
   let pass: (() => Promise<void>) | undefined;
   let running: Promise<void> | undefined;
   let dirty = false;
+  let startedAt = 0;
 
   async function drain() {
     do {
       await sleep(10);
       dirty = false;
+      startedAt = Date.now();
       await pass?.().catch(async (error) => {
         if (!isTransient(error)) throw error;
         dirty = true;
@@ -55,7 +58,7 @@ function createLoop(api: Api) {
     },
     /** Takes changes off the list as it writes them. Each rests on those before, so a failure ends the pass. */
     async write(changes: { service: Json; patch: Json }[], suffix = '') {
-      const deadline = Date.now() + LONGEST_PASS_MS;
+      const deadline = Date.now() + Math.max(WRITING.leastMs, WRITING.timesDeciding * (Date.now() - startedAt));
       while (changes.length > 0 && pass && Date.now() < deadline) {
         const { service, patch } = changes[0]!;
         const { namespace, name, uid, resourceVersion } = service.metadata;
