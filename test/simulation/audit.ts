@@ -154,7 +154,9 @@ export class Audit {
     const { settings, vendor, paidPool, edits, store } = this.#world;
     const inUse = RangeSet.of(store.list('services').flatMap(mentionsOf)).with(this.#world.entries());
     const office = this.#published.filter((entry) => overlaps(entry, parseRange(OFFICE)!) && inUse.overlaps(entry));
-    const carved = Number(new RangeSet(office).size);
+    // The range's .0 is never published, and yet counts with its block.
+    const { first } = parseRange(OFFICE)!;
+    const carved = Number(new RangeSet(office).size) + Number(has(office, first + 1n));
     const smallest = edits.provider === 'vendor' ? vendor.offer.smallestBlock : 1;
     return total(this.#blocksOf(paidPool).map(({ cidr }) => cidr!)) + carved + smallest > settings.maxAddresses;
   }

@@ -82,7 +82,9 @@ export class DrainAudit {
   expectHandedBack() {
     const { audit } = this.#world;
     const billed = this.#world.ourBlocks();
-    const recorded = this.#world.ledger().flatMap(({ blocks }) => blocks.map(({ cidr }: Json) => parseRange(cidr)));
+    const recorded = this.#world
+      .ledger()
+      .flatMap(({ blocks }) => blocks.flatMap(({ cidr }: Json) => parseRange(cidr ?? '') ?? []));
     for (const cidr of [...billed.map((block) => block.cidr), ...recorded]) {
       if (addressesIn(cidr).every((address) => this.#mustDrain(address)))
         audit.fail(`never handed back the drained ${formatRange(cidr)}`);

@@ -1,6 +1,7 @@
 // One seeded history: churn and faults for some minutes, then calm, in which poolsync must settle and go quiet.
 import { formatAddress } from '../../src/addresses/address.ts';
 import { overlaps } from '../../src/addresses/range.ts';
+import { handedTo } from '../../src/providers/order-id.ts';
 import type { Json } from '../support/api.ts';
 import { CHANCES, type Outage } from './stage.ts';
 import { SecondInstall } from './second-install.ts';
@@ -154,7 +155,12 @@ const EVENTS: Record<string, [weight: number, happen: (world: World) => unknown]
         world.callsUnderWay === 0 &&
         !world.ledger().some(({ blocks }) => blocks.some(({ state }: Json) => state === 'releasing'))
       ) {
-        world.vendor.set({ ...block, owner: { ...block.owner!, cluster: 'another-cluster' } });
+        // Where a plug-in has lied about the owner, only the mark of `blocks take-over` tells a new one from another lie.
+        const [cluster, { order }] = ['another-cluster', block.owner!];
+        const mark = world.liar?.hasLiedAbout.has(order) && {
+          order: handedTo({ cluster, namespace: 'theirs' }, order),
+        };
+        world.vendor.set({ ...block, owner: { ...block.owner!, cluster, ...mark } });
       }
     },
   ],

@@ -1,7 +1,7 @@
 // The vendor behind a faulty plug-in, reached through the real webhook adapter. The vendor's books stay true, and are the bill.
 import { formatRange } from '../../src/addresses/range.ts';
 import { RangeSet } from '../../src/addresses/range-set.ts';
-import type { Block, ProviderApi } from '../../src/providers/contract.ts';
+import { type Block, type ProviderApi, ProviderError } from '../../src/providers/contract.ts';
 import { WebhookApi } from '../../src/providers/webhook/api.ts';
 import type { Json } from '../support/api.ts';
 import type { Vendor } from './vendor.ts';
@@ -50,7 +50,10 @@ export class Liar {
       list: async (signal) => (await honest.list([], signal)).map((block) => this.#shown(block)),
       get: async (id, signal) => {
         const block = await honest.get(bearersOf(id).at(-1)?.id ?? '', signal);
-        return block && this.lieAbout(block) !== 'reads as gone' ? this.#shown(block) : undefined;
+        if (!block || this.lieAbout(block) === 'reads as gone') return undefined;
+        // As the real client does, should the plug-in be mended during the call.
+        if (this.#shown(block).id !== id) throw new ProviderError('unavailable', 'it answered with another block');
+        return this.#shown(block);
       },
       order: async ({ owner, family, size }: Json, signal) => {
         const earlier = [...this.#vendor.blocks.values()].findLast(
