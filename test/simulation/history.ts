@@ -155,11 +155,10 @@ const EVENTS: Record<string, [weight: number, happen: (world: World) => unknown]
         world.callsUnderWay === 0 &&
         !world.ledger().some(({ blocks }) => blocks.some(({ state }: Json) => state === 'releasing'))
       ) {
-        // Where a plug-in has lied about the owner, only the mark of `blocks take-over` tells a new one from another lie.
+        // Until a plug-in has shown a block as ours, only the mark of `blocks take-over` tells a new owner from a lie.
         const [cluster, { order }] = ['another-cluster', block.owner!];
-        const mark = world.liar?.hasLiedAbout.has(order) && {
-          order: handedTo({ cluster, namespace: 'theirs' }, order),
-        };
+        const isInDoubt = world.liar?.hasLiedAbout.has(order) || !world.backups.at(-1)?.includes(`"${block.id}"`);
+        const mark = world.liar && isInDoubt && { order: handedTo({ cluster, namespace: 'theirs' }, order) };
         world.vendor.set({ ...block, owner: { ...block.owner!, cluster, ...mark } });
       }
     },
