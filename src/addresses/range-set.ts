@@ -12,6 +12,7 @@ export class RangeSet {
   }
 
   static of(addresses: readonly Address[]): RangeSet {
+    if (addresses.length <= 1) return new RangeSet(addresses.map(single));
     const { ipv4, ipv6 } = sortedByFamily(addresses);
     const runs = ipv6.map(single);
     for (let start = 0, end = 0; end < ipv4.length; end++) {

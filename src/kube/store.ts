@@ -38,7 +38,8 @@ export class Store {
     const previous = known?.uid === uid ? known : undefined;
     if (previous?.version === version) return previous;
     const record = this.#resource.read(object, previous?.record, monotonicNow());
-    return { key, uid, version, record: isDeepStrictEqual(record, known?.record) ? known?.record : record };
+    const isSame = !isVersioned(record) && isDeepStrictEqual(record, known?.record);
+    return { key, uid, version, record: isSame ? known?.record : record };
   }
 
   beginList(): void {
@@ -84,7 +85,8 @@ export class Store {
     else this.#entries.delete(key);
     if (!before === !entry && before?.record === entry?.record) return false;
     this.#records = undefined;
-    return !before || !entry || !isDeepStrictEqual(unversioned(before.record), unversioned(entry.record));
+    if (!entry || !isVersioned(before?.record)) return true;
+    return !isDeepStrictEqual({ ...before.record, resourceVersion: entry.version }, entry.record);
   }
 }
 
@@ -98,7 +100,7 @@ function isNewer(version: string, than: string): boolean {
   return version.length === than.length ? version > than : version.length > than.length;
 }
 
-function unversioned(record: unknown): unknown {
-  const isVersioned = typeof record === 'object' && record !== null && 'resourceVersion' in record;
-  return isVersioned ? { ...record, resourceVersion: '' } : record;
+/** A record keeps its version for conditional writes. A new version alone is no change. */
+function isVersioned(record: unknown): record is object {
+  return !!(record as { resourceVersion?: string } | undefined)?.resourceVersion;
 }

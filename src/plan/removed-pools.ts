@@ -17,7 +17,9 @@ const TARGET_KEYS = TARGET_TYPES.flatMap(poolKeysOf);
 export function settingsOf(policy: PoolPolicy, stored: LastSettings | undefined): LastSettings | undefined {
   if (policy.isRemoved) return stored;
   const { provider, releaseAfter, keep, adoptTags, paused, declared } = policy;
-  const given = Object.entries(policy).filter(([key, value]) => value !== undefined && TARGET_KEYS.includes(key));
+  const given = TARGET_KEYS.map((key) => [key, policy[key as keyof PoolPolicy]] as const).filter(
+    ([, value]) => value !== undefined,
+  );
   const settings = { provider, releaseAfter, keep, adoptTags, paused, declared, target: Object.fromEntries(given) };
   if (isDeepStrictEqual(settings, stored)) return stored;
   const length = JSON.stringify([settings.target, adoptTags, keep.map(String)]).length;

@@ -13,7 +13,7 @@ import {
   type Fault,
   first,
   poolFault,
-  selects,
+  selecting,
   titleOf,
 } from './speaker-rules.ts';
 import type { Speakers } from './speakers.ts';
@@ -66,7 +66,7 @@ export function advertisingOf(
 ): Advertising {
   const name = `poolsync-${pool.name}`;
   const existing = all.filter((each) => each.ours && each.name === name);
-  const others = all.filter((each) => !existing.includes(each) && selects(each, pool));
+  const others = selecting(all, pool).filter((each) => !existing.includes(each));
   const keeping = (desired: Advertisement | undefined): Advertising => ({
     existing,
     desired,

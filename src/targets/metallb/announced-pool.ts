@@ -18,7 +18,7 @@ import {
   familyFault,
   type Fault,
   poolFault,
-  selects,
+  selecting,
   titleOf,
 } from './speaker-rules.ts';
 import { type MetalLbState, poolRef } from './state.ts';
@@ -71,7 +71,7 @@ export class AnnouncedPool implements ManagedPool {
     this.live = live;
     this.entries = rangesOf(live?.entries ?? []);
     this.refusal = refusal;
-    this.standing = state.advertisements.filter((each) => selects(each, live ?? shape));
+    this.standing = selecting(state.advertisements, live ?? shape);
     this.#labelFault = live && this.#relabellingFault(live, shape);
     this.shape = live && this.#labelFault ? { ...shape, labels: live.labels } : shape;
     this.keepsLabels = this.#labelFault !== undefined;
@@ -160,8 +160,7 @@ export class AnnouncedPool implements ManagedPool {
     if (isDeepStrictEqual(live.labels, shape.labels)) return undefined;
     const { advertisements, speakers } = this.#surroundings.state;
     if (poolFault(live.name, this.entries, this.standing, speakers)) return undefined;
-    const selecting = advertisements.filter((each) => selects(each, shape));
-    return poolFault(live.name, this.entries, selecting, speakers);
+    return poolFault(live.name, this.entries, selecting(advertisements, shape), speakers);
   }
 
   #whyTooSmall(entry: Range): Cause | undefined {

@@ -12,7 +12,7 @@ import type { Protocol } from './objects.ts';
 import { NODE_LABELS, unmeantLayer2, withoutNodes } from './reach.ts';
 import { declaredShape } from './shape.ts';
 import { announcementResource } from './announcers.ts';
-import { selects } from './speaker-rules.ts';
+import { selecting } from './speaker-rules.ts';
 import { type MetalLbState, servicesByPool } from './state.ts';
 
 /** `stateIn` reads the target's own resources. */
@@ -46,7 +46,7 @@ export function announcedProbe(namespace: string, stateIn: (view: ClusterView) =
     const findings = inUse.flatMap(([pool, holders]) => {
       const silent = holders.filter((each) => ready.has(idOf(each)) && !announced.has(idOf(each)));
       if (silent.length === 0) return [];
-      const protocols = state.advertisements.filter((each) => selects(each, pool)).map(({ protocol }) => protocol);
+      const protocols = selecting(state.advertisements, pool).map(({ protocol }) => protocol);
       const unseen = protocols.filter((protocol) => notChecked(probed, statuses[protocol]).length > 0);
       for (const protocol of unseen) gaps.add(protocol);
       if (unseen.length > 0) return [];
@@ -84,8 +84,7 @@ function unadvertised({ policies }: CheckContext, state: MetalLbState, probed: C
   const bare = managed.filter(({ inForce, rejected }) => inForce.length === 0 && !rejected);
   const others = [...state.pools.values()].filter(
     (pool) =>
-      !policies.managed.some(({ name }) => name === pool.name) &&
-      !state.advertisements.some((each) => selects(each, pool)),
+      !policies.managed.some(({ name }) => name === pool.name) && selecting(state.advertisements, pool).length === 0,
   );
   const causes = [
     ...bare.map(({ policy: { name, declared } }) => notAdvertised(name, declared)),

@@ -12,7 +12,7 @@ import {
   type PoolRecord,
   poolResource,
 } from './objects.ts';
-import { selects } from './speaker-rules.ts';
+import { selecting } from './speaker-rules.ts';
 
 export const metalLbDiscovery: Discovery = { firstPool: 'lan', find };
 
@@ -50,7 +50,7 @@ async function find(survey: Survey): Promise<Install[]> {
 }
 
 function describePool(pool: PoolRecord, all: readonly AdvertisementRecord[], isForNewCluster: boolean): FoundPool {
-  const advertisements = all.filter((each) => selects(each, pool));
+  const advertisements = selecting(all, pool);
   const theirs = advertisements.filter(({ ours }) => !ours);
   const copied = advertisements.find(({ ours }) => ours) ?? (isForNewCluster && !theirs[1] ? theirs[0] : undefined);
   const names = theirs.map(({ protocol, name }) => `${ADVERTISEMENT_KINDS[protocol].kind} ${name}`).join(' and ');

@@ -5,6 +5,7 @@ import type { V1LabelSelector } from '@kubernetes/client-node';
 import { bitsOf, type Family, familyOf } from '../../addresses/address.ts';
 import { formatRange, type Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
+import { append, perObject } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import { quote } from '../../core/quote.ts';
 import { rangesOf } from '../entry-list.ts';
@@ -26,10 +27,7 @@ export function configFault(
   return (
     first(speakers.aliases ?? [], (alias) => aliasFault(alias, speakers)) ??
     first(advertisements, (each) => advertisementFault(each, speakers)) ??
-    first(pools, (pool) => {
-      const selecting = advertisements.filter((each) => selects(each, pool));
-      return poolFault(pool.name, rangesOf(pool.entries), selecting, speakers);
-    })
+    first(pools, (pool) => poolFault(pool.name, rangesOf(pool.entries), selecting(advertisements, pool), speakers))
   );
 }
 
@@ -38,6 +36,26 @@ export function selects({ spec }: Advertisement, pool: PoolShape): boolean {
   if (names.length === 0 && selectors.length === 0) return true;
   return names.includes(pool.name) || selectors.some((selector) => matches(selector, pool.labels));
 }
+
+/** Those that select the pool, in their order. */
+export function selecting<Each extends Advertisement>(all: readonly Each[], pool: PoolShape): Each[] {
+  const { byPool, others } = placesIn(all);
+  return [...(byPool.get(pool.name) ?? []), ...others]
+    .sort((a, b) => a - b)
+    .map((place) => all[place] as Each)
+    .filter((each) => selects(each, pool));
+}
+
+/** Most advertisements only name their pools, and there may be one for each of a thousand pools. */
+const placesIn = perObject((all: readonly Advertisement[]) => {
+  const byPool = new Map<string, number[]>();
+  const others: number[] = [];
+  for (const [place, { spec }] of all.entries()) {
+    if (!spec.ipAddressPools?.length || spec.ipAddressPoolSelectors?.length) others.push(place);
+    else for (const name of new Set(spec.ipAddressPools)) append(byPool, name, place);
+  }
+  return { byPool, others };
+});
 
 /** What is wrong with an advertisement whatever its pools hold. */
 export function advertisementFault(advertisement: Advertisement, speakers: Speakers): Fault | undefined {
