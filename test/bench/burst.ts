@@ -11,6 +11,7 @@ import {
   names,
   ofEachBuild,
   onCluster,
+  PROVIDER_LATENCY_MS,
   type Sample,
   startElastic,
   startFloor,
@@ -62,6 +63,39 @@ async function measure(cluster: Cluster, poolsync?: Poolsync): Promise<Sample> {
   };
 }
 
+/** How many Services exist at each order. poolsync's own batches are much the same, without knowing the end. */
+const BATCHES = [1, 100, 400, 1000];
+
+/** The floor for a billed pool: no poolsync runs, and each batch is published the moment that a provider could answer. */
+async function editsAlone(cluster: Cluster) {
+  const addressAt = (index: number) => `198.18.${index >> 8}.${index % 256}`;
+  const entries = BATCHES.map((count, n) => `${addressAt(BATCHES[n - 1] ?? 0)}-${addressAt(count - 1)}`);
+  let [created, edits] = [0, Promise.resolve()];
+  async function createService(name: string) {
+    await cluster.createService(name);
+    const batches = BATCHES.indexOf(++created) + 1;
+    if (batches === 0) return;
+    edits = Promise.all([edits, sleep(PROVIDER_LATENCY_MS)]).then(() =>
+      cluster.createPool('main', entries.slice(0, batches)),
+    );
+  }
+  return measure({ ...cluster, createService }).finally(() => edits.then(cluster.reset));
+}
+
+/** The floor for poolsync's CPU: a standby keeps the same cache as the leader, and plans nothing. */
+async function withStandby(cluster: Cluster) {
+  const { metal, config } = await startElastic(cluster);
+  const standby = cluster.spawn(['run'], { config, env: metal.env });
+  await standby.waitForLog('standing by');
+  const parser = await startFloor(cluster);
+  const cpuMs = () => [standby.pid, parser.child.pid!].map(cpuMsOf);
+  const before = cpuMs();
+  await timeUntilServed(cluster, names(BURST.metallb));
+  const [own, parsing] = cpuMs().map((ms, index) => ms - before[index]!);
+  await Promise.all([parser.stop(), cluster.reset(), metal.stop()]);
+  return { 'CPU ms': own!, 'CPU against parsing': own! / parsing! };
+}
+
 export const burst =
   (target: Cluster['target']) =>
   ({ runs }: BenchOptions) =>
@@ -76,5 +110,9 @@ export const burst =
         'bought in advance': () => buyInAdvance(cluster).then(() => alone()),
         ...ofEachBuild('billed', billed),
         ...ofEachBuild('static', (build) => () => startStatic(cluster, {}, build).then(alone)),
+        ...(target === 'metallb' && {
+          'floor: four edits alone': () => editsAlone(cluster),
+          'floor: a standby': () => withStandby(cluster),
+        }),
       });
     });

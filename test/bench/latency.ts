@@ -51,8 +51,8 @@ export const single =
         ...ofEachBuild('billed, full pool', billed),
         ...ofEachBuild('static, full pool', carved({ blockSize: 1 })),
         ...(target === 'metallb' && {
-          'billed, the writes alone': onlyWrites(PROVIDER_LATENCY_MS),
-          'static, the writes alone': onlyWrites(0),
+          'floor: three writes and the provider': onlyWrites(PROVIDER_LATENCY_MS),
+          'floor: two writes': onlyWrites(0),
         }),
         'static, minFree 1': carved({ minFree: 1 })(),
       });
