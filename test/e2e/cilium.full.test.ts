@@ -198,7 +198,7 @@ test('a pool of 200 addresses is loaded whole, in single addresses and then chun
   await cluster.poolsync(lanConfig([{ addresses: '10.0.0.0-10.0.0.199' }], SMALL_LAN));
   expect(await serve('web')).toEqual(['10.0.0.0']);
   expect(await serve('last', ciliumService({ ips: '10.0.0.199' }))).toEqual(['10.0.0.199']);
-  expect(await listed()).toHaveLength(133);
+  expect(await listed()).toHaveLength(67);
 });
 
 describe('doctor', () => {

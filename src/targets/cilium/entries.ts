@@ -8,11 +8,13 @@ import { type Entry, usableIn } from './pools.ts';
 
 /**
  * Of each family. Cilium writes the pool's status for every Service that it serves, and the API server goes through all
- * entries each time: that costs it 6 ms with one entry, 11 ms with 128 and 58 ms with 1,000.
+ * entries each time: 200 entries about double the cost of serving a Service. But only an address that is an entry of its
+ * own can be kept for a Service that has gone, so a pool that is to do that pays the price.
  */
-const MOST_SINGLES = 128;
-const MOST_CHUNKS = 512;
-const CHUNK = 16n;
+const MOST_SINGLES = { usually: 64, whereRemembering: 512 };
+/** The guard compares each entry with each, and the API server gives up on that at about 1,000. */
+const MOST_ENTRIES = 640;
+const CHUNK = 64n;
 /** A range that is larger, such as an IPv6 /64, is cut up only at its start, which Cilium hands out first. */
 const LARGEST_CUT_UP = 4096n;
 const START_OF_LARGE = 256n;
@@ -33,7 +35,7 @@ export interface Use {
  */
 export function editEntries(
   live: readonly Entry[],
-  { entries, written, last = [] }: Pick<Publication, 'entries' | 'written' | 'last'>,
+  { policy, entries, written, last = [] }: Pick<Publication, 'policy' | 'entries' | 'written' | 'last'>,
   { shown, exposed }: Use,
 ): readonly Entry[] {
   const desired = new RangeSet(entries);
@@ -46,12 +48,14 @@ export function editEntries(
 
   const counts = { 4: 0, 6: 0 };
   for (const { first } of usableIn(edited)) counts[familyOf(first)]++;
+  const isRemembering = policy.remember > 0 || policy.reservations.length > 0;
+  const mostSingles = isRemembering ? MOST_SINGLES.whereRemembering : MOST_SINGLES.usually;
   const tail = exposed().with(last);
   for (const missing of absent.flatMap((each) => [...tail.outside(each), ...tail.inside(each)])) {
     const family = familyOf(missing.first);
     const cutUpTo = sizeOf(missing) > LARGEST_CUT_UP ? missing.first + START_OF_LARGE - 1n : missing.last;
     for (let first = missing.first; first <= missing.last;) {
-      const end = first > cutUpTo ? missing.last : endOfEntry(first, counts[family]);
+      const end = first > cutUpTo ? missing.last : endOfEntry(first, counts[family], mostSingles);
       const range = { first, last: end === undefined || end > missing.last ? missing.last : end };
       edited.push(entryFor(range));
       counts[family]++;
@@ -63,9 +67,9 @@ export function editEntries(
 }
 
 /** Undefined once the pool has so many entries that ranges are listed whole. */
-function endOfEntry(first: bigint, listed: number): bigint | undefined {
-  if (listed < MOST_SINGLES) return first;
-  return listed < MOST_SINGLES + MOST_CHUNKS ? blockAround(first, CHUNK).last : undefined;
+function endOfEntry(first: bigint, listed: number, mostSingles: number): bigint | undefined {
+  if (listed < mostSingles) return first;
+  return listed < MOST_ENTRIES ? blockAround(first, CHUNK).last : undefined;
 }
 
 /** One duplicate makes the pool conflict with itself at Cilium's next restart, which renumbers every holder. */

@@ -4,26 +4,39 @@ import { parseRange, sizeOf } from '../../../src/addresses/range.ts';
 import { areApart, RangeSet } from '../../../src/addresses/range-set.ts';
 import { readConfig } from '../../../src/config/config.ts';
 import { editEntries } from '../../../src/targets/cilium/entries.ts';
+import type { Json } from '../../support/api.ts';
 import { CiliumSite, LAN, siteWith } from './site.ts';
 
 const INVITED = { annotations: { 'poolsync.io/provider': 'lan' } };
 const showing = (ip: string) => ({ status: { loadBalancer: { ingress: [{ ip }] } } });
 
 describe('entries', () => {
+  const policy: Json = { remember: 0, reservations: [] };
   const use = (shown = new RangeSet()) => ({ shown: () => shown, exposed: () => new RangeSet() });
   const listed = (...texts: string[]) => {
     const entries = texts.map((text) => parseRange(text)!);
-    return editEntries([], { entries, written: new RangeSet(entries) }, use()).map(({ range }) => sizeOf(range!));
+    return editEntries([], { policy, entries, written: new RangeSet(entries) }, use()).map(({ range }) =>
+      sizeOf(range!),
+    );
   };
 
-  test('are single addresses up to 128 of each family, and then chunks of 16', () => {
+  test('are single addresses up to 64 of each family, and then chunks of 64', () => {
     const sizes = listed('10.0.0.8-10.0.0.255', 'fd00::/127');
-    expect(sizes.slice(0, 128)).toEqual(Array(128).fill(1n));
-    expect(sizes.slice(128)).toEqual([8n, ...Array(7).fill(16n), 1n, 1n]);
+    expect(sizes.slice(0, 64)).toEqual(Array(64).fill(1n));
+    expect(sizes.slice(64)).toEqual([56n, 64n, 64n, 1n, 1n]);
+  });
+
+  test('stay single for longer in a pool that remembers, so that its 100th address is kept too', async () => {
+    const site = await siteWith({ addresses: '10.1.0.0/25', remember: '1h' });
+    for (let n = 0; n < 100; n++) site.add(`web-${n}`);
+    await site.pass(15);
+    const last = site.store.list('services').find((service) => site.addressOf(service.metadata.name) === '10.1.0.99');
+    await site.remove(last.metadata.name);
+    expect(await site.serve('newcomer')).toBe('10.1.0.100');
   });
 
   test('a huge range is cut up only at its start', () => {
-    expect(listed('fd00::/64')).toEqual([...Array(128).fill(1n), ...Array(8).fill(16n), 2n ** 64n - 256n]);
+    expect(listed('fd00::/64')).toEqual([...Array(64).fill(1n), ...Array(3).fill(64n), 2n ** 64n - 256n]);
   });
 
   test('an edit never overlaps, never drops what is shown, and lists all that is wanted', () => {
@@ -34,7 +47,7 @@ describe('entries', () => {
     const property = fc.property(ranges, ranges, fc.array(fc.bigInt(0n, 68n)), (before, entries, held) => {
       const live = new RangeSet(before).ranges.map((each) => ({ block: {}, range: each, ends: [] }));
       const shown = RangeSet.of(held);
-      const edited = editEntries(live, { entries, written: new RangeSet([...before, ...entries]) }, use(shown));
+      const edited = editEntries(live, { policy, entries, written: new RangeSet([...before, ...entries]) }, use(shown));
       const kept = live.filter((entry) => shown.overlaps(entry.range));
       expect(areApart(edited.map((entry) => entry.range!))).toBe(true);
       expect(edited).toEqual(expect.arrayContaining(kept));
