@@ -116,6 +116,17 @@ describe('a plug-in that gets the owner wrong', () => {
     shop.names(/^BlockRejected: Block block-1 .* does not have the owner/);
   });
 
+  test("still expects such a block of its provider's account, so that another account's credentials are refused", async () => {
+    const shop = new Shop('stores no owner');
+    let expected: () => Json[] = () => [];
+    shop.providers = (paid) => {
+      const api = { ...shop.liar.inFrontOf(paid.api), expect: (recorded: () => Json[]) => (expected = recorded) };
+      return { paid: { ...paid, isPlugIn: true, api } };
+    };
+    await shop.configure({ ...PAID, minFree: 1 });
+    expect(expected()).toMatchObject([{ id: 'block-1', state: 'gone', dispute: 'owner' }]);
+  });
+
   test('has each block used when it stores one order id for all of them', async () => {
     const shop = new Shop();
     const shown = (block: Json) => block && { ...block, owner: { ...block.owner, order: 'none' } };
