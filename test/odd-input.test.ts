@@ -55,7 +55,7 @@ test('the index of ranges finds just those that overlap', () => {
     .tuple(fc.bigInt(0n, 60n), fc.bigInt(0n, 20n))
     .map(([first, more]) => ({ first, last: first + more }));
   const findsThem = (ranges, asked) => {
-    const found = indexOverlaps(ranges.map((each, index) => [each, index]))(asked);
+    const found = indexOverlaps(ranges.keys(), (index) => ranges[index]!)(asked);
     expect(new Set(found)).toEqual(new Set(ranges.flatMap((each, index) => (overlaps(each, asked) ? index : []))));
   };
   fc.assert(fc.property(fc.array(range), range, findsThem), SEEDED);

@@ -2,9 +2,20 @@ import { type Address, compareAddresses } from './address.ts';
 import { firstReaching, RangeSet } from './range-set.ts';
 import { type Range, single } from './range.ts';
 
-/** Finds the owner of an address among ranges that do not overlap. */
-export function indexRanges<T>(owned: readonly (readonly [Range, T])[]): (address: Address) => T | undefined {
-  const sorted = owned.toSorted(([a], [b]) => compareAddresses(a.first, b.first));
+type RangesOf<T> = (item: T) => Range | readonly Range[];
+
+function sortedByRange<T>(items: Iterable<T>, rangesOf: RangesOf<T>): [Range, T][] {
+  const owned: [Range, T][] = [];
+  for (const item of items) {
+    const ranges = rangesOf(item);
+    for (const range of 'first' in ranges ? [ranges] : ranges) owned.push([range, item]);
+  }
+  return owned.sort(([a], [b]) => compareAddresses(a.first, b.first));
+}
+
+/** Finds the item that has an address. Their ranges must not overlap. */
+export function indexRanges<T>(items: Iterable<T>, rangesOf: RangesOf<T>): (address: Address) => T | undefined {
+  const sorted = sortedByRange(items, rangesOf);
   const ranges = sorted.map(([range]) => range);
   return (address) => {
     const found = sorted[firstReaching(ranges, address)];
@@ -12,9 +23,9 @@ export function indexRanges<T>(owned: readonly (readonly [Range, T])[]): (addres
   };
 }
 
-/** Finds the owners of all that overlaps a range, lowest first, among ranges that may overlap each other. */
-export function indexOverlaps<T>(owned: readonly (readonly [Range, T])[]): (range: Range) => T[] {
-  const sorted = owned.toSorted(([a], [b]) => compareAddresses(a.first, b.first));
+/** Finds the items whose ranges overlap a range, lowest first. Their ranges may overlap each other. */
+export function indexOverlaps<T>(items: Iterable<T>, rangesOf: RangesOf<T>): (range: Range) => T[] {
+  const sorted = sortedByRange(items, rangesOf);
   // For each, the one that reaches furthest of it and all before it. Those ends ascend, so they can be searched.
   let furthest: Range | undefined;
   const reach = sorted.map(([range]) => (furthest = furthest && furthest.last > range.last ? furthest : range));

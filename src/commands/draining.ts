@@ -21,9 +21,7 @@ export function drainingIn({ pools }: Plan, pool: string): RangeSet {
 }
 
 export function drainingServices(plan: Plan, services: readonly Service[]): DrainingService[] {
-  const poolAt = indexRanges(
-    [...plan.pools.keys()].flatMap((pool) => drainingIn(plan, pool).ranges.map((range) => [range, pool] as const)),
-  );
+  const poolAt = indexRanges(plan.pools.keys(), (pool) => drainingIn(plan, pool).ranges);
   return services
     .flatMap((service) =>
       service.held.flatMap((address) => {

@@ -22,9 +22,8 @@ export interface HeldBack {
 }
 
 export function heldBackIn(ledger: Ledger, outline: Outline, services: readonly Service[]): HeldBack[] {
-  const blockAt = indexRanges(
-    gather(ledger, ({ blocks }) => blocks.flatMap((block) => (block.cidr ? [[block.cidr, block] as const] : []))),
-  );
+  const blocks = gather(ledger, (record) => record.blocks);
+  const blockAt = indexRanges(blocks, ({ cidr }) => cidr ?? []);
   const byId = new Map(services.map((service) => [idOf(service), service]));
   return gather(ledger, ({ name, remembered }) => {
     const remember = outline.pools.find((pool) => pool.name === name)?.remember;

@@ -65,9 +65,9 @@ function allRows({ observation, ledger, outline }: Input): UsageRow[] {
   }
 
   const blocks = ledger.flatMap(({ name, blocks: own }) => own.map((block) => ({ pool: name, block })));
-  const blockAt = indexRanges(blocks.flatMap(({ block }) => (block.cidr ? [[block.cidr, block] as const] : [])));
+  const blockAt = indexRanges(blocks, ({ block }) => block.cidr ?? []);
   const heldIn = new Map<BlockRecord | undefined, Address[]>();
-  for (const address of [...holders.keys()].sort(compareAddresses)) append(heldIn, blockAt(address), address);
+  for (const address of [...holders.keys()].sort(compareAddresses)) append(heldIn, blockAt(address)?.block, address);
 
   const rowsFor = (address: Address, place: Place, cents: number | null): UsageRow[] => {
     const sharers = holders.get(address) ?? [];
@@ -94,9 +94,13 @@ function allRows({ observation, ledger, outline }: Input): UsageRow[] {
     return [...used, { namespace: null, service: null, address: null, ...place, ...spare }];
   });
 
-  const poolAt = indexRanges(observation.listings.map(({ pool, range }) => [range, pool] as const));
+  const listingAt = indexRanges(observation.listings, ({ range }) => range);
   const elsewhere = (heldIn.get(undefined) ?? []).flatMap((address) =>
-    rowsFor(address, { pool: poolAt(address) ?? poolOf.get(address) ?? null, block: null, provider: null }, null),
+    rowsFor(
+      address,
+      { pool: listingAt(address)?.pool ?? poolOf.get(address) ?? null, block: null, provider: null },
+      null,
+    ),
   );
   return [...inBlocks, ...elsewhere].sort(
     (a, b) =>

@@ -90,7 +90,7 @@ export function flagOf({ command = [], args = [] }: V1Container, name: string): 
 
 /** Whether Go reads this value as true. */
 export function isTrue(value = ''): boolean {
-  return /^(1|t|true)$/i.test(value);
+  return ['1', 't', 'T', 'true', 'True', 'TRUE'].includes(value);
 }
 
 /** A flag that Go reads as true when it stands alone. */

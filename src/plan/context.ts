@@ -75,7 +75,7 @@ export function contextOf(input: PlanInput): PlanContext {
     policies,
     families,
     model: observation.model(policies.managed, families, input.refusals, input.now),
-    listingsNear: indexOverlaps(observation.listings.map((listing) => [listing.range, listing])),
+    listingsNear: indexOverlaps(observation.listings, ({ range }) => range),
   });
 }
 

@@ -73,5 +73,5 @@ const claimsIn = perObject(({ ledger = [], policies }: PlanContext) => {
       offeredAddresses(policy).ranges.map((range) => ({ pool: policy.name, range, rank })),
     ),
   ];
-  return indexOverlaps(claims.map((claim) => [claim.range, claim]));
+  return indexOverlaps(claims, ({ range }) => range);
 });

@@ -103,7 +103,7 @@ function resolve(
     return badAnnotation(name, conflicts.map(describeError));
   }
   const declared = configured !== undefined && !isSomebodyElses;
-  const isGuarded = observation.surroundings?.isGuarded ?? false;
+  const { isGuarded } = observation;
   const lockedBy = declared || allowGitOps ? undefined : whyMayBeReset(name, object, config.target.type, isGuarded);
   const heldBack = refusal ?? (!declared && input.addresses?.length ? addressesIgnored(name, object) : undefined);
   // A plug-in's offer is in its state, and not in the config. Settings beyond it limit orders, and disable no pool.

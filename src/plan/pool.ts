@@ -90,13 +90,10 @@ export function poolIn({ pools }: Inventory, name: string): Pool {
 
 /** Finds the pool that has an address, in a block or under its `addresses`. */
 export function homeFinder({ pools }: Inventory): (address: Address) => Pool | undefined {
-  const poolsAt = indexOverlaps(
-    gather([...pools.values()], (pool) =>
-      [...pool.policy.addresses, ...gather(pool.record.blocks, ({ usable }) => usable)].map(
-        (range) => [range, pool] as const,
-      ),
-    ),
-  );
+  const poolsAt = indexOverlaps(pools.values(), ({ policy, record }) => [
+    ...policy.addresses,
+    ...gather(record.blocks, ({ usable }) => usable),
+  ]);
   return (address) => poolsAt(single(address))[0];
 }
 

@@ -1,3 +1,4 @@
+// What a provider supplies. It grants and takes back blocks of addresses, and knows nothing of Services.
 import type * as z from 'zod';
 import type { Family } from '../addresses/address.ts';
 import type { Range } from '../addresses/range.ts';
@@ -155,7 +156,7 @@ export interface Provider {
   readonly maxAddresses?: number;
   /** Missing only if no credential is sent. The config holds every provider to one rule by it. */
   readonly credential?: CredentialRoute;
-  /** Per month. */
+  /** Per month. The config sets this too. */
   readonly pricePerAddress?: number;
   /** Missing when there is nobody to ask: blocks are then carved from `offer.space`, and the ledger is their record. */
   readonly api?: ProviderApi;

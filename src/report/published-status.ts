@@ -7,6 +7,7 @@ import { type Condition, isProviderFault } from '../core/condition.ts';
 import type { Reason } from '../core/reasons.ts';
 import { CONFIG_MAP, isOurs, OUR_LABEL, type Resource, type Write } from '../kube/cluster.ts';
 import type { Problems } from '../plan/status/problems.ts';
+import { storedJson } from '../schema/validate.ts';
 import { OUTLINE, type Outline } from './outline.ts';
 
 export const STATUS_NAME = 'poolsync-status';
@@ -55,11 +56,7 @@ export function statusResource(namespace: string): Resource<StoredStatus> {
 }
 
 export function readStatusObject(object: V1ConfigMap): StoredStatus {
-  try {
-    return { ours: isOurs(object), status: STATUS.parse(JSON.parse(object.data?.[KEY] ?? '')) };
-  } catch {
-    return { ours: isOurs(object), status: undefined };
-  }
+  return { ours: isOurs(object), status: storedJson(STATUS, object.data?.[KEY]) };
 }
 
 export function statusContent({ target, leaderElection }: Config, full: Outline, found: Problems): StatusContent {

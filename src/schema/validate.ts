@@ -85,3 +85,12 @@ export function validate<T>(schema: z.ZodType<T>, value: unknown, origin: string
   const checked = check(schema, value, at);
   return checked.problems.length > 0 ? refuse(origin, checked.problems) : (checked.value as T);
 }
+
+/** For JSON that poolsync has stored. Undefined if it is missing, or somebody has spoilt it. */
+export function storedJson<T>(schema: z.ZodType<T>, text = ''): T | undefined {
+  try {
+    return schema.parse(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}

@@ -33,7 +33,7 @@ export interface TargetType<Settings = unknown> {
   readonly discovery: Discovery;
   readonly poolObjects: PoolObjects;
   /** `addressAnnotations` are those of all load balancers, to be passed to `readService`. */
-  create(settings: Settings, addressAnnotations: readonly string[]): Target;
+  create(settings: Settings, addressAnnotations: readonly string[]): Target<OwnObservation>;
 }
 
 /** The objects that hold a load balancer's pools, for the guard against re-applied pools and for other installs. */
@@ -63,7 +63,7 @@ export interface TargetPoolKeys {
   readonly configOnly: z.ZodRawShape;
 }
 
-export interface Target {
+export interface Target<Seen extends OwnObservation = Observation> {
   readonly type: string;
   /** Also holds the ledger and the Lease. */
   readonly namespace: string;
@@ -80,7 +80,7 @@ export interface Target {
   /** Whether a Service's status that this field manager wrote is the load balancer's own. */
   isOwnFieldManager(name: string): boolean;
   validatePool(pool: PoolInput): ValidationError[];
-  observe(cluster: ClusterView): Observation;
+  observe(cluster: ClusterView): Seen;
 }
 
 /** What `doctor` checks for one load balancer. */
@@ -106,7 +106,16 @@ export interface CheckContext {
   readonly policies: { readonly managed: readonly PoolPolicy[] };
 }
 
-export interface Observation {
+/** With what `withSurroundings` adds for every target. */
+export interface Observation extends OwnObservation {
+  /** Whether the guard against re-applied pools is installed. */
+  readonly isGuarded: boolean;
+  readonly usedByCluster: RangeSet;
+  readonly inOtherPools: RangeSet;
+}
+
+/** What a target sees of Services, and of its load balancer's own objects. */
+export interface OwnObservation {
   readonly services: readonly Service[];
   /** The loadBalancerClasses that the load balancer serves. The empty one stands for Services that name none. */
   readonly classes: readonly string[];
@@ -114,13 +123,6 @@ export interface Observation {
   readonly listings: readonly { readonly pool: string; readonly range: Range }[];
   /** The pools that carry a poolsync annotation. */
   readonly annotated: readonly string[];
-  /** Added to what a target observes by `withSurroundings`. */
-  readonly surroundings?: {
-    /** Whether the guard against re-applied pools is installed. */
-    readonly isGuarded: boolean;
-    readonly usedByCluster: RangeSet;
-    readonly inOtherPools: RangeSet;
-  };
   /** Also describes a pool that does not exist yet. */
   pool(name: string): PoolObject;
   /** `families` are those that the cluster is known to have, the primary one first. `refusals` are by the key of the change. */

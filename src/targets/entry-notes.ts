@@ -4,6 +4,7 @@ import * as z from 'zod';
 import { formatRange, parseRange, type Range } from '../addresses/range.ts';
 import { RangeSet } from '../addresses/range-set.ts';
 import type { JsonPatchStep } from '../kube/cluster.ts';
+import { storedJson } from '../schema/validate.ts';
 
 export const ENTRY_NOTES = 'applied.poolsync.io/entries';
 
@@ -36,13 +37,9 @@ export function readNotes(
   const text = annotations?.[ENTRY_NOTES] ?? '{}';
   // MetalLB writes a pool's status for each address that it gives out, so the same notes come again and again.
   if (previous && sources.get(previous) === text) return previous;
-  try {
-    const notes = new Map(Object.entries(stored.parse(JSON.parse(text))));
-    sources.set(notes, text);
-    return notes;
-  } catch {
-    return new Map();
-  }
+  const notes = new Map(Object.entries(storedJson(stored, text) ?? {}));
+  sources.set(notes, text);
+  return notes;
 }
 
 /** What a write leaves in a pool. Entries outside `written` stay as they are. */

@@ -4,7 +4,7 @@ import { RangeSet } from '../addresses/range-set.ts';
 import { extended, gather } from '../core/collections.ts';
 import type { KubeObject, Resource } from '../kube/cluster.ts';
 import { CLUSTER_ADDRESS_RESOURCES, clusterAddresses } from './cluster-addresses.ts';
-import type { Observation, Target, TargetType } from './contract.ts';
+import type { OwnObservation, Target, TargetType } from './contract.ts';
 import { readNotes } from './entry-notes.ts';
 import { GUARD_RESOURCES, isGuarded } from './guard.ts';
 
@@ -16,7 +16,7 @@ interface OtherPool {
   readonly carved: RangeSet;
 }
 
-export function withSurroundings(target: Target, types: readonly TargetType[]): Target {
+export function withSurroundings(target: Target<OwnObservation>, types: readonly TargetType[]): Target {
   const others = types.flatMap((type) => otherPoolsOf(type, target) ?? []);
   return {
     ...target,
@@ -25,17 +25,18 @@ export function withSurroundings(target: Target, types: readonly TargetType[]): 
       const observation = target.observe(cluster);
       const otherPools = gather(others, (resource) => cluster.records(resource));
       return extended(observation, {
-        surroundings: {
-          isGuarded: isGuarded(cluster, target.type),
-          usedByCluster: clusterAddresses(cluster),
-          inOtherPools: yielded(otherPools, target.namespace, observation),
-        },
+        isGuarded: isGuarded(cluster, target.type),
+        usedByCluster: clusterAddresses(cluster),
+        inOtherPools: yielded(otherPools, target.namespace, observation),
       });
     },
   };
 }
 
-function otherPoolsOf({ type, poolObjects }: TargetType, target: Target): Resource<OtherPool> | undefined {
+function otherPoolsOf(
+  { type, poolObjects }: TargetType,
+  target: Target<OwnObservation>,
+): Resource<OtherPool> | undefined {
   const ownNamespace = type === target.type ? target.namespace : undefined;
   const where = poolObjects.ofOtherInstalls(ownNamespace);
   return (
@@ -59,7 +60,7 @@ function otherPoolsOf({ type, poolObjects }: TargetType, target: Target): Resour
  * Two installs may carve one block in the same instant. If both gave way, both would then put it back, over and over. So
  * the one whose namespace sorts first keeps what it has.
  */
-function yielded(others: readonly OtherPool[], namespace: string, { listings }: Observation): RangeSet {
+function yielded(others: readonly OtherPool[], namespace: string, { listings }: OwnObservation): RangeSet {
   if (others.every(({ entries }) => entries.length === 0)) return new RangeSet();
   const listed = new RangeSet(listings.map(({ range }) => range));
   return new RangeSet(

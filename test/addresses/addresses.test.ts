@@ -89,7 +89,7 @@ describe('arithmetic agrees with counting one by one', () => {
         expect(set.covers(probe)).toBe(inProbe.every((each) => inA.has(each)));
         expect(set.overlaps(probe)).toBe(inProbe.some((each) => inA.has(each)));
         expect(RangeSet.of([...inA].reverse()).ranges).toEqual(set.ranges);
-        expect(indexRanges(set.ranges.map((each) => [each, true]))(probe.first) ?? false).toBe(inA.has(probe.first));
+        expect(indexRanges(set.ranges, (each) => each)(probe.first) !== undefined).toBe(inA.has(probe.first));
       }),
     ));
 });

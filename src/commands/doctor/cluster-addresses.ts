@@ -113,7 +113,7 @@ export function clusterAddressFindings(
   { uses, gaps }: { uses: readonly Use[]; gaps: readonly Unavailable[] },
   places: Places,
 ): Finding[] {
-  const others = (places.observation?.surroundings?.inOtherPools.ranges ?? []).map((range): Use => ({
+  const others = (places.observation?.inOtherPools.ranges ?? []).map((range): Use => ({
     range,
     what: "in another install's pool",
     isSkipped: true,

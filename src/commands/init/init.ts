@@ -140,10 +140,10 @@ function rangesIn({ settings }: FoundPool): Range[] {
 }
 
 function holdersByPool(pools: readonly FoundPool[], services: readonly Service[]): Map<string, Service[]> {
-  const poolAt = indexRanges(pools.flatMap((pool) => rangesIn(pool).map((range) => [range, pool.name] as const)));
+  const poolAt = indexRanges(pools, rangesIn);
   const holders = new Map<string, Service[]>();
   for (const service of services.filter(({ loadBalancerClass }) => loadBalancerClass !== undefined))
-    for (const name of new Set(service.held.map(poolAt))) if (name !== undefined) append(holders, name, service);
+    for (const pool of new Set(service.held.map(poolAt))) if (pool) append(holders, pool.name, service);
   return holders;
 }
 

@@ -96,8 +96,7 @@ function divider(
   const closed = new Map<Use | undefined, RangeSet[]>();
   for (const { closures } of plan.pools.values())
     for (const { reason, addresses } of closures) append(closed, USE_OF_CLOSURE[reason], addresses);
-  const { usedByCluster, inOtherPools } = observation.surroundings ?? {};
-  for (const addresses of [usedByCluster, inOtherPools]) if (addresses) append(closed, 'cluster', addresses);
+  for (const addresses of [observation.usedByCluster, observation.inOtherPools]) append(closed, 'cluster', addresses);
   closed.set('held', [RangeSet.of([...holders.keys()])]);
   closed.set('free', [new RangeSet(owned.map(([range]) => range))]);
   const layers = USES.map((use) => ({
@@ -105,7 +104,7 @@ function divider(
     addresses: new RangeSet(gather([...new Set(closed.get(use))], ({ ranges }) => ranges)),
   }));
 
-  const ownersOf = indexOverlaps(owned.map((each) => [each[0], each] as const));
+  const ownersOf = indexOverlaps(owned, ([range]) => range);
   const withPool = (range: Range, use: Use): Run[] => {
     const runs: Run[] = [];
     let rest = new RangeSet([range]);

@@ -130,7 +130,7 @@ export function displayState({ state, timer, usable }: BlockRecord, published: R
 
 /** Returns a lookup of the Services that hold or ask for an address in one of `ranges`. */
 function holderIndex({ services }: Observation, ranges: readonly Range[]): (range: Range) => BlockStatus['holders'] {
-  const rangeAt = indexRanges(ranges.map((range) => [range, range] as const));
+  const rangeAt = indexRanges(ranges, (range) => range);
   const holders = new Map<Range | undefined, BlockStatus['holders']>();
   for (const service of services) {
     for (const address of service.mentioned) {

@@ -149,10 +149,10 @@ function overlappingBlock({ name, record, entries }: Pool): Cause | undefined {
 }
 
 const holdingsByPool = perObject(({ listings, services }: Observation) => {
-  const poolAt = indexRanges(listings.map(({ pool, range }) => [range, pool] as const));
+  const listingAt = indexRanges(listings, ({ range }) => range);
   const holdings = new Map<string | undefined, { namespace: string; address: Address }[]>();
   for (const { namespace, held } of services)
-    for (const address of held) append(holdings, poolAt(address), { namespace, address });
+    for (const address of held) append(holdings, listingAt(address)?.pool, { namespace, address });
   return holdings;
 });
 

@@ -8,7 +8,7 @@ import type { Pool } from '../pool.ts';
 
 /** The pool's own `addresses` are left alone: a cluster of one Node may serve on that Node's address on purpose. */
 export function usedElsewhere(context: PlanContext, pool: Pool): RangeSet {
-  const { usedByCluster = new RangeSet(), inOtherPools = new RangeSet() } = context.observation.surroundings ?? {};
+  const { usedByCluster, inOtherPools } = context.observation;
   // Whose any other block is, its provider's tags tell.
   const isCarving = !pool.provider.provider.api;
   const carved = gather(pool.record.blocks, ({ kind, cidr }) => (kind === 'carved' && cidr ? [cidr] : []));

@@ -16,13 +16,12 @@ export interface Stock {
 
 export function stockOf(context: PlanContext): Stock[] {
   const { observation, policies, occupied, providers, ledger = [] } = context;
-  const { usedByCluster, inOtherPools } = observation.surroundings ?? {};
   const taken = occupied.with([
     ...observation.listings.map(({ range }) => range),
     ...gather(policies.managed, ({ addresses }) => addresses),
     ...recordedRanges(ledger),
-    ...(usedByCluster?.ranges ?? []),
-    ...(inOtherPools?.ranges ?? []),
+    ...observation.usedByCluster.ranges,
+    ...observation.inOtherPools.ranges,
   ]);
   const billed = gather(ledger, ({ blocks, intents }) => [...blocks.filter(isBilled), ...intents]);
   return providers.flatMap(({ name, provider: { api, offer, maxAddresses = Infinity } }) =>

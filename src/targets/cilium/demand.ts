@@ -5,9 +5,9 @@ import { indexRanges, type RangeLookup } from '../../addresses/range-index.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import { append, cached } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
+import { addressTaken } from '../causes.ts';
 import type { AnyAddressRequest, Demand, FixedRequest, ReadyFixedRequest, StuckService } from '../contract.ts';
 import { countAddresses } from '../entry-list.ts';
-import { nameSome } from '../service.ts';
 import { choicesAmong, type LaidOutPool, selects, whySwitchedOff } from './eligibility.ts';
 import { type CiliumService, PROXY_NAME, type Served } from './service.ts';
 import { canShare, howToShare, type Place, Places } from './sharing.ts';
@@ -59,7 +59,7 @@ export class CiliumDemand implements Demand {
   /** `pools` include declared ones that have no address yet. With `halted`, nobody is served for that cause. */
   constructor({ services, scope }: CiliumState, pools: readonly LaidOutPool[], now: number, halted?: Cause) {
     this.#byName = new Map(pools.map((pool) => [pool.name, pool]));
-    this.#poolAt = indexRanges(pools.flatMap((pool) => pool.ranges.map((range) => [range, pool] as const)));
+    this.#poolAt = indexRanges(pools, ({ ranges }) => ranges);
     this.#withheldEnds = new RangeSet(pools.flatMap(({ live }) => live?.entries.flatMap(({ ends }) => ends) ?? []));
     this.#choicesOf = choicesAmong(pools);
 
@@ -120,7 +120,7 @@ export class CiliumDemand implements Demand {
     if (!pool) {
       if (this.#withheldEnds.has(address)) return withheldEnd(address);
       const ignored = this.#ignoredHolders.get(address);
-      if (ignored) return addressTaken(address, ignored, 'Choose another address.');
+      if (ignored) return addressTaken(address, [ignored], true, 'Choose another address.');
       const pools = this.#choicesOf(service);
       if (pools.length === 0) return noPoolSelects(service);
       this.fixed.push({ service, addresses: [address], pools });
@@ -128,7 +128,9 @@ export class CiliumDemand implements Demand {
     }
     if (!selects(pool, service)) return notSelected(address, pool.name);
     const rival = this.#holders.get(address)?.find((holder) => !canShare(service, holder));
-    const cause = whySwitchedOff(pool) ?? (rival && addressTaken(address, rival, howToShare(service, rival)));
+    const cause =
+      whySwitchedOff(pool) ??
+      (rival && addressTaken(address, [rival], rival.held.includes(address), howToShare(service, rival)));
     if (cause) return cause;
     append(this.#holders, address, service);
     this.readyFixed.push({ service, addresses: [address], pool: pool.name });
@@ -238,12 +240,6 @@ function isExtra({ held, families, request }: Served): boolean {
 
 function lastSeenChanging({ seenAt, heldSince, editedAt = 0 }: Served): number {
   return Math.max(seenAt, heldSince, editedAt);
-}
-
-function addressTaken(address: Address, other: CiliumService, fix: string): Cause {
-  const how = other.held.includes(address) ? 'taken' : 'also asked for';
-  const message = `Its fixed address ${formatAddress(address)} is ${how} by ${nameSome([other])}.`;
-  return { reason: 'AddressTaken', message, fix };
 }
 
 function withheldEnd(address: Address): Cause {

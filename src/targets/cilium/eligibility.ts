@@ -8,8 +8,8 @@ import type { Cause } from '../../core/condition.ts';
 import { quote } from '../../core/quote.ts';
 import { matches } from '../../kube/selectors.ts';
 import { labelSelector } from '../../schema/labels.ts';
+import { wouldEvict } from '../causes.ts';
 import type { PoolPolicy } from '../contract.ts';
-import { nameSome } from '../service.ts';
 import { type PoolRecord, usableIn } from './pools.ts';
 import type { Served } from './service.ts';
 
@@ -57,12 +57,7 @@ export function declaredShape(
     (each) => each.held.some((a) => addresses.has(a)) && selects(shapeOf(live), each) && !selects(shape, each),
   );
   if (evicted.length === 0) return shape;
-  const heldBack: Cause = {
-    reason: 'SettingHeldBack',
-    message: `The new serviceSelector of pool ${policy.name} is held back, because it would take the address from ${nameSome(evicted)}.`,
-    fix: 'Move those Services, or undo the setting.',
-  };
-  return { ...shapeOf(live), heldBack };
+  return { ...shapeOf(live), heldBack: wouldEvict(policy.name, 'serviceSelector', evicted) };
 }
 
 /** Services with the same pools get the very same list, by which the planner sees that one answer does for them all. */

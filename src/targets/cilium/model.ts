@@ -4,10 +4,11 @@ import { RangeSet } from '../../addresses/range-set.ts';
 import { cached, extended, gather, once } from '../../core/collections.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import { quote } from '../../core/quote.ts';
+import { familyMissing } from '../causes.ts';
 import type { Change, Demand, Layout, Model, PoolPolicy, Publication } from '../contract.ts';
 import { countAddresses } from '../entry-list.ts';
 import { annotationWrite, refusalsByDemand, type Requests } from '../requests.ts';
-import { refTo } from '../service.ts';
+import { heldBy, refTo } from '../service.ts';
 import { CiliumDemand, lacksAddress } from './demand.ts';
 import { declaredShape, invalidSelector, type PoolShape, shapeOf, whyFrozen, whySwitchedOff } from './eligibility.ts';
 import { inseparableIn } from './entries.ts';
@@ -32,7 +33,7 @@ export class CiliumModel implements Model {
   readonly #atRisk: readonly Served[];
   /** The managed ones first, in the order in which they grow. */
   readonly #shapes: ReadonlyMap<string, PoolShape>;
-  readonly #held = once(() => RangeSet.of(gather(this.#state.services, ({ held }) => held)));
+  readonly #held = once(() => heldBy(this.#state.services));
   readonly #exposed = once(() => {
     const lacking = this.#served.filter((service) => lacksAddress(service, this.#state.scope.families));
     return RangeSet.of(gather(lacking, ({ held, request }) => [...held, ...request.fixed]));
@@ -80,13 +81,7 @@ export class CiliumModel implements Model {
   }
 
   whyNotGrow(pool: string, family: Family): Cause | undefined {
-    if (!this.#clusterFamilies.includes(family)) {
-      return {
-        reason: 'SingleStack',
-        message: `The cluster has no IPv${family}, so pool ${pool} gets no IPv${family} address.`,
-        fix: `Ask for the other family, or give the cluster a Service CIDR of IPv${family}.`,
-      };
-    }
+    if (!this.#clusterFamilies.includes(family)) return familyMissing(pool, family);
     const shape = this.#shapes.get(pool);
     return this.frozenBy(pool) ?? (shape && whySwitchedOff(shape)) ?? this.#invalidSelector() ?? this.#neverFirst(pool);
   }

@@ -1,7 +1,7 @@
 import type { ClusterView } from '../../kube/cluster.ts';
 import { may } from '../../kube/permissions.ts';
 import { choice, listOf, objectName, section } from '../../schema/values.ts';
-import type { Observation, Target, TargetType } from '../contract.ts';
+import type { OwnObservation, TargetType } from '../contract.ts';
 import { annotatedAmong, ownershipOf } from '../pool-metadata.ts';
 import { announcedProbe } from './announced.ts';
 import { ciliumAnnouncers } from './announcers.ts';
@@ -50,7 +50,7 @@ export const cilium: TargetType<Settings> = {
     annotations: ({ sharingKey, addresses }) => ({ [SHARING_KEY]: sharingKey, [IPS]: addresses }),
   },
   discovery: ciliumDiscovery,
-  create(settings, addressAnnotations): Target {
+  create(settings, addressAnnotations) {
     const { namespace } = settings;
     const services = serviceResource(addressAnnotations);
     const pools = poolResource(namespace);
@@ -83,7 +83,7 @@ export const cilium: TargetType<Settings> = {
   },
 };
 
-function observe(state: CiliumState): Observation {
+function observe(state: CiliumState): OwnObservation {
   const pools = [...state.pools.values()];
   return {
     services: state.services,

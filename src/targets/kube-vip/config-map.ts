@@ -3,11 +3,11 @@ import type { V1ConfigMap } from '@kubernetes/client-node';
 import { type Family, familyOf } from '../../addresses/address.ts';
 import { parseCidr, parseSpan, sizeOf, toCidrs } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
-import { CONFIG_MAP, isOurs, type Resource, ourAnnotations } from '../../kube/cluster.ts';
+import { CONFIG_MAP, type Resource } from '../../kube/cluster.ts';
+import { isTrue } from '../../kube/workloads.ts';
 import type { PoolObjects } from '../contract.ts';
 import { type Entry, rangesOf } from '../entry-list.ts';
-import { type EntryNotes, readNotes } from '../entry-notes.ts';
-import { applierOf, gitOpsToolOf } from '../gitops.ts';
+import { type PoolMetadata, readPoolMetadata } from '../pool-metadata.ts';
 
 export const GLOBAL = 'global';
 /** Lists the keys that poolsync keeps although they are empty, so that it can tell them from the user's. */
@@ -22,15 +22,10 @@ export interface PoolKey {
   readonly entries: readonly Entry[];
 }
 
-export interface ConfigMapRecord {
+export interface ConfigMapRecord extends Omit<PoolMetadata, 'uid'> {
+  /** Undefined if there is no such ConfigMap. */
   readonly uid: string | undefined;
-  readonly resourceVersion: string;
-  readonly ours: boolean;
-  readonly annotations: Readonly<Record<string, string>>;
-  readonly notes: EntryNotes;
   readonly emptyKeys: readonly string[];
-  readonly gitOpsTool: string | undefined;
-  readonly appliedBy: string | undefined;
   readonly data: ReadonlyMap<string, string>;
   readonly keys: ReadonlyMap<string, PoolKey>;
 }
@@ -61,14 +56,9 @@ export function readConfigMap(object: V1ConfigMap): ConfigMapRecord {
     keys.set(key, { key, pool, value, isCidrList, entries });
   }
   return {
+    ...readPoolMetadata(object),
     uid: object.metadata?.uid,
-    resourceVersion: object.metadata?.resourceVersion ?? '',
-    ours: isOurs(object),
-    annotations: ourAnnotations(object.metadata?.annotations),
-    notes: readNotes(object.metadata?.annotations),
     emptyKeys: object.metadata?.annotations?.[EMPTY_KEYS]?.split(',') ?? [],
-    gitOpsTool: gitOpsToolOf(object),
-    appliedBy: applierOf(object),
     data,
     keys,
   };
@@ -95,8 +85,7 @@ export function newKeyName({ keys }: ConfigMapRecord, pool: string): string {
 }
 
 export function allowsSharing({ data }: ConfigMapRecord, namespace: string): boolean {
-  const value = data.get(`allow-share-${namespace}`) ?? data.get(`allow-share-${GLOBAL}`) ?? '';
-  return ['1', 't', 'T', 'true', 'True', 'TRUE'].includes(value);
+  return isTrue(data.get(`allow-share-${namespace}`) ?? data.get(`allow-share-${GLOBAL}`));
 }
 
 /** With the DHCP value, the allocator gives out 0.0.0.0 without limit. */

@@ -2,7 +2,7 @@ import type { ValidationError, PoolInput } from '../../core/pool-settings.ts';
 import { SERVICE } from '../../kube/cluster.ts';
 import { may } from '../../kube/permissions.ts';
 import { choice, objectName, section, text } from '../../schema/values.ts';
-import type { Observation, Target, TargetType } from '../contract.ts';
+import type { OwnObservation, TargetType } from '../contract.ts';
 import { rangesOf } from '../entry-list.ts';
 import { allocatorResources, credibleAllocators, whyUnread } from './allocator.ts';
 import { kubeVipAnnouncers } from './announcers.ts';
@@ -32,7 +32,7 @@ export const kubeVip: TargetType<Settings> = {
   addressAnnotations: [KUBE_VIP_ADDRESSES, 'kube-vip.io/requestedIP'],
   dialect: { namesPool: false, annotations: ({ addresses }) => ({ [KUBE_VIP_ADDRESSES]: addresses }) },
   discovery: kubeVipDiscovery,
-  create(settings, addressAnnotations): Target {
+  create(settings, addressAnnotations) {
     const { namespace, configMap: name, loadBalancerClass } = settings;
     const services = serviceResource(loadBalancerClass, addressAnnotations);
     const configMaps = configMapResource(namespace, name);
@@ -68,7 +68,7 @@ function validatePool({ name }: PoolInput): ValidationError[] {
   return isNamespaceName ? [] : [{ key: 'name', message: `must be "${GLOBAL}" or the name of a namespace` }];
 }
 
-function observe(state: KubeVipState, classes: readonly string[]): Observation {
+function observe(state: KubeVipState, classes: readonly string[]): OwnObservation {
   const { ref, configMap, services } = state;
   return {
     services,

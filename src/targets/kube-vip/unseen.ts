@@ -30,31 +30,27 @@ export function indexUnseen(
     // A waiting Service should be able to get back the address that it still shows.
     request ? request.shown.includes(address) : (labelled || (awaitsLabel && !isAnyWaiting)) && held.includes(address);
   const index = (among: readonly KubeVipService[], isCounted: boolean): ((range: Range) => Unseen[]) => {
-    const found: [Range, Unseen][] = [];
+    const found: Unseen[] = [];
     for (const service of among) {
       for (const address of occupiedBy(service)) {
         if (isUnspecified(address) || isSafe(service, address) !== isCounted) continue;
-        found.push([single(address), { service, address }]);
+        found.push({ service, address });
       }
     }
-    return indexOverlaps(found);
+    return indexOverlaps(found, ({ address }) => single(address));
   };
   const neverCounted = index(services, false);
   // A namespace's pool seldom holds an address of another namespace, so Services are looked at only once it does.
-  const namespacesIn = once(() => indexNamespaces(byNamespace));
+  const namespacesIn = once(() =>
+    indexOverlaps(
+      byNamespace.keys(),
+      (namespace) => RangeSet.of(gather(byNamespace.get(namespace) ?? [], occupiedBy)).ranges,
+    ),
+  );
   const countedIn = cached((namespace: string) => index(byNamespace.get(namespace) ?? [], true));
   const countedElsewhere = (pool: string, within: Range): Unseen[] =>
     [...new Set(namespacesIn()(within))]
       .flatMap((namespace) => (namespace === pool ? [] : countedIn(namespace)(within)))
       .sort((a, b) => compareAddresses(a.address, b.address));
   return (pool, within) => [...neverCounted(within), ...(pool === GLOBAL ? [] : countedElsewhere(pool, within))];
-}
-
-/** Finds the namespaces whose Services occupy an address in a range. */
-function indexNamespaces(groups: ReadonlyMap<string, readonly KubeVipService[]>): (range: Range) => string[] {
-  return indexOverlaps(
-    gather([...groups], ([namespace, services]) =>
-      RangeSet.of(gather(services, occupiedBy)).ranges.map((range): [Range, string] => [range, namespace]),
-    ),
-  );
 }

@@ -44,7 +44,7 @@ export class MetalLbDemand implements Demand {
     this.#pools = pools;
     this.#automaticChoice = automaticChoices(pools);
     this.#byName = new Map(pools.map((pool) => [pool.name, pool]));
-    this.#poolAt = indexRanges(pools.flatMap((pool) => pool.ranges.map((range) => [range, pool] as const)));
+    this.#poolAt = indexRanges(pools, ({ ranges }) => ranges);
 
     const settled: MetalLbService[] = [];
     const waiting: HandledService[] = [];

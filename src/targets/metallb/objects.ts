@@ -11,6 +11,7 @@ import {
   type Resource,
   writtenAt,
 } from '../../kube/cluster.ts';
+import { storedJson } from '../../schema/validate.ts';
 import type { PoolObjects } from '../contract.ts';
 import type { Entry } from '../entry-list.ts';
 import { type PoolMetadata, readPoolMetadata } from '../pool-metadata.ts';
@@ -143,15 +144,6 @@ export const NAMESPACES: Resource<NamespaceRecord> = {
   ...NAMESPACE,
   read: ({ metadata }) => ({ name: metadata?.name ?? '', labels: metadata?.labels ?? {} }),
 };
-
-/** Undefined if it is missing, or somebody has spoilt it. */
-export function storedJson<T>(schema: z.ZodType<T>, text = ''): T | undefined {
-  try {
-    return schema.parse(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
-}
 
 /** MetalLB allows blanks around the ends of a range, but neither around a CIDR nor a bare address. */
 function parseEntry(text: string): Range | undefined {

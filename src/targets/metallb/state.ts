@@ -25,9 +25,7 @@ export function poolRef({ namespace, pools }: MetalLbState, name: string): Objec
 
 /** The pools in use, each with the Services to which MetalLB has given an address of it. */
 export function servicesByPool({ pools, services }: MetalLbState): Map<PoolRecord, MetalLbService[]> {
-  const poolAt = indexRanges(
-    [...pools.values()].flatMap((pool) => rangesOf(pool.entries).map((range) => [range, pool] as const)),
-  );
+  const poolAt = indexRanges(pools.values(), ({ entries }) => rangesOf(entries));
   const holders = new Map<PoolRecord, MetalLbService[]>();
   for (const service of services) {
     const pool = service.request && service.held[0] !== undefined ? poolAt(service.held[0]) : undefined;

@@ -2,7 +2,7 @@ import type { PoolInput } from '../../core/pool-settings.ts';
 import { type ClusterView, MANAGED_BY, OUR_LABEL } from '../../kube/cluster.ts';
 import { may } from '../../kube/permissions.ts';
 import { choice, objectName, section, text } from '../../schema/values.ts';
-import type { Observation, Target, TargetType } from '../contract.ts';
+import type { OwnObservation, TargetType } from '../contract.ts';
 import { rangesOf } from '../entry-list.ts';
 import { annotatedAmong, ownershipOf } from '../pool-metadata.ts';
 import { validateAdvertisement } from './advertisement.ts';
@@ -58,7 +58,7 @@ export const metalLb: TargetType<Settings> = {
     }),
   },
   discovery: metalLbDiscovery,
-  create(settings, addressAnnotations): Target {
+  create(settings, addressAnnotations) {
     const { namespace, loadBalancerClass, bgpMode } = settings;
     const services = serviceResource(loadBalancerClass, addressAnnotations);
     const pools = poolResource(namespace);
@@ -95,7 +95,7 @@ export const metalLb: TargetType<Settings> = {
   },
 };
 
-function observe(state: MetalLbState, classes: readonly string[]): Observation {
+function observe(state: MetalLbState, classes: readonly string[]): OwnObservation {
   const pools = [...state.pools.values()];
   return {
     services: state.services,

@@ -4,9 +4,10 @@ import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import { covers, formatRange, parseRange, type Range } from '../../addresses/range.ts';
 import { CONFIG_MAP, type KubeObject, OUR_LABEL, type Resource } from '../../kube/cluster.ts';
+import { storedJson } from '../../schema/validate.ts';
 import type { Change, PoolPolicy } from '../contract.ts';
 import { describeRanges } from '../entry-list.ts';
-import { type AdvertisementRecord, PREVIOUS, storedJson } from './objects.ts';
+import { type AdvertisementRecord, PREVIOUS } from './objects.ts';
 import { type Verdict, WANTED_TO_UNDO } from './speakers.ts';
 
 const UNDONE_NAME = 'poolsync-undone';
