@@ -129,6 +129,11 @@ export function writesOf({ metadata }: KubeObject, field: string): V1ManagedFiel
   );
 }
 
+/** When the manager of that field last wrote the object, to the second; 0 if that is not tracked. */
+export function fieldWrittenAt(object: KubeObject, field: string): number {
+  return new Date(writesOf(object, field)[0]?.time ?? 0).getTime();
+}
+
 /** When anybody, or `manager`, last wrote the object, to the second. Undefined if its fields are not tracked. */
 export function writtenAt({ metadata }: KubeObject, manager?: string): number | undefined {
   const writes = (metadata?.managedFields ?? []).filter((each) => (manager ?? each.manager) === each.manager);

@@ -3,7 +3,7 @@ import type { V1EndpointSlice } from '@kubernetes/client-node';
 import type { Address } from '../addresses/address.ts';
 import { append } from '../core/collections.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
-import { type ClusterView, ENDPOINT_SLICE, type KubeObject, type Resource, writesOf } from '../kube/cluster.ts';
+import { type ClusterView, ENDPOINT_SLICE, fieldWrittenAt, type KubeObject, type Resource } from '../kube/cluster.ts';
 import { nodesNotReady } from '../kube/nodes.ts';
 import { idOf, refTo, type Service } from './service.ts';
 
@@ -42,8 +42,7 @@ export function announcement(
 ): Announcement | null {
   if (!node) return null;
   if (previous?.node === node) return { ...previous, service };
-  const at = new Date(writesOf(object, field)[0]?.time ?? 0).getTime();
-  return { service, node, at, version: Number(object.metadata?.resourceVersion) };
+  return { service, node, at: fieldWrittenAt(object, field), version: Number(object.metadata?.resourceVersion) };
 }
 
 /** Each EndpointSlice's Service, as namespace/name, and whether it has a ready endpoint. */
