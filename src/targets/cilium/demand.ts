@@ -32,6 +32,8 @@ interface SharedAddress extends Place {
 /** A Service that needs a new address, and those that could then join it. */
 interface Party extends Place {
   readonly members: readonly [Served];
+  /** Those that select that Service. */
+  readonly pools: readonly string[];
   readonly followers: Served[];
 }
 
@@ -145,6 +147,7 @@ export class CiliumDemand implements Demand {
     const joinable = this.#sharedAddresses(family, services);
     const parties: Party[] = [];
     const partyFor = new Places<Party>();
+    const following: [Served, Party][] = [];
     // A Service that no pool selects can still join, so those come last.
     const hasPool = (service: Served): number => Math.min(this.#choicesOf(service).length, 1);
     for (const service of services.toSorted((a, b) => hasPool(b) - hasPool(a))) {
@@ -156,14 +159,20 @@ export class CiliumDemand implements Demand {
         this.#joining.set(group, name);
         this.#request(service, family, [name], group);
       } else if (party) {
-        party.followers.push(service);
+        following.push([service, party]);
       } else if (hasPool(service)) {
-        const opened: Party = { members: [service], followers: [] };
+        const opened: Party = { members: [service], pools: this.#choicesOf(service), followers: [] };
         parties.push(opened);
         partyFor.add(opened);
       } else if (!isExtra(service)) {
         this.stuck.push({ service, cause: noPoolSelects(service) });
       }
+    }
+    // If a pool of its own has to grow for another party anyway, it may well join that one, and bring no address to this.
+    for (const [service, first] of following) {
+      const pools = this.#choicesOf(service);
+      const party = partyFor.find(service, (each) => each.pools.some((pool) => pools.includes(pool))) ?? first;
+      party.followers.push(service);
     }
     for (const { members, followers } of parties) {
       const [first] = members;

@@ -58,12 +58,14 @@ export class Places<P extends Place> {
     }
   }
 
-  find(service: Served): P | undefined {
+  find(service: Served, isWanted: (place: P) => boolean = () => true): P | undefined {
     for (const name of shelvesOf(service)) {
       const shelf = this.#shelves.get(name);
       if (!shelf || service.request.sharing?.ports.some((port) => shelf.uses.get(port) === shelf.places.length))
         continue;
-      const place = shelf.places.find(({ members }) => members.every((member) => canShare(service, member)));
+      const place = shelf.places.find(
+        (each) => isWanted(each) && each.members.every((member) => canShare(service, member)),
+      );
       if (place) return place;
     }
     return undefined;

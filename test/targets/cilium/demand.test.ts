@@ -105,6 +105,17 @@ describe('sharing', () => {
     expect([site.addressOf('stray'), site.ordered, site.problems]).toEqual(['10.0.0.16', 1, []]);
   });
 
+  test("a Service whose pool is capped does not count on a sharer that may join somebody else's address", async () => {
+    const tier = (tier: string) => ({ serviceSelector: { matchLabels: { tier } } });
+    const site = await siteWith([tier('internal'), { name: 'capped', maxAddresses: 0, ...tier('public') }]);
+    site.outages.set('allocator down', site.clock.now + 5000);
+    site.add('a', { key: 'k', labels: { tier: 'public' } });
+    site.add('b', { key: 'k', labels: { tier: 'internal' }, ports: [81] });
+    site.add('c', { key: 'k', labels: { tier: 'internal' } });
+    await site.pass(20);
+    expect([site.ordered, site.addressOf('b')]).toEqual([1, '10.0.0.16']);
+  });
+
   test('a key that the holder got later attracts nobody, so the newcomer gets its own address', async () => {
     const site = await siteWith();
     await site.serve('first');
