@@ -40,6 +40,8 @@ class Tiers extends Balanced {
   #outerWaiting: { until: number; count: number }[] = [];
   /** By Service and address. */
   #servedAt = new Map<string, number>();
+  /** Infinity while it is held. */
+  #heldUntil = new Map<Address, number>();
 
   config(api: ProviderApi) {
     const pool = (name: string, namespace: string) => ({
@@ -92,10 +94,12 @@ class Tiers extends Balanced {
 
     const before = this.#servedAt;
     this.#servedAt = new Map();
+    for (const [address, until] of this.#heldUntil) this.#heldUntil.set(address, Math.min(until, now));
     for (const service of services) {
       for (const address of this.heldBy(service)) {
         const key = `${service.metadata.uid} ${address}`;
         this.#servedAt.set(key, before.get(key) ?? now);
+        this.#heldUntil.set(address, Infinity);
         if (!before.has(key) && !FIXED.includes(service.metadata.name)) this.#landed(service, address);
       }
     }
@@ -141,7 +145,10 @@ class Tiers extends Balanced {
       .ranges.flatMap(({ first, last }) =>
         Array.from({ length: Number(last - first) + 1 }, (_, offset) => first + BigInt(offset)),
       );
-    const open = added.filter((address) => !mentioned.includes(address) && !wasAskedFor(address));
+    // A deleted pool is made again with its holders' addresses, and some of those may have left unseen.
+    const isRestored = (address: Address) =>
+      write.verb === 'create' && (this.#heldUntil.get(address) ?? 0) > now - DEMAND_MEMORY_MS;
+    const open = added.filter((each) => !mentioned.includes(each) && !wasAskedFor(each) && !isRestored(each));
     for (const address of open.filter((each) => this.isReserved(each)))
       this.audit.fail(`offered the reserved ${formatAddress(address)}`);
 
