@@ -1,5 +1,5 @@
 // What every phase of a pass may read, and where it puts what it decides.
-import { FAMILIES, type Family } from '../addresses/address.ts';
+import { type Address, FAMILIES, type Family } from '../addresses/address.ts';
 import type { Range } from '../addresses/range.ts';
 import { indexOverlaps } from '../addresses/range-index.ts';
 import { RangeSet } from '../addresses/range-set.ts';
@@ -69,7 +69,7 @@ export function contextOf(input: PlanInput): PlanContext {
   const policies = resolvePolicies(config, observation, input.ledger, input.providers);
   const families = familiesOf(observation, cluster.families);
   const decide = new Collector(input);
-  return Object.assign(new ServiceAddresses(observation.services), input, {
+  return Object.assign(addressesOf(observation.services), input, {
     decide,
     calls: new Calls(input, decide),
     policies,
@@ -79,29 +79,17 @@ export function contextOf(input: PlanInput): PlanContext {
   });
 }
 
-/** Each of these takes a sort of every Service's address, and most passes need only `mentioned`. */
-class ServiceAddresses {
-  readonly mentioned: RangeSet;
-  readonly external: RangeSet;
-  readonly #services: readonly Service[];
-  #occupied: RangeSet | undefined;
-  #held: RangeSet | undefined;
-
-  constructor(services: readonly Service[]) {
-    this.#services = services;
-    this.mentioned = mentionedBy(services);
-    this.external = RangeSet.of(services.filter(({ external }) => external).flatMap(({ external }) => external ?? []));
-  }
-
-  get occupied(): RangeSet {
-    return (this.#occupied ??= this.#services.some(({ excess }) => excess)
-      ? RangeSet.of(gather(this.#services, occupiedBy))
-      : this.mentioned);
-  }
-
-  get held(): RangeSet {
-    return (this.#held ??= heldBy(this.#services));
-  }
+function addressesOf(services: readonly Service[]): Pick<PlanContext, 'held' | 'mentioned' | 'occupied' | 'external'> {
+  const held = heldBy(services);
+  // Most Services mention only what they hold, and sorting every address again would be much of a pass.
+  const others = services.filter((each) => each.mentioned !== each.held || each.external);
+  const addressesAmong = (of: (service: Service) => readonly Address[]): RangeSet => RangeSet.of(gather(others, of));
+  return {
+    held,
+    mentioned: held.with(mentionedBy(others).ranges),
+    occupied: held.with(addressesAmong(occupiedBy).ranges),
+    external: addressesAmong(({ external }) => external ?? []),
+  };
 }
 
 /** The `kubernetes` Service is of the primary family. */
