@@ -1,7 +1,7 @@
 // One seeded history: churn and faults for some minutes, then calm, in which poolsync must settle and go quiet.
 import { formatAddress } from '../../src/addresses/address.ts';
 import { overlaps } from '../../src/addresses/range.ts';
-import { handedTo } from '../../src/providers/order-id.ts';
+import type { Block } from '../../src/providers/contract.ts';
 import type { Json } from '../support/api.ts';
 import { CHANCES, type Outage } from './stage.ts';
 import { SecondInstall } from './second-install.ts';
@@ -46,6 +46,11 @@ function someBlock(world: World) {
   const blocks = world.ourBlocks().filter(({ state }) => state === 'ready');
   const unlisted = blocks.filter(({ cidr }) => !world.entries().some((entry) => overlaps(entry, cidr!)));
   return world.pick(unlisted.length > 0 ? unlisted : blocks);
+}
+
+/** Until a plug-in has shown a block as ours, a new owner cannot be told from a lie. Orders then wait for a person. */
+function isInDoubt({ liar, backups }: World, { id, owner }: Block) {
+  return liar && (liar.hasLiedAbout.has(owner!.order) || !backups.at(-1)?.includes(`"${id}"`));
 }
 
 function hangWatch(world: World, plural: string) {
@@ -152,14 +157,11 @@ const EVENTS: Record<string, [weight: number, happen: (world: World) => unknown]
       // No provider has a conditional delete, so nothing protects a block whose tags change between the read and the delete.
       if (
         block &&
+        !isInDoubt(world, block) &&
         world.callsUnderWay === 0 &&
         !world.ledger().some(({ blocks }) => blocks.some(({ state }: Json) => state === 'releasing'))
       ) {
-        // Until a plug-in has shown a block as ours, only the mark of `blocks take-over` tells a new owner from a lie.
-        const [cluster, { order }] = ['another-cluster', block.owner!];
-        const isInDoubt = world.liar?.hasLiedAbout.has(order) || !world.backups.at(-1)?.includes(`"${block.id}"`);
-        const mark = world.liar && isInDoubt && { order: handedTo({ cluster, namespace: 'theirs' }, order) };
-        world.vendor.set({ ...block, owner: { ...block.owner!, cluster, ...mark } });
+        world.vendor.set({ ...block, owner: { ...block.owner!, cluster: 'another-cluster' } });
       }
     },
   ],

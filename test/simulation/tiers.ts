@@ -125,7 +125,7 @@ class Tiers extends Balanced {
     const text = `${name} ${hasSpilled ? 'spilled to' : 'took the reserved'} ${formatAddress(address)}`;
     if (this.isCalm || (hasSpilled && this.target === 'kube-vip')) this.audit.fail(text);
     this.note(text, 'landings before an address could leave');
-    if (!hasSpilled) this.#requests.delete(address);
+    this.#requests.delete(address);
   }
 
   #isOf(namespace: string, address: Address) {
