@@ -14,6 +14,7 @@ const MARK = 'poolsync.io/requested';
 const RESERVED: Record<string, string> = { dns: '10.0.0.18', mail: '10.0.0.21' };
 /** `ingress` has a reservation without an address. */
 const REGULARS = [...Object.keys(RESERVED), 'ingress', 'web', 'api', 'db'];
+const CILIUM_RACE = 'a newcomer took an address as it entered a Cilium pool';
 
 class StableWorld extends Balanced {
   readonly target = this.pick(['metallb', 'metallb', 'kube-vip', 'cilium']);
@@ -98,7 +99,7 @@ class StableWorld extends Balanced {
         const isOurDoing =
           this.#exposed.has(address) && (!metadata.labels?.asks || this.#earlyRivals.has(metadata.uid));
         // Cilium cannot close a pool to a Service that is created in the instant in which the address enters it.
-        if (isOurDoing && this.target === 'cilium') this.note('a newcomer took an address as it entered a Cilium pool');
+        if (isOurDoing && this.target === 'cilium') this.note(CILIUM_RACE);
         else if (isOurDoing) this.audit.fail(`${metadata.name} was given ${address}, which is reserved for ${owner}`);
         else this.note('a reserved address was taken while nothing could keep it');
       }
@@ -251,6 +252,7 @@ export async function runStableHistory(seed: number) {
     for (const name of REGULARS) world.create(name);
     await advance(MINUTE);
     const before = REGULARS.map((name) => world.addressOf(name)).join();
+    const races = world.counts.get(CILIUM_RACE);
     const isInOrder = Object.entries(RESERVED).every(([name, address]) => world.addressOf(name) === address);
     for (const name of REGULARS) remove(world, name);
     await advance(15_000);
@@ -262,7 +264,7 @@ export async function runStableHistory(seed: number) {
     await advance(MINUTE);
     const after = REGULARS.map((name) => world.addressOf(name)).join();
     // At the cap, the strangers may be given what is only remembered.
-    if (after !== before && isInOrder && world.settings.maxAddresses > 8)
+    if (after !== before && isInOrder && world.settings.maxAddresses > 8 && world.counts.get(CILIUM_RACE) === races)
       audit.fail(`the regulars had ${before}, and now have ${after}`);
     world.expectSettled();
     check();
