@@ -183,7 +183,8 @@ export async function manyReservations({ runs }: BenchOptions) {
     await compare('10 s after starting with those', runs, {
       poolsync: async () => {
         await poolsync.stop();
-        poolsync = await cluster.poolsync(config);
+        poolsync = cluster.spawn(['run'], { config });
+        await poolsync.ready(GIVE_UP_MS);
         await sleep(10_000);
         return figures();
       },
