@@ -22,6 +22,12 @@ import {
 /** kube-vip-cloud-provider serves about 1.25 Services a second. */
 const BURST = { metallb: 1000, 'kube-vip': 30, cilium: 1000 };
 
+/** As poolsync lists addresses for Cilium, whose cost for each Service grows with the pool's entries. */
+const CUT_UP = [
+  ...Array.from({ length: 64 }, (_, n) => `198.18.0.${n}`),
+  ...Array.from({ length: 15 }, (_, n) => `198.18.${n + 1}.0-198.18.${n + 1}.63`),
+];
+
 /** They are most of the time that a burst takes, and the machine's speed does not change their number. */
 async function serverCounts({ api }: Cluster) {
   const metrics = String(await api.get('/metrics'));
@@ -108,6 +114,9 @@ export const burst =
       };
       return compare(`${BURST[target]} Services at once, on ${cluster.allocator.name}`, runs, {
         'bought in advance': () => buyInAdvance(cluster).then(() => alone()),
+        ...(target === 'cilium' && {
+          'in advance, cut up alike': () => cluster.createPool('main', CUT_UP).then(() => alone()),
+        }),
         ...ofEachBuild('billed', billed),
         ...ofEachBuild('static', (build) => () => startStatic(cluster, {}, build).then(alone)),
         ...(target === 'metallb' && {
