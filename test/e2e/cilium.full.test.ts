@@ -280,21 +280,16 @@ describe('Cilium by itself', () => {
   });
 
   test('at a restart, gives such a sharer the address of a Service that shares nothing', async () => {
-    await cluster.createPool('main', singles(24));
+    await cluster.createPool('main', singles(36));
     await createAll(numbered(12, 'plain'));
     await served(...numbered(12, 'plain'));
-    // Three kinds of pairs, of which any two that are mixed up leave a third with nobody to join.
-    const ports = [
-      [1, 2],
-      [3, 4],
-      [1, 3],
-      [2, 4],
-      [1, 4],
-      [2, 3],
-    ];
-    for (const key of 'abcd')
-      for (const [index, name] of numbered(6, key).entries())
+    // They share in two pairs. If the second and third pair up at a restart, the first or the last needs a new address.
+    const ports = [[1, 2], [3], [1], [2, 3]];
+    const servePairs = async (key: string) => {
+      for (const [index, name] of numbered(4, key).entries())
         await serve(name, ciliumService({ key, ports: ports[index] }));
+    };
+    await Promise.all(Array.from('abcdefgh', servePairs));
     expect(await movesAtARestart(numbered(12, 'plain'))).toBe(true);
   });
 
