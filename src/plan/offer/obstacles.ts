@@ -32,8 +32,7 @@ export function obstaclesTo(
   claims: readonly Claim[],
   attempts: Attempts,
 ): Map<Claim, Obstacle> {
-  const obstacles = new Map<Claim, Obstacle>();
-  if (claims.length === 0) return obstacles;
+  if (claims.length === 0) return new Map();
   const { model, observation } = context;
   const wished = RangeSet.of(gather(claims, ({ addresses }) => addresses));
   const users = new Map<Address, Service[]>();
@@ -42,15 +41,12 @@ export function obstaclesTo(
   const usersOf = ({ service, missing }: Claim): Service[] =>
     gather(missing, ({ address }) => users.get(address) ?? []).filter((each) => each !== service);
 
-  const claimsOn = new Map<Address, Claim[]>();
-  for (const claim of claims)
-    for (const { address, by } of claim.missing) if (by === 'reservation') append(claimsOn, address, claim);
-
+  const obstacles = clashesAmong(context, claims, usersOf);
   const claimants = new Set(claims.map(({ service }) => service));
   const checkIn = cached((name: string) =>
     poolCheck(context, inventory.pools.get(name) as Pool, live, wished, claimants),
   );
-  for (const claim of claims) {
+  for (const claim of claims.filter((each) => !obstacles.has(each))) {
     const outsiders = usersOf(claim).filter((each) => !model.requests.serves(each));
     const obstacle =
       (outsiders.length > 0 ? taken(outsiders, true) : undefined) ??
@@ -67,18 +63,36 @@ export function obstaclesTo(
     const refusals = wishes.length > 0 ? model.requests.refusals(wishes, [...others]) : new Map<Service, Cause>();
     for (const claim of wishes) {
       const cause = refusals.get(claim.service);
-      if (!cause || obstacles.has(claim)) continue;
-      const users = usersOf(claim);
-      const fellows = gather(claim.missing, ({ address }) => claimsOn.get(address) ?? []);
-      const clash = unshareable(context, claim, cause, [...users, ...fellows.map(({ service }) => service)]);
-      obstacles.set(claim, clash ?? refused(claim, cause, users, claimants));
-      // Nothing says which of them should have it, so none is moved. One that has asked already has no other address left.
-      for (const each of clash ? fellows : [])
-        if (!each.service.ourRequest?.length && !obstacles.has(each)) obstacles.set(each, clash as Obstacle);
+      if (cause) obstacles.set(claim, refused(claim, cause, usersOf(claim), claimants));
     }
     isSettled = refusals.size === 0;
   }
   return obstacles;
+}
+
+/** For one address that is reserved for Services which cannot share it. That shows before the address is in any block. */
+function clashesAmong(
+  context: PlanContext,
+  claims: readonly Claim[],
+  usersOf: (claim: Claim) => Service[],
+): Map<Claim, Obstacle> {
+  const claimsOn = new Map<Address, Claim[]>();
+  for (const claim of claims)
+    for (const { address, by } of claim.missing) if (by === 'reservation') append(claimsOn, address, claim);
+  const clashes = new Map<Claim, Obstacle>();
+  for (const fellows of claimsOn.values()) {
+    const wishers = new Set(fellows.map(({ service }) => service));
+    const others = [...new Set(gather(fellows, usersOf))].filter((each) => !wishers.has(each));
+    if (wishers.size + others.length < 2) continue;
+    const refusals = context.model.requests.refusals(fellows, others);
+    const loser = fellows.find(({ service }) => refusals.get(service)?.reason === 'AddressTaken');
+    const clash = loser && unshareable(context, loser, refusals.get(loser.service) as Cause, [...others, ...wishers]);
+    if (!clash) continue;
+    // Nothing says which of them should have it, so none is moved. One that has asked already has no other address left.
+    for (const claim of fellows)
+      if (refusals.has(claim.service) || !claim.service.ourRequest?.length) clashes.set(claim, clash);
+  }
+  return clashes;
 }
 
 /** The mistake in the config, if all `parties` that hold or want the address have a reservation for it. */
@@ -90,7 +104,7 @@ function unshareable(
 ): Obstacle | undefined {
   const isReservedForAll = ({ address }: Remembered): boolean =>
     parties.every((each) => reservationsIn(policies).get(idOf(each))?.addresses.includes(address));
-  const note = cause.reason === 'AddressTaken' && new Set(parties).size > 1 && missing.find(isReservedForAll);
+  const note = missing.find(isReservedForAll);
   if (!note) return undefined;
   return {
     reason: 'BadReservation',
