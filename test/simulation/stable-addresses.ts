@@ -253,7 +253,10 @@ export async function runStableHistory(seed: number) {
     await advance(MINUTE);
     const before = REGULARS.map((name) => world.addressOf(name)).join();
     const races = world.counts.get(CILIUM_RACE);
-    const isInOrder = Object.entries(RESERVED).every(([name, address]) => world.addressOf(name) === address);
+    // A reservation that waits for another holder gets its address now. After a restore, that may be so for `ingress` too.
+    const isInOrder = (world.ledger()[0].remembered as Json[]).every(
+      ({ by, service, address }) => by !== 'reservation' || world.addressOf(service.split('/')[1]) === address,
+    );
     for (const name of REGULARS) remove(world, name);
     await advance(15_000);
     for (const replica of world.replicas) world.crash(replica);
