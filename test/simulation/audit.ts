@@ -24,6 +24,8 @@ export class Audit {
   #failure: string | undefined;
   #since = new Map<string, number>();
   #demand: { until: number; count: number }[] = [];
+  /** When each address was last asked for, or Infinity while it is. */
+  #askedUntil = new Map<Address, number>();
   #released: Range[] = [];
   /** By order: when its block was last on its way out, or Infinity while it is. */
   #leavingUntil = new Map<string, number>();
@@ -54,6 +56,8 @@ export class Audit {
     this.#since = new Map(keys.map((key) => [key, this.#since.get(key) ?? clock.now]));
     if (this.#demand.length > 0) this.#demand.at(-1)!.until = clock.now;
     this.#demand.push({ until: Infinity, count: services.length });
+    for (const [address, until] of this.#askedUntil) this.#askedUntil.set(address, Math.min(until, clock.now));
+    for (const { spec } of services) if (spec.loadBalancerIP) this.#askedUntil.set(parseAddress(spec.loadBalancerIP)!, Infinity);
   }
 
   moved({ id }: Block) {
@@ -113,9 +117,11 @@ export class Audit {
     const isLeaving = (block: Block) => (this.#leavingUntil.get(block.owner!.order) ?? 0) > clock.now - INSTANT_MS;
     // Nor can one of which the plug-in has lied, though it counts against the cap.
     const isSpoilt = (block: Block) => this.#moved.has(block.id) || liar?.hasLiedAbout.has(block.owner!.order);
-    const usable = total(
-      held.filter((block) => !isLeaving(block) && !isSpoilt(block)).flatMap((block) => block.usable),
-    );
+    const ranges = held.filter((block) => !isLeaving(block) && !isSpoilt(block)).flatMap((block) => block.usable);
+    // An address that was lately held by request waits for its Service, and is no room for others.
+    const lately = clock.now - DEMAND_MEMORY_MS;
+    const waiting = [...this.#askedUntil].filter(([each, until]) => lately < until && until < Infinity && has(ranges, each));
+    const usable = total(ranges) - waiting.length;
     const peak = Math.max(
       0,
       ...this.#demand.filter(({ until }) => until > clock.now - DEMAND_MEMORY_MS).map(({ count }) => count),

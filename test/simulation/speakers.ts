@@ -168,8 +168,10 @@ export class Speakers {
   }
 
   #followed(): Block[] {
-    const { vendor, adoptable } = this.#world;
-    const adopted = vendor.blocks.get(adoptable ?? '');
+    const { vendor, adoptable, edits, blindSpots } = this.#world;
+    // Once the pool has another provider, and no adoptTags, only the ledger knows that this block was adopted.
+    const isForgotten = edits.provider !== 'vendor' && blindSpots.ledgerLostAt > -Infinity;
+    const adopted = isForgotten ? undefined : vendor.blocks.get(adoptable ?? '');
     const blocks = [...this.#world.ourBlocks(), adopted];
     return blocks.filter((block) => block !== undefined).filter(({ cidr }) => this.#announcers.has(cidr!.first));
   }
