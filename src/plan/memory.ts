@@ -40,8 +40,8 @@ export interface Claim {
   readonly at: number;
 }
 
-/** When a pool last ordered, and how long it then waits at least while Services keep coming. */
+/** When a pool last ordered, and whether Services were still coming. */
 export interface BatchWindow {
   readonly at: number;
-  readonly gapMs: number;
+  readonly isBatch: boolean;
 }

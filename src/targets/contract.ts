@@ -198,6 +198,8 @@ export interface Model {
   readonly cannotReserve?: boolean;
   /** Whether the allocator takes the first free address in the order of a pool's list. */
   readonly followsListOrder?: boolean;
+  /** How long an order waits for the end of a burst, where an edit of a pool sets the allocator back. */
+  readonly batchGapMs?: number;
   /** Why the allocator may leave alone addresses that look free, although it runs. */
   whyUnclaimed?(pool: string): Cause | undefined;
   /** How many of these addresses the allocator could hand out, were none taken. */

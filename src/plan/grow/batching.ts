@@ -10,37 +10,21 @@ import { carveAhead, roomAhead } from './run-ahead.ts';
 import { needOf, sizeLimits, sizeOrders } from './sizing.ts';
 import type { Supply } from './supply.ts';
 
-/** The least time between the batches of a burst. It grows, so that a long burst does not take an order a second. */
-const FIRST_GAP_MS = 500;
-const GAP_GROWTH = 1.2;
-const LONGEST_GAP_MS = 8000;
-/** A batch is put off while the pool's room is more than this share of what is missing. */
-const LOW_ROOM = 1 / 4;
+/** A burst is over when no Service has come for this long. */
+const QUIET_MS = 250;
+/** While Services keep coming, a pool orders this often, unless its target says otherwise. */
+const BATCH_GAP_MS = 2000;
 /** A batch leaves out blocks smaller than this share of its largest. They become part of a larger one later. */
 const LEAST_PART = 1 / 4;
-
-/** A burst is over when no Service has come for this long. One that has had a batch may falter without being over. */
-const QUIET_MS = { atFirst: 150, afterBatch: 250 };
-
-/**
- * After each edit of a pool, MetalLB writes the status of every Service that it has served already, one at a time. So an
- * edit is only worth its cost when the allocator is about to run out: with 100 free addresses for 300 waiting Services,
- * 200 more would get none of them served sooner.
- */
-function nextBatchAt({ at, gapMs }: BatchWindow, short: readonly Balance[]): number {
-  const isRunningOut = short.some(({ free, incoming, shortfall }) => free + incoming <= shortfall * LOW_ROOM);
-  return at + (isRunningOut ? gapMs : LONGEST_GAP_MS);
-}
 
 export function orderShortfalls(
   context: PlanContext,
   start: Inventory,
   { balances, placed }: Supply,
 ): { inventory: Inventory; batchWindows: ReadonlyMap<string, BatchWindow> } {
-  const { now, memory, decide } = context;
-  const batchWindows = new Map(
-    [...(memory?.batchWindows ?? [])].filter(([, { at }]) => now - at < LONGEST_GAP_MS + 1000),
-  );
+  const { now, memory, decide, model } = context;
+  const gapMs = model.batchGapMs ?? BATCH_GAP_MS;
+  const batchWindows = new Map([...(memory?.batchWindows ?? [])].filter(([, { at }]) => now - at < gapMs + 1000));
   const newest = new Map<string, number>();
   const withDisplaced = new Set<string>();
   for (const [{ service, needs }, pool] of placed) {
@@ -56,16 +40,14 @@ export function orderShortfalls(
     if (withDisplaced.has(name) && !decide.requireFreshList()) continue;
 
     const window = batchWindows.get(name);
-    const isAfterBatch = window !== undefined && window.gapMs > FIRST_GAP_MS;
-    const quietAt = (newest.get(name) ?? 0) + (isAfterBatch ? QUIET_MS.afterBatch : QUIET_MS.atFirst);
-    const isCrowd = isAfterBatch || short.some(({ shortfall, incoming }) => shortfall > 1 || incoming > 0);
+    const quietAt = (newest.get(name) ?? 0) + QUIET_MS;
+    const isCrowd = window?.isBatch === true || short.some(({ shortfall, incoming }) => shortfall > 1 || incoming > 0);
     const isBurst = window !== undefined && isCrowd && quietAt > now;
     const ahead = isBurst ? short.flatMap((balance) => roomAhead(context, inventory, name, balance) ?? []) : [];
-    if (isBurst && ahead.length === 0 && decide.waitUntil(Math.min(quietAt, nextBatchAt(window, short)))) continue;
+    if (isBurst && ahead.length === 0 && decide.waitUntil(Math.min(quietAt, window.at + gapMs))) continue;
 
     const ordered = orderFamilies(context, inventory, name, families, isBurst);
-    const gapMs = isBurst ? Math.min(LONGEST_GAP_MS, Math.round(window.gapMs * GAP_GROWTH)) : FIRST_GAP_MS;
-    if (ordered !== inventory) batchWindows.set(name, { at: now, gapMs });
+    if (ordered !== inventory) batchWindows.set(name, { at: now, isBatch: isBurst });
     inventory = ahead.reduce((next, each) => carveAhead(context, next, name, each), ordered);
   }
   return { inventory, batchWindows };

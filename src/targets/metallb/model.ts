@@ -24,6 +24,11 @@ export class MetalLbModel implements Model {
   /** MetalLB retries every Service whenever a pool changes, so poolsync never has to conclude that it is stuck. */
   readonly patienceMs = Infinity;
   readonly followsListOrder = true;
+  /**
+   * After each edit of a pool, MetalLB writes again the status of every Service that it has served, before it serves
+   * another. So a burst ends soonest if the pool is edited for its first Service and its last, and not in between.
+   */
+  readonly batchGapMs = 15_000;
   readonly ranking: Ranking | undefined;
   /** One invalid pool freezes them all. */
   readonly #invalidPool: Cause | undefined;

@@ -1,5 +1,4 @@
 import { expect, test } from 'vitest';
-import { formatAddress } from '../../../src/addresses/address.ts';
 import { formatRange, parseRange, sizeOf } from '../../../src/addresses/range.ts';
 import { readConfig } from '../../../src/config/config.ts';
 import { sum } from '../../../src/core/collections.ts';
@@ -8,8 +7,8 @@ import { Site } from '../site.ts';
 
 const STEP_MS = 50;
 
-/** Plans every step while Services arrive at these times, and the allocator serves so many. Returns the sizes ordered, by time. */
-function ordersFor(arrivals: number[], settings = {}, { servedPerStep = 0, lan = {}, others = [] as object[] } = {}) {
+/** Plans every step while Services arrive at these times, and none is served. Returns the sizes ordered, by time. */
+function ordersFor(arrivals: number[], settings = {}, { lan = {}, others = [] as object[] } = {}) {
   const config = readConfig(
     {
       providers: { lan: { ranges: '10.0.0.64-10.0.255.255', ...lan } },
@@ -20,7 +19,6 @@ function ordersFor(arrivals: number[], settings = {}, { servedPerStep = 0, lan =
   );
   const orders: Record<number, number[]> = {};
   let last;
-  let served = 0;
   for (let now = 0; now <= arrivals.at(-1)! + 1000; now += STEP_MS) {
     const ledger = last?.ledger ?? [];
     const addresses = ledger[0]?.entries.map(formatRange);
@@ -28,14 +26,9 @@ function ordersFor(arrivals: number[], settings = {}, { servedPerStep = 0, lan =
       metadata: { name: 'main', labels: { 'app.kubernetes.io/managed-by': 'poolsync' } },
       spec: { addresses },
     };
-    const inPool = (ledger[0]?.entries ?? []).flatMap(({ first, last }) =>
-      Array.from({ length: Number(last - first) + 1 }, (_, n) => formatAddress(first + BigInt(n))),
-    );
-    served = Math.min(served + servedPerStep, inPool.length, arrivals.filter((at) => at < now).length);
     const service = (n: number) => ({
       metadata: { namespace: 'default', name: `web-${n}`, uid: `web-${n}` },
       spec: { type: 'LoadBalancer', clusterIPs: ['10.96.0.9'] },
-      status: { loadBalancer: { ingress: n < served ? [{ ip: inPool[n] }] : [] } },
     });
     const records = (resource) => {
       if (resource.plural === 'ipaddresspools') return addresses ? [resource.read(pool, undefined, 0)] : [];
@@ -55,27 +48,13 @@ const totalOf = (orders: Record<number, number[]>) => sum(Object.values(orders).
 const onePer40Ms = arriving(125, 40);
 const PRICED = { lan: { pricePerAddress: 1 } };
 
-test('a burst is answered at once, then in batches ever further apart', () => {
-  // The gaps are 500, 600, 720, 864 and 1037 ms, each rounded up to a step.
-  expect(ordersFor(onePer40Ms, {}, { ...PRICED, servedPerStep: 50 })).toEqual({
-    0: [4],
-    500: [8, 4],
-    1100: [8, 4],
-    1850: [16, 4],
-    2750: [16, 8],
-    3800: [16, 8],
-    5050: [32],
-  });
+test('a burst is answered at once, and then when it has ended', () => {
+  expect(ordersFor(onePer40Ms, {}, PRICED)).toEqual({ 0: [4], 5250: [64, 32, 16, 8, 4] });
 });
 
-test('a batch is put off while the allocator has yet to use what there is', () => {
-  // It serves nobody here, so each batch comes when four times as many addresses are missing as are free.
-  expect(ordersFor(onePer40Ms, {}, PRICED)).toEqual({ 0: [4], 800: [16, 4], 4800: [64, 32], 5250: [8] });
-});
-
-test('however much room there is, a batch is put off for 8 s at most', () => {
-  const longer = Array.from({ length: 340 }, (_, n) => n * 40);
-  expect(Object.keys(ordersFor(longer, {}, PRICED)).slice(2, 4)).toEqual(['4800', '12800']);
+test('a burst that goes on gets a batch every 15 s', () => {
+  const orders = ordersFor(arriving(400, 40), {}, PRICED);
+  expect([Object.keys(orders), totalOf(orders)]).toEqual([['0', '15000', '16250'], 400]);
 });
 
 const RUSH = arriving(100, 5);
