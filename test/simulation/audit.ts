@@ -57,7 +57,8 @@ export class Audit {
     if (this.#demand.length > 0) this.#demand.at(-1)!.until = clock.now;
     this.#demand.push({ until: Infinity, count: services.length });
     for (const [address, until] of this.#askedUntil) this.#askedUntil.set(address, Math.min(until, clock.now));
-    for (const { spec } of services) if (spec.loadBalancerIP) this.#askedUntil.set(parseAddress(spec.loadBalancerIP)!, Infinity);
+    for (const { spec } of services)
+      if (spec.loadBalancerIP) this.#askedUntil.set(parseAddress(spec.loadBalancerIP)!, Infinity);
   }
 
   moved({ id }: Block) {
@@ -120,7 +121,9 @@ export class Audit {
     const ranges = held.filter((block) => !isLeaving(block) && !isSpoilt(block)).flatMap((block) => block.usable);
     // An address that was lately held by request waits for its Service, and is no room for others.
     const lately = clock.now - DEMAND_MEMORY_MS;
-    const waiting = [...this.#askedUntil].filter(([each, until]) => lately < until && until < Infinity && has(ranges, each));
+    const waiting = [...this.#askedUntil].filter(
+      ([each, until]) => lately < until && until < Infinity && has(ranges, each),
+    );
     const usable = total(ranges) - waiting.length;
     const peak = Math.max(
       0,

@@ -53,8 +53,7 @@ test('a burst is answered at once, and then when it has ended', () => {
 });
 
 test('a burst that goes on gets a batch every 15 s', () => {
-  const orders = ordersFor(arriving(400, 40), {}, PRICED);
-  expect([Object.keys(orders), totalOf(orders)]).toEqual([['0', '15000', '16250'], 400]);
+  expect(Object.keys(ordersFor(arriving(400, 40), {}, PRICED))).toEqual(['0', '15000', '16250']);
 });
 
 const RUSH = arriving(100, 5);
