@@ -34,13 +34,16 @@ const expectWarning = (reason: string, message: RegExp) =>
   }, PATIENT);
 
 test('an idle entry that the speaker rejects leaves, stays out after a restart, and a later Service is reached', async () => {
-  const poolsync = await site.cluster.poolsync(configOf({}, MISLED));
+  const config = configOf({}, MISLED);
+  const poolsync = await site.cluster.poolsync(config);
   await site.serve('first', asking({ pool: 'bgp' }));
-  const config = configOf({ keep: ['2001:db8::53'] }, MISLED);
-  poolsync.setConfig(config);
-  await expectWarning('SpeakerConfigInvalid', /2001:db8::53\/128, native bgp mode does not support ipv6/);
+  // Without MetalLB's controller, the IPv6 block that this Service calls for stays idle.
+  await site.cluster.allocator.stop();
+  await site.cluster.createService('dual', asking({ pool: 'bgp', policy: 'RequireDualStack' }));
+  await expectWarning('SpeakerConfigInvalid', /2001:db8::\/126, native bgp mode does not support ipv6/);
   await expectVerdict('Valid');
   expect(await entries()).toEqual(['198.51.100.64/30']);
+  await site.cluster.allocator.start();
 
   await poolsync.kill();
   await site.cluster.clearRequests();
