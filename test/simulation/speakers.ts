@@ -212,6 +212,12 @@ export class Speakers {
     }
     this.#withdraw();
     for (const [key, until] of this.#shownUntil) this.#shownUntil.set(key, Math.min(until, clock.now));
+    // A Lease or an annotation goes on naming its node after the Service has lost its address.
+    for (const { metadata } of store.list('services')) {
+      const lease = store.get('leases', `cilium-l2announce-${metadata.namespace}-${metadata.name}`);
+      const node = lease?.spec.holderIdentity ?? metadata.annotations['kube-vip.io/vipHost'];
+      if (node) this.#shownUntil.set(`${metadata.name} ${serverOf(node)}`, clock.now);
+    }
     for (const { service, address } of holders) {
       const { name, namespace, annotations } = service.metadata;
       const node = this.#announcers.get(address)!;

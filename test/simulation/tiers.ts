@@ -145,10 +145,10 @@ class Tiers extends Balanced {
       .ranges.flatMap(({ first, last }) =>
         Array.from({ length: Number(last - first) + 1 }, (_, offset) => first + BigInt(offset)),
       );
-    // A deleted pool is made again with its holders' addresses, and some of those may have left unseen.
-    const isRestored = (address: Address) =>
-      write.verb === 'create' && (this.#heldUntil.get(address) ?? 0) > now - DEMAND_MEMORY_MS;
-    const open = added.filter((each) => !mentioned.includes(each) && !wasAskedFor(each) && !isRestored(each));
+    // A held address is put back, and its holder may leave while that write is under way, or behind a watch that hangs.
+    const unseenMs = write.verb === 'create' ? DEMAND_MEMORY_MS : INSTANT_MS;
+    const wasHeld = (address: Address) => (this.#heldUntil.get(address) ?? 0) > now - unseenMs;
+    const open = added.filter((each) => !mentioned.includes(each) && !wasAskedFor(each) && !wasHeld(each));
     for (const address of open.filter((each) => this.isReserved(each)))
       this.audit.fail(`offered the reserved ${formatAddress(address)}`);
 
