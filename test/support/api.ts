@@ -32,7 +32,8 @@ export const keyOf = (object: Json): string => `${object.metadata.namespace ?? '
 const withQuery = (path: string, query: string) => `${path}${path.includes('?') ? '&' : '?'}${query}`;
 
 export function createApi({ url, ca, token }: { url: string; ca: string; token: string }) {
-  const agent = new Agent({ ca, keepAlive: true });
+  // The server closes a connection that has been idle for 90 s, perhaps just as it is used again.
+  const agent = new Agent({ ca, keepAlive: true, timeout: 60_000 });
   let isClosed = false;
 
   function send(method: string, path: string, body?: Json, contentType = 'application/json') {
