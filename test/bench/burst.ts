@@ -69,8 +69,8 @@ async function measure(cluster: Cluster, poolsync?: Poolsync): Promise<Sample> {
   };
 }
 
-/** How many Services exist at each order. poolsync's own batches are much the same, without knowing the end. */
-const BATCHES = [1, 100, 400, 1000];
+/** How many Services exist at each order. poolsync orders likewise, without knowing which Service is the last. */
+const BATCHES = [1, BURST.metallb];
 
 /** The floor for a billed pool: no poolsync runs, and each batch is published the moment that a provider could answer. */
 async function editsAlone(cluster: Cluster) {
@@ -120,7 +120,7 @@ export const burst =
         ...ofEachBuild('billed', billed),
         ...ofEachBuild('static', (build) => () => startStatic(cluster, {}, build).then(alone)),
         ...(target === 'metallb' && {
-          'floor: four edits alone': () => editsAlone(cluster),
+          'floor: two edits alone': () => editsAlone(cluster),
           'floor: a standby': () => withStandby(cluster),
         }),
       });
