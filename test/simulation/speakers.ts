@@ -216,7 +216,7 @@ export class Speakers {
     for (const { metadata } of store.list('services')) {
       const lease = store.get('leases', `cilium-l2announce-${metadata.namespace}-${metadata.name}`);
       const node = lease?.spec.holderIdentity ?? metadata.annotations['kube-vip.io/vipHost'];
-      if (node) this.#shownUntil.set(`${metadata.name} ${serverOf(node)}`, clock.now);
+      if (node) this.#shownUntil.set(`${metadata.name} ${serverOf(node)}`, Infinity);
     }
     for (const { service, address } of holders) {
       const { name, namespace, annotations } = service.metadata;
