@@ -200,6 +200,8 @@ export class ProviderWorker implements ProviderState {
     this.#see(id, block, epoch);
     // The last word on ownership: another cluster may have taken the block over since it was listed.
     if (!block || !isOwnedBy(asSeenFrom(this.#namespace, block), call.owner) || !this.#runtime.mayAct()) return true;
+    // Nobody has looked whether a Service asks for the addresses that it has now.
+    if (block.cidr && call.cidr && !isDeepStrictEqual(block.cidr, call.cidr)) return true;
     const answer = await api.release(block, signal).catch(asRefusalOfBlock);
     if (answer === 'detaching' || this.#isRepeatedRelease(block)) {
       const until =

@@ -74,7 +74,8 @@ export type ProviderCall = { readonly provider: string; readonly subject: string
   | { readonly type: 'list'; readonly adoptTags: readonly (readonly string[])[] }
   | { readonly type: 'read' }
   | { readonly type: 'attach'; readonly block: Block }
-  | { readonly type: 'release'; readonly owner: Pick<Owner, 'cluster' | 'pool'> }
+  /** `cidr` is what was found to be unused. */
+  | { readonly type: 'release'; readonly owner: Pick<Owner, 'cluster' | 'pool'>; readonly cidr?: Block['cidr'] }
   | {
       readonly type: 'retag';
       readonly owner: Pick<Owner, 'cluster' | 'pool'>;

@@ -1,5 +1,6 @@
 // What was paid for stays on the books, whatever a provider says. The bill is the vendor's own list of blocks.
 import { describe, expect, test, vi } from 'vitest';
+import { formatAddress } from '../../src/addresses/address.ts';
 import { formatRange, sizeOf } from '../../src/addresses/range.ts';
 import type { ProviderApi } from '../../src/providers/contract.ts';
 import { handedTo } from '../../src/providers/order-id.ts';
@@ -187,6 +188,17 @@ test('a delete that is answered and not carried out is repeated ever more rarely
   shop.liar.mend();
   await shop.pass(150);
   expect([shop.bill, shop.records, shop.problems]).toEqual([0, [], []]);
+});
+
+test('a block that gets other addresses just before its release stays while a Service asks for one of those', async () => {
+  const shop = new Shop();
+  await shop.configure(PAID);
+  await shop.serve('web');
+  await shop.remove('web');
+  await shop.pass(3);
+  const { cidr } = shop.liar.move(shop.vendor.blocks.get('block-1')!);
+  const ip = formatAddress(cidr!.first);
+  expect([await shop.serve('fixed', { ip }), shop.bill]).toEqual([ip, 4]);
 });
 
 test('a released block counts until a lagging list agrees, and raises no alarm', async () => {

@@ -39,14 +39,14 @@ const COLUMN = {
 
 // prettier-ignore
 const TABLE: Record<Finding['is'], readonly [Outcome, Outcome, Outcome, Outcome]> = {
-  //            not in use yet  in use       releasing  gone
-  ours:        ['vet',          'keep',      'keep',    'vet'],
-  moved:       ['vet',          'addresses', 'keep',    'addresses'],
-  disowned:    ['owner',        'owner',     'owner',   'owner'],
-  handedOver:  ['lose',         'lose',      'lose',    'lose'],
-  leaving:     ['listing',      'listing',   'keep',    'listing'],
-  stillListed: ['listing',      'listing',   'listing', 'listing'],
-  gone:        ['lose',         'lose',      'remove',  'lose'],
+  //            not in use yet  in use       releasing    gone
+  ours:        ['vet',          'keep',      'keep',      'vet'],
+  moved:       ['vet',          'addresses', 'addresses', 'addresses'],
+  disowned:    ['owner',        'owner',     'owner',     'owner'],
+  handedOver:  ['lose',         'lose',      'lose',      'lose'],
+  leaving:     ['listing',      'listing',   'keep',      'listing'],
+  stillListed: ['listing',      'listing',   'listing',   'listing'],
+  gone:        ['lose',         'lose',      'remove',    'lose'],
 };
 
 export function followProviders(context: PlanContext, pool: TrackedPool): TrackedPool {

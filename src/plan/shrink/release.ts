@@ -61,7 +61,13 @@ function releaseAfterGrace(
     return replaceBlock(inventory, name, block, remove(block));
   }
   if (isFirstTry) decide.action(blockAction('release', pool, block, reason));
-  calls.make({ type: 'release', provider: provider.name, subject: block.id, owner: ownerOf(context, pool) });
+  calls.make({
+    type: 'release',
+    provider: provider.name,
+    subject: block.id,
+    owner: ownerOf(context, pool),
+    cidr: block.cidr,
+  });
   // The state is entered anew on every try, so that each is preceded by a conditional write of the ledger.
   return replaceBlock(inventory, name, block, enter(block, 'releasing', now));
 }
