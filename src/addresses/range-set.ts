@@ -1,3 +1,4 @@
+import { gather } from '../core/collections.ts';
 import { type Address, compareAddresses, type Family, familyOf } from './address.ts';
 import { covers, type Range, single, sizeOf, toCidrs } from './range.ts';
 
@@ -5,10 +6,9 @@ import { covers, type Range, single, sizeOf, toCidrs } from './range.ts';
 export class RangeSet {
   readonly ranges: readonly Range[];
 
-  constructor(ranges: Iterable<Range> = []) {
-    const list = [...ranges];
+  constructor(ranges: readonly Range[] = []) {
     // Most sets are of one block or none, and a pass makes dozens for each pool.
-    this.ranges = list.length > 1 ? merged(list) : list;
+    this.ranges = ranges.length > 1 ? merged(ranges) : ranges.slice();
   }
 
   static of(addresses: readonly Address[]): RangeSet {
@@ -58,6 +58,7 @@ export class RangeSet {
 
   /** The parts of `other` that are not in the set. */
   outside(other: Range): Range[] {
+    if (!this.overlaps(other)) return [other];
     const parts: Range[] = [];
     let first = other.first;
     for (const range of this.inside(other)) {
@@ -67,18 +68,17 @@ export class RangeSet {
     return first <= other.last ? [...parts, { first, last: other.last }] : parts;
   }
 
-  with(ranges: Iterable<Range>): RangeSet {
-    const all = [...this.ranges, ...ranges];
-    return all.length === this.ranges.length ? this : new RangeSet(all);
+  with(ranges: readonly Range[]): RangeSet {
+    return ranges.every((range) => this.covers(range)) ? this : new RangeSet(this.ranges.concat(ranges));
   }
 
   without(other: RangeSet): RangeSet {
     if (this.ranges.length === 0 || other.ranges.length === 0) return this;
-    return new RangeSet(this.ranges.flatMap((range) => other.outside(range)));
+    return new RangeSet(gather(this.ranges, (range) => other.outside(range)));
   }
 
   intersection(other: RangeSet): RangeSet {
-    return new RangeSet(this.ranges.flatMap((range) => other.inside(range)));
+    return new RangeSet(gather(this.ranges, (range) => other.inside(range)));
   }
 
   only(family: Family): RangeSet {

@@ -121,9 +121,9 @@ export function replaceBlock(
 /** Replaces each block of the pool by what `step` returns. Undefined takes it out of the ledger. */
 export function mapBlocks<P extends TrackedPool>(pool: P, step: (block: BlockRecord) => BlockRecord | undefined): P {
   const before = pool.record.blocks;
-  const blocks = before.map(step).filter((block) => block !== undefined);
-  const isSame = blocks.length === before.length && blocks.every((block, index) => block === before[index]);
-  return isSame ? pool : withRecord(pool, { blocks });
+  const blocks = before.map(step);
+  const isSame = blocks.every((block, index) => block === before[index]);
+  return isSame ? pool : withRecord(pool, { blocks: blocks.filter((block) => block !== undefined) });
 }
 
 export function mapPools(inventory: Inventory, step: (pool: Pool) => Pool): Inventory {

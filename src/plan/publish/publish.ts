@@ -180,13 +180,14 @@ const WHY_TAKEN_OUT: Partial<Record<Withheld['reason'], string>> = {
 function describe({ unwritable, memory }: PlanContext, { pool, publication, withheld }: PublishedPool): Action[] {
   const present = pool.entries.live.with(pool.entries.own);
   const missing = publication.entries.flatMap((entry) => present.outside(entry));
+  if (missing.length + withheld.length === 0) return [];
   const isRetry = unwritable.has(pool.name);
   const isWiped = (range: Range): boolean =>
     !isRetry && pool.entries.written.covers(range) && !memory?.takenOut.get(pool.name)?.covers(range);
   const [wiped, fresh] = [missing.filter(isWiped), missing.filter((range) => !isWiped(range))];
-  const gone = withheld.length > 0 ? present.without(new RangeSet(publication.entries)) : undefined;
+  const gone = present.without(new RangeSet(publication.entries));
   const takenOutFor = (reason: string): Range[] =>
-    withheld.flatMap((each) => (each.reason === reason ? (gone?.inside(each.range) ?? []) : []));
+    withheld.flatMap((each) => (each.reason === reason ? gone.inside(each.range) : []));
   const action = (type: Action['type'], ranges: readonly Range[], reason: string): Action[] =>
     ranges.length === 0 ? [] : [{ type, pool: pool.name, subject: describeRanges(ranges), reason }];
   return [

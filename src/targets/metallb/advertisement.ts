@@ -1,6 +1,7 @@
 // Which advertisement a pool should have of ours, and whether the speakers would take it.
 import { isDeepStrictEqual } from 'node:util';
 import type { Range } from '../../addresses/range.ts';
+import { extended } from '../../core/collections.ts';
 import type { ValidationError, PoolInput } from '../../core/pool-settings.ts';
 import type { Cause } from '../../core/condition.ts';
 import type { Advertisement, AdvertisementRecord, PoolShape, Protocol } from './objects.ts';
@@ -65,7 +66,8 @@ export function advertisingOf(
   note?: Note,
 ): Advertising {
   const name = `poolsync-${pool.name}`;
-  const existing = all.filter((each) => each.ours && each.name === name);
+  const namesakes = all.filter((each) => each.name === name);
+  const existing = namesakes.filter(({ ours }) => ours);
   const others = selecting(all, pool).filter((each) => !existing.includes(each));
   const keeping = (desired: Advertisement | undefined): Advertising => ({
     existing,
@@ -83,26 +85,26 @@ export function advertisingOf(
 
   const protocol = policy.advertise ?? defaultProtocol(policy, existing, others);
   if (protocol === 'none') return keeping(undefined);
-  if (all.some((each) => !each.ours && each.name === name && each.protocol === protocol)) {
+  if (namesakes.some((each) => !each.ours && each.protocol === protocol)) {
     const message = `Somebody else's advertisement is named ${name}.`;
     const fix = 'Rename it, or set advertise: none.';
     return { ...keeping(existing[0]), heldBack: { reason: 'SettingHeldBack', message, fix } };
   }
 
-  const wanted = { protocol, name, spec: { ...policy.advertisement, ipAddressPools: [pool.name] } };
-  const isWritten = existing.some((each) => isSame(each, wanted));
+  const wanted = { protocol, name, spec: extended(policy.advertisement ?? {}, { ipAddressPools: [pool.name] }) };
+  const written = existing.find((each) => isSame(each, wanted));
   const unchanged = keeping(existing.find((each) => each.protocol === protocol) ?? existing[0]);
   const ownFault = advertisementFault(wanted, speakers);
-  const misfit = isWritten || ownFault ? undefined : first(entries, (entry) => aggregationFault(entry, [wanted]));
+  const misfit = written || ownFault ? undefined : first(entries, (entry) => aggregationFault(entry, [wanted]));
   if (misfit && unchanged.desired) {
     const message = `The aggregation length of pool ${pool.name} is held back, because every speaker would reject it: ${misfit.message}.`;
     return { ...unchanged, heldBack: { reason: 'SettingHeldBack', message, fix: misfit.fix } };
   }
-  const fault = ownFault ?? (isWritten ? undefined : additionFault(faultIn(policy, entries, speakers), wanted, others));
-  if (!fault) return keeping(wanted);
-  const message = `${fault.message}. Every speaker ${isWritten ? 'rejects its whole config for that' : 'would reject its whole config for that, so it is not written'}`;
+  const fault = ownFault ?? (written ? undefined : additionFault(faultIn(policy, entries, speakers), wanted, others));
+  if (!fault) return keeping(written ?? wanted);
+  const message = `${fault.message}. Every speaker ${written ? 'rejects its whole config for that' : 'would reject its whole config for that, so it is not written'}`;
   const rejected = refusedAdvertisement(pool.name, { message, fix: fault.fix });
-  return { ...unchanged, rejected, faulty: isWritten ? undefined : wanted };
+  return { ...unchanged, rejected, faulty: written ? undefined : wanted };
 }
 
 /**
@@ -154,7 +156,6 @@ export function refusalOf(pool: string, { desired, rejected }: Advertising, word
 export const DEFAULT_LENGTHS: Record<string, number> = { aggregationLength: 32, aggregationLengthV6: 128 };
 
 export function isSame(a: Advertisement, b: Advertisement): boolean {
-  return (
-    a.protocol === b.protocol && isDeepStrictEqual({ ...DEFAULT_LENGTHS, ...a.spec }, { ...DEFAULT_LENGTHS, ...b.spec })
-  );
+  const filledIn = ({ spec }: Advertisement): object => extended(DEFAULT_LENGTHS, spec);
+  return a.protocol === b.protocol && isDeepStrictEqual(filledIn(a), filledIn(b));
 }

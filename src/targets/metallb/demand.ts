@@ -105,7 +105,8 @@ export class MetalLbDemand implements Demand {
   #keepsAddresses(service: MetalLbService, request: Request): boolean {
     const { held } = service;
     const pool = held[0] === undefined ? undefined : this.#poolAt(held[0]);
-    return !!pool && held.every((each) => this.#poolAt(each) === pool) && this.#wouldKeepIn(pool, service, request);
+    for (const other of held.slice(1)) if (this.#poolAt(other) !== pool) return false;
+    return !!pool && this.#wouldKeepIn(pool, service, request);
   }
 
   #noteShown(service: MetalLbService, request: Request): void {
@@ -120,14 +121,15 @@ export class MetalLbDemand implements Demand {
   #wouldKeepIn(pool: LaidOutPool, service: MetalLbService, request: Request): boolean {
     const { held, families } = service;
     if ((request.pool !== '' && request.pool !== pool.name) || !pool.admits(service)) return false;
-    if (request.fixed && (request.fixed.length !== held.length || request.fixed.some((a) => !held.includes(a)))) {
-      return false;
-    }
+    if (request.fixed && request.fixed.length !== held.length) return false;
     // MetalLB's top-up can give a PreferDualStack Service a family that it lacks. More addresses would not cure that.
-    const fitsFamilies =
-      request.policy === 'PreferDualStack' ||
-      (held.length === families.length && held.every((address) => families.includes(familyOf(address))));
-    return fitsFamilies && held.every((each) => !isAvoided(pool, each));
+    const isStrict = request.policy !== 'PreferDualStack';
+    if (isStrict && held.length !== families.length) return false;
+    for (const address of held) {
+      if (request.fixed?.includes(address) === false || isAvoided(pool, address)) return false;
+      if (isStrict && !families.includes(familyOf(address))) return false;
+    }
+    return true;
   }
 
   #requestSecondFamily(service: MetalLbService): void {

@@ -226,7 +226,7 @@ function formatOf(community: string): 'standard' | 'large' | undefined {
 }
 
 function hasRepeats(items: readonly unknown[] = []): boolean {
-  return new Set(items.map((item) => JSON.stringify(item))).size < items.length;
+  return items.length > 1 && new Set(items.map((item) => JSON.stringify(item))).size < items.length;
 }
 
 /** MetalLB compares selectors with their values sorted, and also refuses repeats within one. */

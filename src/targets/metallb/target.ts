@@ -1,3 +1,4 @@
+import { extended } from '../../core/collections.ts';
 import type { PoolInput } from '../../core/pool-settings.ts';
 import { type ClusterView, MANAGED_BY, OUR_LABEL } from '../../kube/cluster.ts';
 import { may } from '../../kube/permissions.ts';
@@ -104,14 +105,13 @@ function observe(state: MetalLbState, classes: readonly string[]): OwnObservatio
     annotated: annotatedAmong(pools),
     pool: (name) => {
       const live = state.pools.get(name);
-      return {
-        ...ownershipOf(live),
+      return extended(ownershipOf(live), {
         ref: poolRef(state, name),
         mayBeEmptied: false,
         onlyFor: live?.serviceAllocation?.namespaceSelectors?.length ? undefined : live?.serviceAllocation?.namespaces,
         entries: rangesOf(live?.entries ?? []),
-        lostByTakeOver: (pool) => (live ? lostByTakeOver(pool, live, state.advertisements) : []),
-      };
+        lostByTakeOver: (pool: PoolInput) => (live ? lostByTakeOver(pool, live, state.advertisements) : []),
+      });
     },
     model: (policies, families, refusals) => new MetalLbModel(state, policies, families, refusals),
   };

@@ -199,6 +199,7 @@ function annotationSteps(
 
 /** The new advertisement comes before the old one goes, so that addresses stay announced. */
 function advertisementSteps(namespace: string, pool: string, { existing, desired, isUndone }: Advertising): Step[] {
+  if (existing.length === 1 && existing[0] === desired) return [];
   const step = ({ protocol, name }: Advertisement, reason: string, writeAt: (at: Place) => Write): Step => {
     const kind = ADVERTISEMENT_KINDS[protocol];
     const write = writeAt({ kind, namespace, name });
