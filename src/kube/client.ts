@@ -1,5 +1,7 @@
 // The Kubernetes verbs that poolsync uses. Every failure is a KubeError.
+import type { Readable } from 'node:stream';
 import { json } from 'node:stream/consumers';
+import { finished } from 'node:stream/promises';
 import { StringDecoder } from 'node:string_decoder';
 import { monotonicNow } from '../core/clock.ts';
 import { describeRef } from '../core/object-ref.ts';
@@ -131,19 +133,12 @@ export class KubeClient {
     });
     await this.#transport.send({ ...request, signal, streamMs: timeoutSeconds * 1000 + graceMs }, async (response) => {
       options.onOpen();
-      let unfinished = '';
-      for await (const chunk of response.setEncoding('utf8') as AsyncIterable<string>) {
+      await readLines(response, (line) => {
         signal.throwIfAborted();
-        const lines = chunk.split('\n');
-        lines[0] = unfinished + String(lines[0]);
-        unfinished = lines.pop() ?? '';
-        for (const line of lines) {
-          const event = JSON.parse(line) as WatchEvent | { type: 'ERROR'; object: { message: string; code: number } };
-          if (event.type === 'ERROR') throw new KubeError(event.object.message, event.object.code);
-          options.onEvent(event);
-        }
-      }
-      if (unfinished) throw new KubeError('the stream ended in the middle of an event');
+        const event = JSON.parse(line) as WatchEvent | { type: 'ERROR'; object: { message: string; code: number } };
+        if (event.type === 'ERROR') throw new KubeError(event.object.message, event.object.code);
+        options.onEvent(event);
+      });
     });
   }
 
@@ -178,6 +173,23 @@ export class KubeClient {
   #json<T>(request: Request): Promise<T> {
     return this.#transport.send(request, json) as Promise<T>;
   }
+}
+
+/** Rejects if `onLine` throws. Most chunks are one event, so `for await` would cost several promises for each. */
+async function readLines(body: Readable, onLine: (line: string) => void): Promise<void> {
+  let unfinished = '';
+  body.setEncoding('utf8').on('data', (chunk: string) => {
+    const lines = chunk.split('\n');
+    lines[0] = unfinished + String(lines[0]);
+    unfinished = lines.pop() ?? '';
+    try {
+      for (const line of lines) onLine(line);
+    } catch (error) {
+      body.destroy(error as Error);
+    }
+  });
+  await finished(body);
+  if (unfinished) throw new KubeError('the stream ended in the middle of an event');
 }
 
 /** Undefined if it has more than `mostBytes`. */
