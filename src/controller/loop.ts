@@ -1,5 +1,5 @@
 // Events only mark the state dirty. The first is answered at once; those that follow share a pass.
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { monotonicNow } from '../core/clock.ts';
 
 const SHORTEST_GAP_MS = 10;
@@ -59,7 +59,7 @@ export class Loop {
       await this.#sleepUntil(Math.min(wakeAt, startedAt + this.#patienceMs()));
       const restMs =
         startedAt + Math.min(1000, Math.max(SHORTEST_GAP_MS, this.#workMs * (1 + REST_PER_WORK))) - monotonicNow();
-      await sleep(Math.max(0, restMs));
+      await (restMs > 0 ? sleep(restMs) : nextTurn());
     }
   }
 

@@ -1,4 +1,5 @@
 // Sends Events one by one, beside the passes, and no faster than Kubernetes' own recorder would.
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Occurrence } from '../kube/events.ts';
 
 /** For each object and reason: this many at once, and then one for each refill. */
@@ -6,6 +7,8 @@ const BURST = 25;
 const REFILL_MS = 300_000;
 const RETRY_AFTER_MS = 30_000;
 const MOST_QUEUED = 10_000;
+/** An Event is raised amid writes for which a Service waits. They, and the load balancer's, go first. */
+const HEAD_START_MS = 100;
 
 export class EventQueue {
   readonly #store: (occurrence: Occurrence) => Promise<void>;
@@ -69,7 +72,7 @@ export class EventQueue {
       this.#putOff(occurrence);
       return;
     }
-    this.#queued++;
+    if (this.#queued++ === 0) this.#outbox = sleep(HEAD_START_MS);
     this.#outbox = this.#outbox
       .then(() => this.#store(occurrence))
       .catch(() => this.#putOff(occurrence))
