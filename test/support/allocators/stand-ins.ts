@@ -96,7 +96,7 @@ export const metalLbStandIn = ({ controlPlane: { api }, namespace, loadBalancerC
       if (!pools) return;
       const state = { services: services(), pools, namespaces: namespaces(), loadBalancerClass, seed };
       const { changes, poolStatus } = allocateMetalLb(state);
-      await loop.write(changes, '/status');
+      await loop.write(changes, '/status?fieldManager=controller');
       if (changes.length > 0) return;
       for (const { metadata, status: shown } of poolObjects()) {
         const status = poolStatus.get(metadata.name);
