@@ -4,7 +4,7 @@ import type { Range } from '../addresses/range.ts';
 import { indexOverlaps } from '../addresses/range-index.ts';
 import { RangeSet } from '../addresses/range-set.ts';
 import type { Config } from '../config/config.ts';
-import { gather } from '../core/collections.ts';
+import { cached, gather } from '../core/collections.ts';
 import type { Cause, Condition } from '../core/condition.ts';
 import type { ObjectRef } from '../core/object-ref.ts';
 import type { ClusterIdentity } from '../kube/identity.ts';
@@ -62,6 +62,8 @@ export interface PlanContext extends PlanInput {
   readonly external: RangeSet;
   /** The entries of any pool that overlap a range. */
   listingsNear(range: Range): Observation['listings'];
+  /** What stands in a pool, whether or not it is managed. */
+  listedIn(pool: string): RangeSet;
 }
 
 export function contextOf(input: PlanInput): PlanContext {
@@ -76,6 +78,7 @@ export function contextOf(input: PlanInput): PlanContext {
     families,
     model: observation.model(policies.managed, families, input.refusals, input.now),
     listingsNear: indexOverlaps(observation.listings, ({ range }) => range),
+    listedIn: cached((pool: string) => new RangeSet(observation.pool(pool).entries)),
   });
 }
 

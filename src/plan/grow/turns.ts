@@ -2,7 +2,6 @@
 // dmz. If each pool grew by one address, A might get dmz's. Then dmz would grow again, and lan's address would stay spare.
 // So such pools take turns: one orders only once the allocator has given out what the other has or is getting.
 import { type Family, familyOf } from '../../addresses/address.ts';
-import { RangeSet } from '../../addresses/range-set.ts';
 import { append, cached, distinctBy } from '../../core/collections.ts';
 import type { AnyAddressRequest, Demand } from '../../targets/contract.ts';
 import type { PlanContext } from '../context.ts';
@@ -44,10 +43,11 @@ export function takeTurns(
 }
 
 /** The pools that list an address which one Service asks for, and which another may yet get in its place. */
-function poolsWithOpenFixed({ observation, held }: PlanContext, { readyFixed }: Demand, family: Family): string[] {
-  const listedIn = cached((pool: string) => new RangeSet(observation.pool(pool).entries));
+function poolsWithOpenFixed(context: PlanContext, { readyFixed }: Demand, family: Family): string[] {
   const open = readyFixed.filter(({ addresses, pool }) =>
-    addresses.some((address) => familyOf(address) === family && !held.has(address) && listedIn(pool).has(address)),
+    addresses.some(
+      (address) => familyOf(address) === family && !context.held.has(address) && context.listedIn(pool).has(address),
+    ),
   );
   return [...new Set(open.map(({ pool }) => pool))];
 }

@@ -1,5 +1,4 @@
 // Says why each Service waits.
-import { RangeSet } from '../../addresses/range-set.ts';
 import { cached, distinctBy } from '../../core/collections.ts';
 import { type Cause, causeOf, textOf } from '../../core/condition.ts';
 import type { Service } from '../../targets/service.ts';
@@ -39,9 +38,8 @@ export function explainWaiting(
     return waiting(service, cause ?? ORDERING, !cause || isUnsure);
   });
 
-  const listedIn = cached((pool: string) => new RangeSet(context.observation.pool(pool).entries));
   const forPublication = demand.readyFixed.map(({ service, addresses, pool }) => {
-    const isListed = !pools.has(pool) || addresses.every((address) => listedIn(pool).has(address));
+    const isListed = !pools.has(pool) || addresses.every((address) => context.listedIn(pool).has(address));
     return waiting(service, isListed ? withRoomIn(pool) : (contested.get(service.uid) ?? delayIn(pool) ?? ORDERING));
   });
 
