@@ -150,7 +150,6 @@ export class Applier {
 
   #fail(change: Omit<Change, 'steps'>, error: unknown, write?: Write): Failure {
     const failure = this.retries.failed(change, error);
-
     const condition =
       hasStatus(error, 404) && change.key === LEDGER && write?.verb === 'create'
         ? namespaceMissing(write.namespace)

@@ -15,6 +15,7 @@ import {
   type FailedOrder,
   type ObservedBlock,
 } from '../providers/state.ts';
+import { hasMoved } from '../providers/as-ordered.ts';
 import {
   type Block,
   type Fault,
@@ -201,7 +202,7 @@ export class ProviderWorker implements ProviderState {
     // The last word on ownership: another cluster may have taken the block over since it was listed.
     if (!block || !isOwnedBy(asSeenFrom(this.#namespace, block), call.owner) || !this.#runtime.mayAct()) return true;
     // Nobody has looked whether a Service asks for the addresses that it has now.
-    if (block.cidr && call.cidr && !isDeepStrictEqual(block.cidr, call.cidr)) return true;
+    if (hasMoved(block, call)) return true;
     const answer = await api.release(block, signal).catch(asRefusalOfBlock);
     if (answer === 'detaching' || this.#isRepeatedRelease(block)) {
       const until =

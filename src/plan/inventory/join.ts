@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { overlaps } from '../../addresses/range.ts';
 import { isIn } from '../../ledger/lifecycle.ts';
 import { type BlockRecord, isBilled, type PoolRecord } from '../../ledger/types.ts';
+import { hasMoved } from '../../providers/as-ordered.ts';
 import type { Block } from '../../providers/contract.ts';
 import { isHandedOver } from '../../providers/order-id.ts';
 import { isAdoptable, isOwnedBy, type ObservedBlock, type ProviderState, providerOf } from '../../providers/state.ts';
@@ -93,14 +94,11 @@ function findingFor(
   provider: ProviderState,
   block: Block,
 ): Finding {
-  const { cidr, owner } = block;
+  const { owner } = block;
   const { adoptTags } = pool.policy;
   const isOurs =
     record.kind === 'adopted' ? isStillAdopted(record, block, adoptTags) : isOwnedBy(block, ownerOf(context, pool));
-  if (isOurs) {
-    const hasMoved = cidr && record.cidr && !isDeepStrictEqual(cidr, record.cidr);
-    return { is: hasMoved && !isVacated(context, pool, record) ? 'moved' : 'ours', block };
-  }
+  if (isOurs) return { is: hasMoved(block, record) && !isVacated(context, pool, record) ? 'moved' : 'ours', block };
   if (record.kind === 'adopted' || isAdoptable(block, adoptTags) || isHandedOver(owner?.order))
     return { is: 'handedOver' };
   // People retag blocks by hand. But what a plug-in shows may be its own mistake, such as a default for the pool.

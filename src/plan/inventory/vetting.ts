@@ -5,7 +5,7 @@ import { formatRange, overlaps, type Range } from '../../addresses/range.ts';
 import { begin } from '../../ledger/lifecycle.ts';
 import { addressesOf, measure, recordOf } from '../../ledger/records.ts';
 import type { BlockFields, BlockRecord, Dispute } from '../../ledger/types.ts';
-import { whyNotAsOrdered } from '../../providers/as-ordered.ts';
+import { hasMoved, whyNotAsOrdered } from '../../providers/as-ordered.ts';
 import type { Block } from '../../providers/contract.ts';
 import { originOf, type ProviderState } from '../../providers/state.ts';
 import type { PlanContext } from '../context.ts';
@@ -69,8 +69,8 @@ export function whyRejected(
 ): string | undefined {
   const { provider } = state;
   const { id, cidr, flaw } = block;
-  const hasMoved = cidr && ordered.cidr && !isDeepStrictEqual(cidr, ordered.cidr);
-  if (flaw !== undefined || !(provider.isPlugIn || hasMoved || ordered.rejected !== undefined)) return flaw;
+  if (flaw !== undefined || !(provider.isPlugIn || hasMoved(block, ordered) || ordered.rejected !== undefined))
+    return flaw;
   if (isIdTaken(context, state, block, ordered)) return 'another block has the same id';
   if (!cidr) return undefined;
   const mismatch = ordered.size > 0 ? whyNotAsOrdered(cidr, ordered) : undefined;
