@@ -29,6 +29,8 @@ import { onSchedule } from '../config/schedule.ts';
 const LEADERSHIP_CHECK_MS = 100;
 /** How long a clean exit waits for calls and Events under way. What is cut off is found again by its tags. */
 const DRAIN_MS = 1000;
+/** Events are raised amid the writes for which a Service waits. Those, and the load balancer's, go first. */
+const EVENT_DELAY_MS = 100;
 /** Longer than a dead leader's Lease lasts. */
 const ONCE_PATIENCE_MS = 20_000;
 
@@ -110,7 +112,11 @@ export class Controller {
       this.#cache = cache;
       cache.watch();
       const poolRef = (pool: string): ObjectRef => config.target.observe(cache).pool(pool).ref;
-      const events: EventApi = { write: (write) => cache.write(write), get: (path) => client.get(path) };
+      const events: EventApi = {
+        write: (write) => cache.write(write),
+        get: (path) => client.get(path),
+        giveWay: () => sleep(EVENT_DELAY_MS),
+      };
       const recorder = new EventRecorder(log, poolRef, options.dryRun ? undefined : events);
       const leading = this.#becomeLeader(stop)
         .then((isLeader) => !isLeader || this.#lead(scope, cache, recorder, stop))

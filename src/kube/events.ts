@@ -25,6 +25,8 @@ export interface Occurrence {
 export interface EventApi {
   write(write: Write): Promise<unknown>;
   get(path: string): Promise<{ count?: number; lastTimestamp?: string } | undefined>;
+  /** Awaited before the first of a run of Events. */
+  readonly giveWay?: () => Promise<void>;
 }
 
 /** Resolves to the time that the stored Event now shows. */

@@ -1,18 +1,16 @@
 // Sends Events one by one, beside the passes, and no faster than Kubernetes' own recorder would.
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { Occurrence } from '../kube/events.ts';
+import type { EventApi, Occurrence } from '../kube/events.ts';
 
 /** For each object and reason: this many at once, and then one for each refill. */
 const BURST = 25;
 const REFILL_MS = 300_000;
 const RETRY_AFTER_MS = 30_000;
 const MOST_QUEUED = 10_000;
-/** An Event is raised amid writes for which a Service waits. They, and the load balancer's, go first. */
-const HEAD_START_MS = 100;
 
 export class EventQueue {
   readonly #store: (occurrence: Occurrence) => Promise<void>;
   readonly #now: () => number;
+  readonly #giveWay: EventApi['giveWay'];
   /** By object and reason: when its allowance is whole again. */
   readonly #refilledAt = new Map<string, number>();
   /** By object and reason: what is over the allowance, added up. */
@@ -23,9 +21,10 @@ export class EventQueue {
   #queued = 0;
   #outbox = Promise.resolve();
 
-  constructor(store: (occurrence: Occurrence) => Promise<void>, now: () => number) {
+  constructor(store: (occurrence: Occurrence) => Promise<void>, now: () => number, giveWay?: EventApi['giveWay']) {
     this.#store = store;
     this.#now = now;
+    this.#giveWay = giveWay;
   }
 
   /** Returns whether it was within the allowance. */
@@ -72,7 +71,7 @@ export class EventQueue {
       this.#putOff(occurrence);
       return;
     }
-    if (this.#queued++ === 0) this.#outbox = sleep(HEAD_START_MS);
+    if (this.#queued++ === 0 && this.#giveWay) this.#outbox = this.#giveWay();
     this.#outbox = this.#outbox
       .then(() => this.#store(occurrence))
       .catch(() => this.#putOff(occurrence))

@@ -42,7 +42,7 @@ export class EventRecorder implements Reporter {
   constructor(log: Logger, poolRef: (pool: string) => ObjectRef, api?: EventApi) {
     this.#log = log;
     this.#poolRef = poolRef;
-    this.#queue = api && new EventQueue((occurrence) => this.#store(api, occurrence), monotonicNow);
+    this.#queue = api && new EventQueue((occurrence) => this.#store(api, occurrence), monotonicNow, api.giveWay);
   }
 
   planned({ waiting, conditions }: Problems): void {
