@@ -7,8 +7,8 @@ export class RangeSet {
   readonly ranges: readonly Range[];
 
   constructor(ranges: readonly Range[] = []) {
-    // Most sets are of one block or none, and a pass makes dozens for each pool.
-    this.ranges = ranges.length > 1 ? merged(ranges) : ranges.slice();
+    // A pass makes dozens of sets for each pool, most of them from the parts of another set.
+    this.ranges = needMerging(ranges) ? merged(ranges) : ranges.slice();
   }
 
   static of(addresses: readonly Address[]): RangeSet {
@@ -65,7 +65,8 @@ export class RangeSet {
       if (range.first > first) parts.push({ first, last: range.first - 1n });
       first = range.last + 1n;
     }
-    return first <= other.last ? [...parts, { first, last: other.last }] : parts;
+    if (first <= other.last) parts.push({ first, last: other.last });
+    return parts;
   }
 
   with(ranges: readonly Range[]): RangeSet {
@@ -100,6 +101,12 @@ export const EVERYTHING = new RangeSet([
   { first: 0n, last: 2n ** 32n - 1n },
   { first: 2n ** 128n, last: 2n ** 129n - 1n },
 ]);
+
+function needMerging(ranges: readonly Range[]): boolean {
+  for (let index = 1; index < ranges.length; index++)
+    if ((ranges[index] as Range).first <= (ranges[index - 1] as Range).last + 1n) return true;
+  return false;
+}
 
 function merged(ranges: readonly Range[]): Range[] {
   const runs: Range[] = [];

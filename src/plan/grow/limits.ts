@@ -77,8 +77,6 @@ function whyNotAtAll(context: PlanContext, pool: Pool, family: Family, need: str
   return (
     context.model.whyNotGrow(name, family) ??
     blockInTheWay(context)(pool) ??
-    unreadableBlock(context, pool) ??
-    pool.record.blocks.map((block) => providerOf(block, [provider]) && whyNotAttached(context, block)).find(Boolean) ??
     provider.outage ??
     (backoff && backoff.until > context.now ? backoff : undefined)
   );
@@ -126,7 +124,15 @@ export function whyNoRoom(
 
 /** Asked for each fixed address, and it goes through all of the pool's blocks. */
 const blockInTheWay = perObject((context: PlanContext) =>
-  perObject((pool: Pool) => unsettledOrder(context, pool) ?? overlappingBlock(pool)),
+  perObject(
+    (pool: Pool) =>
+      unsettledOrder(context, pool) ??
+      overlappingBlock(pool) ??
+      unreadableBlock(context, pool) ??
+      pool.record.blocks
+        .map((block) => providerOf(block, [pool.provider]) && whyNotAttached(context, block))
+        .find(Boolean),
+  ),
 );
 
 /** A provider that hands out addresses which stand in another pool would do so again. */

@@ -15,7 +15,8 @@ export function closeAddresses(context: PlanContext, inventory: Inventory, { fix
   const { policies, external } = context;
   const pools = [...inventory.pools.values()];
   const kept = RangeSet.of(gather(policies.managed, ({ keep }) => keep));
-  const notes = gather(pools, ({ record }) => record.remembered);
+  // An address that is only noted as held by request is like any other until its holder goes.
+  const notes = gather(pools, ({ record }) => record.remembered).filter(({ by, since }) => (by ?? since) !== undefined);
   const noted = (isReserved: boolean): RangeSet =>
     RangeSet.of(notes.filter(({ by }) => (by === 'reservation') === isReserved).map(({ address }) => address));
   const [reserved, remembered] = [noted(true), noted(false)];

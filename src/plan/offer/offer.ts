@@ -119,9 +119,10 @@ function cutDown(
 ): readonly Range[] {
   const { name, closures, asked, unconfirmed, policy, object } = pool;
   const allowed = gather(unconfirmed?.outside(whole) ?? [whole], (range) => barred.outside(range));
+  const heedsHolders = !closures.some(({ ignoresHolders }) => ignoresHolders);
   const pieces = gather(allowed, (range) => {
     const closed = new RangeSet(gather(closures, ({ addresses }) => addresses.inside(range)));
-    if (closed.ranges.length === 0) return [range];
+    if (closed.ranges.every((each) => heedsHolders && context.held.covers(each))) return [range];
     const isFrozen =
       policy.paused && !closures.some((each) => each.reason === 'lost' && each.addresses.overlaps(range));
     const held = closures.reduce(

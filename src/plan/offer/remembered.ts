@@ -68,15 +68,17 @@ class Notes {
   /** What is to be remembered for this name from now on. `service` is the one that has the name now. */
   next(id: string, earlier: readonly Remembered[], service: Service | undefined): Remembered[] {
     const reservation = reservationsIn(this.#context.policies).get(id);
-    const addresses = new Set([...(reservation?.addresses ?? NONE), ...(service?.held ?? NONE)]);
-    for (const { address } of earlier) addresses.delete(address);
-    const fresh = [...addresses].map((address): Remembered => ({ address, service: id }));
+    const reserved: readonly Address[] = reservation?.addresses ?? NONE;
+    const notes = earlier.slice();
+    for (const address of reserved.concat(service?.held ?? NONE))
+      if (!notes.some((note) => note.address === address)) notes.push({ address, service: id });
     // A name gets one address of each family back: that of its reservation, or else the one that it had first.
-    const claimed = new Set(reservation?.addresses.map(familyOf));
-    const claims = [...earlier, ...fresh].map((note) => {
-      let by: Remembered['by'] = reservation?.addresses.includes(note.address) ? 'reservation' : undefined;
-      if (!claimed.has(familyOf(note.address))) by = this.#claimOn(note, service, reservation?.addresses.length === 0);
-      if (by) claimed.add(familyOf(note.address));
+    const claimed = reserved.map(familyOf);
+    const claims = notes.map((note) => {
+      let by: Remembered['by'] = reserved.includes(note.address) ? 'reservation' : undefined;
+      if (!claimed.includes(familyOf(note.address)))
+        by = this.#claimOn(note, service, reservation?.addresses.length === 0);
+      if (by) claimed.push(familyOf(note.address));
       return this.#updated(note, service, by);
     });
     return claims.filter((note) => (note.by ?? note.requested) !== undefined && this.poolOf(note) !== undefined);

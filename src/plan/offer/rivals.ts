@@ -3,7 +3,7 @@
 import { type Address, type Family, familyOf, formatAddress } from '../../addresses/address.ts';
 import type { Range } from '../../addresses/range.ts';
 import { EVERYTHING, RangeSet } from '../../addresses/range-set.ts';
-import { cached, once } from '../../core/collections.ts';
+import { cached, gather, once } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import type { AnyAddressRequest, Demand, ReadyFixedRequest } from '../../targets/contract.ts';
 import { nameSome } from '../../targets/service.ts';
@@ -55,7 +55,7 @@ export function contentionIn(
   const listed = new RangeSet(object.entries);
   const present = listed.with(offered);
   const closed = closedIn(pool);
-  const owed = RangeSet.of(owners.flatMap(({ addresses }) => addresses));
+  const owed = RangeSet.of(gather(owners, ({ addresses }) => addresses));
   const absent = EVERYTHING.without(present);
   const roomIn = cached((family: Family) => demand.free(name, family, absent.with(closed.ranges)));
 
@@ -100,6 +100,7 @@ export function contentionIn(
   );
   for (const { service, addresses } of owners) {
     const entering = addresses.filter((each) => !listed.has(each));
+    if (entering.length === 0 && !service.ourRequest) continue;
     const rivals = entering.map((each) => rivalsIn(familyOf(each)));
     const unsettled = rivals.filter(({ haveRoom }) => !haveRoom);
     const waits = (): boolean => context.decide.waitUntil(Math.max(service.seenAt, newest) + ALLOCATOR_WAIT_MS);

@@ -2,6 +2,7 @@
 import type { Range } from '../../addresses/range.ts';
 import { RangeSet } from '../../addresses/range-set.ts';
 import type { Action } from '../../core/action.ts';
+import { gather } from '../../core/collections.ts';
 import type { Cause } from '../../core/condition.ts';
 import type { Change, Publication } from '../../targets/contract.ts';
 import { describeRanges, rejoin } from '../../targets/entry-list.ts';
@@ -64,7 +65,7 @@ function publishPool(context: PlanContext, start: Pool, live: LiveDemand, growth
 
   // A closed address is on offer only to a Service that would be given it, and only while no other would take it first.
   const owners = growth.demand.readyFixed.filter((each) => each.pool === name);
-  const owed = RangeSet.of(owners.flatMap(({ addresses }) => addresses));
+  const owed = RangeSet.of(gather(owners, ({ addresses }) => addresses));
   let pool = start.asked.size + owed.size > 0n ? { ...start, asked: owed } : start;
   let offer = offerNow(pool);
   const contention = owners.length > 0 ? contentionIn(context, pool, owners, rangesOn(offer), growth) : undefined;

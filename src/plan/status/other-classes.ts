@@ -14,14 +14,14 @@ export interface OtherClass {
 }
 
 export function otherClasses({ services, classes }: Observation, now: number): OtherClass[] {
-  return services
-    .filter(({ unserved }) => unserved)
-    .flatMap((service) => {
-      const { unserved, seenAt } = service;
-      if (!unserved || classes.includes(unserved.loadBalancerClass ?? '')) return [];
-      const overdueAt = Math.min(seenAt, unserved.createdAt) + OVERDUE_MS;
-      return { service, cause: causeFor(unserved.loadBalancerClass, classes), isNew: now < overdueAt, overdueAt };
-    });
+  const others: OtherClass[] = [];
+  for (const service of services) {
+    const { unserved, seenAt } = service;
+    if (!unserved || classes.includes(unserved.loadBalancerClass ?? '')) continue;
+    const overdueAt = Math.min(seenAt, unserved.createdAt) + OVERDUE_MS;
+    others.push({ service, cause: causeFor(unserved.loadBalancerClass, classes), isNew: now < overdueAt, overdueAt });
+  }
+  return others;
 }
 
 function causeFor(theirs: string | undefined, ours: readonly string[]): Cause {

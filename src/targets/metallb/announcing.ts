@@ -1,6 +1,6 @@
 // What the speakers would make of each managed pool, and what they make of the config as it stands.
 import { RangeSet } from '../../addresses/range-set.ts';
-import { cached, gather } from '../../core/collections.ts';
+import { cached, gather, once } from '../../core/collections.ts';
 import { type Cause, type Condition, conditionOn } from '../../core/condition.ts';
 import type { Change } from '../contract.ts';
 import { describeRanges, rangesOf } from '../entry-list.ts';
@@ -19,6 +19,7 @@ const CONSEQUENCE = 'Until that is mended, no later change to any pool is announ
 export class Announcing {
   readonly #state: MetalLbState;
   readonly #pools: ReadonlyMap<string, AnnouncedPool>;
+  readonly #holders = once(() => servicesByPool(this.#state));
 
   constructor(
     state: MetalLbState,
@@ -59,21 +60,23 @@ export class Announcing {
   }
 
   conditions(): Condition[] {
-    const holders = servicesByPool(this.#state);
-    const ofPools = [...this.#pools.values()].flatMap((pool) => {
-      const users = pool.live && holders.get(pool.live);
-      const causes = [
-        ...pool.causes(),
-        users && unheard(pool, this.#state.speakers),
-        users && withoutIpv6(pool, users),
-      ];
-      return causes.flatMap((cause) => (cause ? conditionOn(pool.ref, cause) : []));
+    const ofPools = gather([...this.#pools.values()], (pool) => {
+      const silence = unheard(pool, this.#state.speakers);
+      const closed = pool.policy.offer.families.includes(6) ? pool.whyNotFamily(6) : undefined;
+      const users = (silence ?? closed) && this.#usersOf(pool);
+      const causes = [...pool.causes(), users && silence, users && closed && withoutIpv6(closed, users)];
+      return gather(causes, (cause) => (cause ? [conditionOn(pool.ref, cause)] : []));
     });
-    return [...ofPools, ...this.#invalidConfig(holders)];
+    return [...ofPools, ...this.#invalidConfig()];
+  }
+
+  /** Undefined if the pool is not in use. */
+  #usersOf({ live }: AnnouncedPool): readonly MetalLbService[] | undefined {
+    return live && this.#holders().get(live);
   }
 
   /** The speakers have the last word. The prediction stands in for those that cannot be heard, and supplies the fix. */
-  #invalidConfig(holders: ReadonlyMap<PoolRecord, readonly MetalLbService[]>): Condition[] {
+  #invalidConfig(): Condition[] {
     const { namespace, pools, advertisements, speakers } = this.#state;
     if (speakers.rejections?.length === 0) return [];
     const fault = configFault([...pools.values()], advertisements, speakers);
@@ -83,20 +86,16 @@ export class Announcing {
       const scope = { apiVersion: 'v1', kind: 'Namespace', namespace, name: namespace };
       return [conditionOn(scope, { reason: 'SpeakerConfigInvalid', message, fix: fault.fix })];
     }
-    return speakers.rejections.map((verdict) => this.#rejection(verdict, fault, holders));
+    return speakers.rejections.map((verdict) => this.#rejection(verdict, fault));
   }
 
-  #rejection(
-    { ref, node, error }: Verdict,
-    fault: Fault | undefined,
-    holders: ReadonlyMap<PoolRecord, readonly MetalLbService[]>,
-  ): Condition {
+  #rejection({ ref, node, error }: Verdict, fault: Fault | undefined): Condition {
     const reason = 'SpeakerConfigInvalid';
     const message = `MetalLB's speaker on ${node} rejects its whole config: ${error}. ${CONSEQUENCE}`;
     const fix = fault?.fix ?? 'Correct what the speaker names.';
     for (const pool of this.#pools.values()) {
       const named = new RangeSet(namedEntries(error, pool.entries));
-      const users = (pool.live && holders.get(pool.live))?.filter(({ held }) => held.some((each) => named.has(each)));
+      const users = this.#usersOf(pool)?.filter(({ held }) => held.some((each) => named.has(each)));
       if (!users?.length) continue;
       return conditionOn(pool.ref, {
         reason,
@@ -143,10 +142,9 @@ function unheard(
 }
 
 /** A PreferDualStack Service that has its IPv4 address does not wait, so nothing else tells why it has no other. */
-function withoutIpv6(pool: AnnouncedPool, users: readonly MetalLbService[]): Cause | undefined {
-  const cause = pool.policy.offer.families.includes(6) ? pool.whyNotFamily(6) : undefined;
-  const halved = cause ? users.filter(({ families, held }) => held.length < families.length) : [];
-  return cause && halved.length > 0
+function withoutIpv6(cause: Cause, users: readonly MetalLbService[]): Cause | undefined {
+  const halved = users.filter(({ families, held }) => held.length < families.length);
+  return halved.length > 0
     ? { ...cause, message: `${cause.message} Left with one family: ${nameSome(halved)}.` }
     : undefined;
 }

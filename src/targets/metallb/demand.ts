@@ -66,13 +66,14 @@ export class MetalLbDemand implements Demand {
     }
     // Services whose fixed addresses are all in a pool go first. If A asks for 192.0.2.1, which is in a pool, and B for
     // 192.0.2.1 and 2001:db8::1, which is not, then A gets the address and nothing is ordered for B.
-    const needsNewAddress = ({ request }: HandledService): boolean =>
-      request.fixed?.some((address) => !this.#poolAt(address)) ?? false;
-    for (const service of [...waiting.filter((each) => !needsNewAddress(each)), ...waiting.filter(needsNewAddress)]) {
+    const isInPool = (address: Address): boolean => this.#poolAt(address) !== undefined;
+    const [first, later]: [HandledService[], HandledService[]] = [[], []];
+    for (const service of waiting) (service.request.fixed?.every(isInPool) === false ? later : first).push(service);
+    for (const service of first.concat(later)) {
       const cause = whyInvalid(service, service.request) ?? this.#classify(service, service.request);
       if (cause) this.stuck.push({ service, cause });
     }
-    this.#taken = RangeSet.of(taken.concat(this.readyFixed.flatMap(({ addresses }) => addresses)));
+    this.#taken = RangeSet.of(taken.concat(gather(this.readyFixed, ({ addresses }) => addresses)));
   }
 
   free(name: string, family: Family, without = new RangeSet()): number {
@@ -105,7 +106,7 @@ export class MetalLbDemand implements Demand {
   #keepsAddresses(service: MetalLbService, request: Request): boolean {
     const { held } = service;
     const pool = held[0] === undefined ? undefined : this.#poolAt(held[0]);
-    for (const other of held.slice(1)) if (this.#poolAt(other) !== pool) return false;
+    for (const other of held) if (other !== held[0] && this.#poolAt(other) !== pool) return false;
     return !!pool && this.#wouldKeepIn(pool, service, request);
   }
 
@@ -176,8 +177,14 @@ export class MetalLbDemand implements Demand {
     fixed: readonly Address[],
     named: LaidOutPool | undefined,
   ): Cause | undefined {
-    const [home, otherHome] = new Set(fixed.flatMap((address) => this.#poolAt(address) ?? []));
-    const wrongPool = whyWrongPool(service, home, otherHome, named);
+    const homes = fixed.map(this.#poolAt);
+    const home = homes.find(Boolean);
+    const wrongPool = whyWrongPool(
+      service,
+      home,
+      homes.find((each) => each && each !== home),
+      named,
+    );
     if (wrongPool) return wrongPool;
 
     const required = home ?? named;
@@ -187,7 +194,7 @@ export class MetalLbDemand implements Demand {
     const conflict = fixed.map((address) => this.#conflictOn(address, service)).find(Boolean);
     if (conflict) return conflict;
 
-    const missing = fixed.filter((address) => !this.#poolAt(address));
+    const missing = fixed.filter((_, index) => !homes[index]);
     if (home && missing.length === 0) {
       for (const address of fixed) this.#hold(address, service);
       this.readyFixed.push({ service, addresses: fixed, pool: home.name });
