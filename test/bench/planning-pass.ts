@@ -6,7 +6,7 @@ import { PLANNING_CASES, preparePass } from './planning-cases.ts';
 const SAMPLES = 5;
 const LEAST_WARM_UP_PASSES = 5;
 /** Until then the compiler is still at work, which would flatter the ratio by slowing the small size most. */
-const WARM_UP_MS = 1500;
+const WARM_UP_MS = 5000;
 /** A sample is the mean of as many passes as fill this, so that at either size it includes full garbage collections. */
 const SAMPLE_MS = 200;
 
