@@ -69,21 +69,22 @@ async function measure(cluster: Cluster, poolsync?: Poolsync): Promise<Sample> {
   };
 }
 
-/** How many Services exist at each order. poolsync orders likewise, without knowing which Service is the last. */
-const BATCHES = [1, BURST.metallb];
-
-/** The floor for a billed pool: no poolsync runs, and each batch is published the moment that a provider could answer. */
-async function editsAlone(cluster: Cluster) {
+/**
+ * A floor for the time: no poolsync runs, and each edit is made the moment that a provider could answer. `growth` has, by
+ * the number of Services at each edit, how many addresses the pool gets in all.
+ */
+async function editsAlone(cluster: Cluster, growth: Record<number, number>, providerMs = 0) {
   const addressAt = (index: number) => `198.18.${index >> 8}.${index % 256}`;
-  const entries = BATCHES.map((count, n) => `${addressAt(BATCHES[n - 1] ?? 0)}-${addressAt(count - 1)}`);
-  let [created, edits] = [0, Promise.resolve()];
+  const entries: string[] = [];
+  let [created, size, edits] = [0, 0, Promise.resolve()];
   async function createService(name: string) {
     await cluster.createService(name);
-    const batches = BATCHES.indexOf(++created) + 1;
-    if (batches === 0) return;
-    edits = Promise.all([edits, sleep(PROVIDER_LATENCY_MS)]).then(() =>
-      cluster.createPool('main', entries.slice(0, batches)),
-    );
+    const grown = growth[++created];
+    if (!grown) return;
+    entries.push(`${addressAt(size)}-${addressAt(grown - 1)}`);
+    size = grown;
+    const addresses = [...entries];
+    edits = Promise.all([edits, sleep(providerMs)]).then(() => cluster.createPool('main', addresses));
   }
   return measure({ ...cluster, createService }).finally(() => edits.then(cluster.reset));
 }
@@ -107,8 +108,8 @@ export const burst =
   ({ runs }: BenchOptions) =>
     onCluster(target, (cluster) => {
       const alone = (poolsync?: Poolsync) => measure(cluster, poolsync).finally(cluster.reset);
-      const billed = (build?: string) => async () => {
-        const { metal, poolsync } = await startElastic(cluster, {}, {}, build);
+      const billed = (pool: object) => (build?: string) => async () => {
+        const { metal, poolsync } = await startElastic(cluster, pool, {}, build);
         const sample = await alone(poolsync).finally(metal.stop);
         return { ...sample, orders: metal.requests.filter(({ isCreate }) => isCreate).length };
       };
@@ -117,10 +118,13 @@ export const burst =
         ...(target === 'cilium' && {
           'in advance, cut up alike': () => cluster.createPool('main', CUT_UP).then(() => alone()),
         }),
-        ...ofEachBuild('billed', billed),
+        ...ofEachBuild('billed', billed({})),
         ...ofEachBuild('static', (build) => () => startStatic(cluster, {}, build).then(alone)),
         ...(target === 'metallb' && {
-          'floor: two edits alone': () => editsAlone(cluster),
+          ...ofEachBuild('with minFree 100%', billed({ minFree: '100%' })),
+          // poolsync edits likewise, without knowing which Service is the last.
+          'floor: the edits of a billed pool': () => editsAlone(cluster, { 1: 1, 1000: 1000 }, PROVIDER_LATENCY_MS),
+          'floor: the edits of a static pool': () => editsAlone(cluster, { 1: 4, 68: 2048 }),
           'floor: a standby': () => withStandby(cluster),
         }),
       });
