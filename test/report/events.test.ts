@@ -25,10 +25,10 @@ beforeAll(async () => void (cluster = await startCluster({ target: 'kube-vip', a
 afterEach(() => cluster.reset());
 afterAll(() => cluster?.stop());
 
-function start(kubeconfig = cluster.poolsyncKubeconfig) {
+function start(kubeconfig = cluster.poolsyncKubeconfig, giveWay?: () => Promise<void>) {
   const client = connect({ kubeconfig });
   const poolRef = (name: string) => ({ apiVersion: 'v1', kind: 'ConfigMap', namespace: 'default', name });
-  const api = { write: client.write.bind(client), get: (path: string) => client.get<object>(path) };
+  const api = { write: client.write.bind(client), get: (path: string) => client.get<object>(path), giveWay };
   const recorder = new EventRecorder(pino({ enabled: false }), poolRef, api);
   return {
     recorder,
@@ -70,4 +70,13 @@ test('like orders are counted, and those past the rate limit are added later', a
   for (let count = 0; count < 97; count++) recorder.acted(ORDER);
   expect([await after(0, NOTHING), await after(6, NOTHING)]).toEqual([[25], [100]]);
   expect(await cluster.writes()).toHaveLength(26);
+});
+
+test('a run of Events gives way once, before its first request', async () => {
+  const requestsAtEachWait: number[] = [];
+  await cluster.clearRequests();
+  const { recorder } = start(undefined, async () => void requestsAtEachWait.push((await cluster.requests()).length));
+  for (const subject of ['one', 'two', 'three']) recorder.acted({ ...ORDER, subject });
+  await recorder.flush();
+  expect([requestsAtEachWait, (await cluster.events()).length]).toEqual([[0], 3]);
 });
