@@ -197,6 +197,7 @@ function describe({ unwritable, memory }: PlanContext, { pool, publication, with
     ...Object.entries(WHY_TAKEN_OUT).flatMap(([reason, why]) =>
       action('narrow', takenOutFor(reason), `${why}, and no Service holds it`),
     ),
+    ...action('narrow', takenOutFor('elsewhere'), 'the load balancer would give it out although it is spoken for'),
   ];
 }
 

@@ -16,6 +16,7 @@ test('a free address that is asked for by annotation stays in the pool, unless a
   expect(fixture.put('fixed', byAnnotation('10.0.0.17')).run().data()).toEqual(BLOCK);
   expect(fixture.put('any').run().data()).toEqual({ 'range-global': '10.0.0.16-10.0.0.16,10.0.0.18-10.0.0.19' });
   expect(fixture.conditions()).toEqual([]);
+  expect(fixture.takenOut).toEqual({ '10.0.0.17/32': 'the load balancer would give it out although it is spoken for' });
 });
 
 test('a Service that has lost its annotation can get back the address that it still shows', () => {

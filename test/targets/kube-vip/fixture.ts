@@ -67,7 +67,8 @@ export function createFixture(setting: Setting = {}) {
       newOrderId: () => 'order',
     });
     memory = last.memory;
-    for (const { write } of last.changes.flatMap(({ steps }) => steps) as Json[]) {
+    for (const { write, actions } of last.changes.flatMap(({ steps }) => steps) as Json[]) {
+      for (const { type, subject, reason } of actions) if (type === 'narrow') fixture.takenOut[subject] = reason;
       if (write.kind.kind === 'Service') {
         const service = services.get(`${write.namespace}/${write.name}`)!;
         service.object = patched(service.object, write.body);
@@ -84,6 +85,8 @@ export function createFixture(setting: Setting = {}) {
     configMap: (data && { metadata: { uid: 'config-map', ...metadata }, data }) as Json,
     /** The name of each Service written to, in order. */
     nudged: [] as string[],
+    /** The reason that was told for each entry that left its pool. */
+    takenOut: {} as Record<string, string>,
     /** Creates or replaces a Service. */
     put(name: string, options: ServiceOptions = {}) {
       const families: ServiceOptions['families'] = options.policy ? ['IPv4', 'IPv6'] : ['IPv4'];
