@@ -11,6 +11,7 @@ import {
   names,
   ofEachBuild,
   onCluster,
+  passesOf,
   PROVIDER_LATENCY_MS,
   type Sample,
   startElastic,
@@ -64,7 +65,7 @@ async function measure(cluster: Cluster, poolsync?: Poolsync): Promise<Sample> {
     'pool edits': (await cluster.writes()).filter(isPoolEdit).length,
     'CPU ms': after.own - before.own,
     'CPU against parsing': (after.own - before.own) / (after.parsing - before.parsing),
-    passes: await metricOf(poolsync, 'pass_duration_seconds_count'),
+    passes: (await passesOf(poolsync)).count,
     spare: await metricOf(poolsync, 'addresses\\S*"free"'),
   };
 }

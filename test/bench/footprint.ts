@@ -14,6 +14,7 @@ import {
   memoryOf,
   metricOf,
   names,
+  passesOf,
   startElastic,
   timeUntilServed,
 } from './measure.ts';
@@ -127,9 +128,7 @@ export async function large({ runs, minutes }: BenchOptions) {
     console.log(
       `  peak MB ${memoryOf(poolsync.pid)['peak MB'].toFixed(0)}, orders ${await metric('orders_total')}, releases ${await metric('releases_total')}`,
     );
-    console.log(
-      `  mean pass ${((1000 * (await metric('pass_duration_seconds_sum'))) / (await metric('pass_duration_seconds_count'))).toFixed(1)} ms`,
-    );
+    console.log(`  mean pass ${(await passesOf(poolsync)).meanMs.toFixed(1)} ms`);
     await poolsync.stop();
     await metal.stop();
   } finally {

@@ -178,3 +178,10 @@ export async function metricOf(poolsync: Poolsync, name: string) {
   const { body } = await poolsync.get('/metrics');
   return Number(new RegExp(`^poolsync_${name}\\S* (\\S+)`, 'm').exec(body)![1]);
 }
+
+/** Its planning passes since it started, or since `before`. */
+export async function passesOf(poolsync: Poolsync, before = { count: 0, ms: 0 }) {
+  const count = (await metricOf(poolsync, 'pass_duration_seconds_count')) - before.count;
+  const ms = 1000 * (await metricOf(poolsync, 'pass_duration_seconds_sum')) - before.ms;
+  return { count, ms, meanMs: ms / count };
+}

@@ -11,9 +11,9 @@ import {
   compare,
   inBulk,
   memoryOf,
-  metricOf,
   names,
   onCluster,
+  passesOf,
   timeUntilServed,
 } from './measure.ts';
 
@@ -167,18 +167,12 @@ export async function manyPools({ runs }: BenchOptions) {
       });
     });
 
-    const passes = async () =>
-      Promise.all(['sum', 'count'].map((part) => metricOf(poolsync, `pass_duration_seconds_${part}`)));
-    const [secondsBefore, countBefore] = await passes();
+    const before = await passesOf(poolsync);
     for (let port = 1; port <= 10; port++) {
       await cluster.patchService('team-0/web-0', { spec: { ports: [{ port }] } });
       await sleep(1000);
     }
-    const [seconds, passCount] = await passes();
-    const sample = {
-      'pass ms': (1000 * (seconds! - secondsBefore!)) / (passCount! - countBefore!),
-      ...memoryOf(poolsync.pid),
-    };
+    const sample = { 'pass ms': (await passesOf(poolsync, before)).meanMs, ...memoryOf(poolsync.pid) };
     await poolsync.stop();
     return sample;
   };

@@ -6,10 +6,10 @@ import {
   compare,
   cpuMsDuring,
   inBulk,
-  metricOf,
   names,
   onCluster,
   OTHER_BUILD,
+  passesOf,
   timeUntilServed,
 } from './measure.ts';
 
@@ -50,10 +50,10 @@ export const scale = ({ runs }: BenchOptions) =>
       if (OTHER_BUILD) await cluster.api.delete(`/api/v1/namespaces/${cluster.namespace}/configmaps`);
       const poolsync = await start(pools, build);
       await comeAndGo(WARM_UP);
-      const passes = () => metricOf(poolsync, 'pass_duration_seconds_count');
-      const before = await passes();
+      const before = await passesOf(poolsync);
       const cpuMs = await cpuMsDuring(poolsync.pid, () => comeAndGo(SAMPLES));
-      const sample = { 'CPU ms': cpuMs / SAMPLES, passes: ((await passes()) - before) / SAMPLES };
+      const { count, meanMs } = await passesOf(poolsync, before);
+      const sample = { 'CPU ms': cpuMs / SAMPLES, passes: count / SAMPLES, 'pass ms': meanMs };
       await poolsync.stop();
       return sample;
     };
