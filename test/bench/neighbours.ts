@@ -160,11 +160,9 @@ export async function manyPools({ runs }: BenchOptions) {
     await inBulk(slots, ({ team, name, n }) => {
       const address = formatAddress(parseRange(data[`range-${team}`])!.first + BigInt(n + 1));
       const annotations = { [KUBE_VIP_ADDRESSES]: address };
-      return cluster.createService(name, {
-        annotations,
-        labels: { implementation: 'kube-vip' },
-        spec: { loadBalancerIP: address },
-      });
+      const served = { annotations, labels: { implementation: 'kube-vip' }, spec: { loadBalancerIP: address } };
+      // Written by anybody else, the address would count as a request of the Service's owner.
+      return cluster.createService(name, served, '?fieldManager=kube-vip-cloud-provider');
     });
 
     const before = await passesOf(poolsync);

@@ -201,13 +201,13 @@ async function equip(controlPlane: ControlPlane, options: ClusterOptions) {
     createNamespace,
 
     /** Creates its namespace if need be. It gets the cluster's class, unless `spec` says otherwise. */
-    async createService(name: string, service: ServiceOptions = {}) {
+    async createService(name: string, service: ServiceOptions = {}, query = '') {
       const manifest = serviceManifest(name, { ...service, spec: { loadBalancerClass, ...service.spec } });
       const home = manifest.metadata.namespace;
       if (!namespaces.has(home))
         await api.create('/api/v1/namespaces', { metadata: { name: home } }).catch(ignoring(409));
       namespaces.add(home);
-      return api.create(`/api/v1/namespaces/${home}/services`, manifest);
+      return api.create(`/api/v1/namespaces/${home}/services${query}`, manifest);
     },
     service: (name: string) => api.find(servicePath(name)),
     patchService: (name: string, patch: Json) => api.patch(servicePath(name), patch),
