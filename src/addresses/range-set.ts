@@ -1,4 +1,3 @@
-import { gather } from '../core/collections.ts';
 import { type Address, compareAddresses, type Family, familyOf } from './address.ts';
 import { covers, type Range, single, sizeOf, toCidrs } from './range.ts';
 
@@ -75,11 +74,11 @@ export class RangeSet {
 
   without(other: RangeSet): RangeSet {
     if (this.ranges.length === 0 || other.ranges.length === 0) return this;
-    return new RangeSet(gather(this.ranges, (range) => other.outside(range)));
+    return new RangeSet(this.ranges.flatMap((range) => other.outside(range)));
   }
 
   intersection(other: RangeSet): RangeSet {
-    return new RangeSet(gather(this.ranges, (range) => other.inside(range)));
+    return new RangeSet(this.ranges.flatMap((range) => other.inside(range)));
   }
 
   only(family: Family): RangeSet {

@@ -105,6 +105,7 @@ export class MetalLbDemand implements Demand {
 
   #keepsAddresses(service: MetalLbService, request: Request): boolean {
     const { held } = service;
+    // Loops in place of `every`, here and in `#wouldKeepIn`, since these run for each Service in each pass.
     const pool = held[0] === undefined ? undefined : this.#poolAt(held[0]);
     for (const other of held) if (other !== held[0] && this.#poolAt(other) !== pool) return false;
     return !!pool && this.#wouldKeepIn(pool, service, request);
@@ -179,12 +180,8 @@ export class MetalLbDemand implements Demand {
   ): Cause | undefined {
     const homes = fixed.map(this.#poolAt);
     const home = homes.find(Boolean);
-    const wrongPool = whyWrongPool(
-      service,
-      home,
-      homes.find((each) => each && each !== home),
-      named,
-    );
+    const otherHome = homes.find((each) => each && each !== home);
+    const wrongPool = whyWrongPool(service, home, otherHome, named);
     if (wrongPool) return wrongPool;
 
     const required = home ?? named;
